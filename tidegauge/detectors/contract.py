@@ -1,0 +1,119 @@
+"""What every detector offers, and the checks on its input."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from tidegauge.detectors.design import Design, deal
+from tidegauge.detectors.devices import Device, explain_out_of_memory, resolve_device
+from tidegauge.detectors.evidence import Evidence
+from tidegauge.errors import InputError
+
+Sample = ArrayLike | torch.Tensor
+Seed = int | np.random.Generator | None
+
+PERMUTATIONS = 999
+_FEWEST_PERMUTATIONS = 19
+_FEWEST_ROWS = 2
+
+
+class Detector(Protocol):
+    """A two-sample test: a frozen, keyword-only dataclass of settings.
+
+    A detector names this protocol as its base to get ``test``, and writes ``evaluate``.
+    """
+
+    @property
+    def bins(self) -> int:
+        """About how many bins ``test`` deals both samples into."""
+
+    @property
+    def permutations(self) -> int:
+        """How many arrangements ``test`` draws besides the observed one."""
+
+    @property
+    def folds(self) -> int:
+        """How many folds ``test`` asks for: one, unless the detector learns from the labels."""
+        return 1
+
+    def evaluate(
+        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        """Test finite, centred float32 rows on their own device, under a design dealt for them."""
+
+    def test(
+        self,
+        reference: Sample,
+        current: Sample,
+        *,
+        units: ArrayLike | None = None,
+        rng: Seed = 0,
+        device: Device = "auto",
+    ) -> Evidence:
+        """Test whether two samples come from one distribution.
+
+        Parameters
+        ----------
+        reference, current
+            Numeric arrays or tensors, one row an observation, used as given.
+        units
+            The period or entity of each row, the reference's rows first. Whole units are
+            permuted. By default a row is its own unit.
+        rng
+            A seed or a NumPy generator.
+        device
+            ``"cpu"``, ``"cuda"``, or ``"auto"`` for CUDA when present.
+        """
+        if self.permutations < _FEWEST_PERMUTATIONS or self.bins < 4:
+            raise InputError(
+                f"permutations is {self.permutations} and bins is {self.bins}, too few ever to "
+                f"reject; use at least {_FEWEST_PERMUTATIONS} permutations and 8 bins"
+            )
+        generator = np.random.default_rng(rng)
+        x, y = _as_rows(reference, "reference"), _as_rows(current, "current")
+        design = deal(
+            len(x),
+            len(y),
+            units=None if units is None else np.asarray(units),
+            bins=self.bins,
+            folds=self.folds,
+            permutations=self.permutations,
+            rng=generator,
+        )
+        with explain_out_of_memory():
+            return self.evaluate(_pool(x, y, resolve_device(device)), design, rng=generator)
+
+
+def _as_rows(sample: Sample, name: str) -> torch.Tensor:
+    if not isinstance(sample, torch.Tensor):
+        array = np.asarray(sample)
+        if array.dtype.kind not in "biuf":
+            raise InputError(
+                f"{name} holds {array.dtype} values; pass numbers, or use tidegauge.compare"
+            )
+        sample = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    if sample.ndim == 0 or len(sample) < _FEWEST_ROWS or sample[0].numel() == 0:
+        raise InputError(
+            f"{name} has shape {tuple(sample.shape)}; at least {_FEWEST_ROWS} rows and a column "
+            "are needed"
+        )
+    return sample.detach()[:, None] if sample.ndim == 1 else sample.detach()
+
+
+def _pool(x: torch.Tensor, y: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Stack in float32, centring first so that values near 1e9 keep their differences."""
+    if x.shape[1:] != y.shape[1:]:
+        raise InputError(
+            f"reference rows have shape {tuple(x.shape[1:])} and current rows "
+            f"{tuple(y.shape[1:])}; give both the same columns"
+        )
+    x, y = x.to(device, torch.float64), y.to(device, torch.float64)
+    centre = (x.sum(0) + y.sum(0)) / (len(x) + len(y))
+    if not centre.isfinite().all():
+        raise InputError("the samples hold NaN or infinity; fill them, or use tidegauge.compare")
+    pooled = torch.empty(len(x) + len(y), *x.shape[1:], device=device)
+    torch.sub(x, centre, out=pooled[: len(x)])
+    torch.sub(y, centre, out=pooled[len(x) :])
+    return pooled

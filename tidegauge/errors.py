@@ -1,0 +1,36 @@
+"""Errors whose message names the cause and the remedy, and is fit to show as it is."""
+
+
+class TidegaugeError(Exception):
+    """Base of every error that tidegauge raises on purpose."""
+
+
+class InputError(TidegaugeError, ValueError):
+    """A setting, argument or file cannot be used as given. Trying again will not help."""
+
+
+class TransientError(TidegaugeError):
+    """A source or service did not answer. Trying again may help."""
+
+
+class DeviceError(TidegaugeError, RuntimeError):
+    """The device asked for is missing or out of memory."""
+
+
+class UncheckableData(TidegaugeError):
+    """The windows were read but cannot be tested. Becomes a result, not a crash."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "; ".join(self.problems)
+
+
+class InvalidData(UncheckableData):
+    """The current window is broken: a column is missing, say."""
+
+
+class InsufficientData(UncheckableData):
+    """There are too few rows or units for the test ever to reject."""
