@@ -1,0 +1,30 @@
+"""The command line. Each command is imported when it is called, so that help is instant."""
+
+import sys
+
+from cyclopts import App, CycloptsError
+
+from tidegauge.errors import TidegaugeError
+
+COULD_NOT_CHECK = 2
+
+_COMMANDS = {
+    "compare": ("compare:compare", "Compare two files, without Prefect or MLflow."),
+}
+
+app = App(name="tidegauge", help="A data drift monitor whose alerts you can believe.")
+for _order, (_name, (_target, _help)) in enumerate(_COMMANDS.items()):
+    app.command(f"tidegauge.cli.{_target}", name=_name, help=_help, sort_key=_order)
+
+
+def main() -> None:
+    """Run a command, which returns its exit code. A crash exits 2, never 0 or 1."""
+    try:
+        sys.exit(app(exit_on_error=False, result_action="return_value") or 0)
+    except CycloptsError:
+        pass  # Already printed.
+    except TidegaugeError as error:
+        print(f"tidegauge: {error}", file=sys.stderr)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+    sys.exit(COULD_NOT_CHECK)

@@ -1,0 +1,1 @@
+"""Settings, as pydantic models that refuse unknown keys."""

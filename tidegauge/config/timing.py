@@ -1,0 +1,119 @@
+"""Where a monitor's windows lie in time."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from tidegauge.config.base import Duration, Length, Section, Timezone
+from tidegauge.windows import DAY, Bounds, Periods, Window, format_duration, shift, to_utc
+
+
+class FixedDates(Section):
+    """A reference that stays put, from one time up to but not including another."""
+
+    start: datetime = Field(alias="from")
+    end: datetime = Field(alias="to")
+
+
+def _reference_kind(given: Any) -> str:
+    return "dates" if isinstance(given, dict | FixedDates) else "length"
+
+
+class Windows(Section):
+    """The lengths of the two windows and of the periods that are permuted between them.
+
+    Attributes
+    ----------
+    gap
+        How long before the current window a rolling reference ends. By default two periods or
+        the current window's length, whichever is more, so that a lasting change is still drift
+        on the next checks.
+    season
+        Keep only the stretches of the reference that lie a whole number of seasons before the
+        current window: ``7d`` compares a Monday with past Mondays.
+    delay
+        How long after a window ends its last rows may arrive.
+    """
+
+    current: Length = DAY
+    reference: Annotated[
+        Annotated[Length, Tag("length")] | Annotated[FixedDates, Tag("dates")],
+        Discriminator(_reference_kind),
+    ] = 28 * DAY
+    gap: Duration | None = None
+    period: Length = DAY
+    season: Length | None = None
+    delay: Duration = timedelta(0)
+    timezone: Timezone = "UTC"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_period(cls, given: Any) -> Any:
+        """A window shorter than a day is its own period."""
+        if isinstance(given, dict) and "period" not in given and "current" in given:
+            current = _Current.parse({"current": given["current"]}).current
+            return given | {"period": min(current, DAY)}
+        return given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in ("current", "reference", "gap", "season"):
+            length = getattr(self, name)
+            if isinstance(length, timedelta) and length % self.period:
+                raise ValueError(
+                    f"{name} is {format_duration(length)}, not a whole number of periods of "
+                    f"{format_duration(self.period)}; change it or period"
+                )
+        if self.season and self.season < self.current:
+            raise ValueError("season is shorter than current; lengthen it")
+        if isinstance(self.reference, FixedDates):
+            start, end = self._fixed(self.reference)
+            if start >= end:
+                raise ValueError("reference.from is not before reference.to; swap them")
+        return self
+
+    def latest(self, moment: datetime) -> datetime:
+        """The end of the last period whose rows have all arrived by ``moment``."""
+        return Periods(length=self.period, timezone=self.timezone).floor(moment - self.delay)
+
+    def bounds(self, as_of: datetime, *, own_reference: bool = False) -> Bounds:
+        """The windows of the check that ends at ``as_of``.
+
+        With ``own_reference`` the reference has a source to itself, and is all of it unless
+        fixed dates are given.
+        """
+        end = to_utc(as_of, self.timezone)
+        start = self._back(end, self.current)
+        reference: tuple[datetime, datetime] | None = None
+        if isinstance(self.reference, FixedDates):
+            reference = self._fixed(self.reference)
+        elif not own_reference:
+            gap = max(2 * self.period, self.current) if self.gap is None else self.gap
+            reference = self._back(start, gap + self.reference), self._back(start, gap)
+        return Bounds(
+            reference=reference and Window(self._in_season(reference, start, end)),
+            current=Window(((start, end),)),
+            periods=Periods(length=self.period, timezone=self.timezone, origin=end),
+        )
+
+    def _back(self, moment: datetime, by: timedelta) -> datetime:
+        return shift(moment, -by, self.timezone)
+
+    def _fixed(self, dates: FixedDates) -> tuple[datetime, datetime]:
+        return to_utc(dates.start, self.timezone), to_utc(dates.end, self.timezone)
+
+    def _in_season(
+        self, reference: tuple[datetime, datetime], start: datetime, end: datetime
+    ) -> tuple[tuple[datetime, datetime], ...]:
+        """The past seasons' copies of ``start`` to ``end`` that lie inside ``reference``."""
+        if self.season is None:
+            return (reference,)
+        first, last = reference
+        lags = [k * self.season for k in range((start - first) // self.season + 1, 0, -1)]
+        copies = [(self._back(start, lag), self._back(end, lag)) for lag in lags]
+        return tuple((a, b) for a, b in copies if first <= a and b <= last) or ((last, last),)
+
+
+class _Current(Section):
+    current: Length

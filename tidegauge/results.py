@@ -1,0 +1,151 @@
+"""The outcome of a check, as Python objects and as JSON with the same field names."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Status = Literal["drift", "no_drift", "invalid_data", "insufficient_data"]
+Severity = Literal["negligible", "minor", "moderate", "major"]
+Role = Literal["feature", "prediction", "target"]
+Kind = Literal["shift", "scale", "shape", "nulls", "new_level", "levels", "relationship", "joint"]
+
+_SEVERITIES: dict[Severity, float] = {"major": 0.25, "moderate": 0.1, "minor": 0.02}
+
+
+def severity_of(effect: float) -> Severity:
+    """The word for an effect.
+
+    >>> severity_of(0.008), severity_of(0.3)
+    ('negligible', 'major')
+    """
+    return next((word for word, least in _SEVERITIES.items() if effect >= least), "negligible")
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class WindowSummary(_Record):
+    """One side of a comparison. ``digest`` covers the rows read, in any order."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+    rows_seen: int = 0
+    rows_used: int = 0
+    units: int = 0
+    digest: str = ""
+
+
+class DetectorResult(_Record):
+    """One detector's own verdict, not adjusted for the others."""
+
+    pvalue: float
+    statistic: float
+    details: dict[str, float | int | str] = {}
+
+
+class Segment(_Record):
+    """The rows in which ``column`` has ``value``."""
+
+    column: str
+    value: str
+
+
+class SegmentResult(Segment):
+    """A segment's strongest evidence, with a p-value adjusted for everything tested."""
+
+    pvalue: float
+    reference_rows: int
+    current_rows: int
+
+
+class Finding(_Record):
+    """One cause of drift: a column, or two for a relationship.
+
+    ``pvalue`` is adjusted for everything tested. ``effect`` estimates the share of rows (of the
+    segment, if there is one) that would have to change to undo it.
+    """
+
+    columns: tuple[str, ...]
+    kind: Kind
+    sentence: str
+    pvalue: float
+    effect: float
+    effect_interval: tuple[float, float]
+    role: Role = "feature"
+    segment: Segment | None = None
+
+
+class Example(_Record):
+    """A row of the current window that looks least like the reference.
+
+    ``position`` counts from 0 in the current table as read. ``key`` is its value in
+    ``columns.key``, and ``values`` are kept only with ``store_values``.
+    """
+
+    position: int
+    score: float
+    key: str | None = None
+    values: dict[str, Any] | None = None
+
+
+class Expectation(_Record):
+    """One validation rule and whether the current window met it. It holds no cell values."""
+
+    description: str
+    passed: bool
+    column: str | None = None
+    suite: Literal["derived", "user"] = "derived"
+
+
+class Result(_Record):
+    """Whether the current window differs from the reference, by how much, and why.
+
+    Attributes
+    ----------
+    pvalue
+        One p-value for all detectors together; None when the data could not be tested. It is
+        never below ``smallest_pvalue``.
+    effect
+        The largest effect among the findings, in [0, 1], with a 95% ``effect_interval``.
+    alerting
+        Whether someone should be told: drift of at least ``min_effect``, or untestable data.
+    unit
+        What was permuted: ``"row"``, ``"period"`` (a ``period`` of ``time_column``), or the name
+        of an entity column.
+    skipped
+        Why each column that was left out was left out.
+    problems
+        Why the data is invalid or insufficient, each with its remedy.
+    """
+
+    format_version: Literal[1] = 1
+    status: Status
+    summary: str
+    pvalue: float | None = None
+    smallest_pvalue: float | None = None
+    alpha: float
+    effect: float | None = None
+    effect_interval: tuple[float, float] | None = None
+    severity: Severity | None = None
+    alerting: bool
+    findings: list[Finding] = []
+    detectors: dict[str, DetectorResult] = {}
+    segments: list[SegmentResult] = []
+    examples: list[Example] = []
+    skipped: dict[str, str] = {}
+    problems: list[str] = []
+    validation: list[Expectation] = []
+    monitor: str | None = None
+    unit: str
+    time_column: str | None = None
+    period: str | None = None
+    reference: WindowSummary
+    current: WindowSummary
+    seed: int
+
+    @property
+    def exit_code(self) -> int:
+        """As ``diff`` exits: 0 for no drift, 1 for drift, 2 when it could not be checked."""
+        return {"no_drift": 0, "drift": 1}.get(self.status, 2)

@@ -1,0 +1,116 @@
+"""Half-open stretches of time, and the periods that they are cut into.
+
+Whole days follow the wall clock of a time zone, so a day may last 23 or 25 hours. Shorter
+durations are elapsed time. Neither depends on the host's time zone.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from tidegauge.errors import InputError
+
+DAY = timedelta(days=1)
+_UNITS = {
+    "w": 7 * DAY,
+    "d": DAY,
+    "h": timedelta(hours=1),
+    "m": timedelta(minutes=1),
+    "s": timedelta(seconds=1),
+}
+_WORDS = "w|weeks?|d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?"
+_A_MONDAY = datetime(2001, 1, 1)
+
+
+def parse_duration(text: str) -> timedelta:
+    """Read a duration such as ``28d``, ``6h`` or ``2 weeks``.
+
+    >>> parse_duration("2w").days
+    14
+    """
+    match = re.fullmatch(rf"\s*(\d{{1,5}})\s*({_WORDS})\s*", text, re.IGNORECASE)
+    if not match or match[2] == "M":  # A capital M may mean months.
+        raise InputError(f"{text!r} is not a duration; write it like 30m, 6h, 1d or 4w")
+    return int(match[1]) * _UNITS[match[2][0].lower()]
+
+
+def format_duration(duration: timedelta) -> str:
+    """The shortest spelling in days or less.
+
+    >>> format_duration(timedelta(hours=48))
+    '2d'
+    """
+    unit = next((unit for unit in "dhm" if not duration % _UNITS[unit]), "s")
+    return f"{duration // _UNITS[unit]}{unit}"
+
+
+def to_utc(moment: datetime, timezone: str) -> datetime:
+    """``moment`` in UTC, reading a naive one on the clock of ``timezone``."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))).astimezone(UTC)
+
+
+def shift(moment: datetime, by: timedelta, timezone: str) -> datetime:
+    """``moment + by``, in UTC."""
+    clock = UTC if by % DAY else ZoneInfo(timezone)
+    return (moment.astimezone(clock) + by).astimezone(UTC)
+
+
+@dataclass(frozen=True)
+class Window:
+    """One or more half-open spans of UTC time, earliest first."""
+
+    spans: tuple[tuple[datetime, datetime], ...]
+
+    @property
+    def start(self) -> datetime:
+        return self.spans[0][0]
+
+    @property
+    def end(self) -> datetime:
+        return self.spans[-1][1]
+
+    def holds(self, times: pl.Expr) -> pl.Expr:
+        """Whether each of the UTC ``times`` lies in the window."""
+        return pl.any_horizontal(times.is_between(*span, closed="left") for span in self.spans)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Periods:
+    """Time cut into periods of one length, one of which begins at ``origin``.
+
+    Without an origin, days begin at midnight and weeks on Monday.
+    """
+
+    length: timedelta = DAY
+    timezone: str = "UTC"
+    origin: datetime | None = None
+
+    def index(self, times: pl.Series) -> pl.Series:
+        """The number of the period that holds each of the zoned ``times``."""
+        clock = "UTC" if self.length % DAY else self.timezone
+        origin = (self.origin or to_utc(_A_MONDAY, self.timezone)).astimezone(ZoneInfo(clock))
+        local = times.dt.convert_time_zone(clock).dt.replace_time_zone(None)
+        elapsed = (local - origin.replace(tzinfo=None)).dt.total_microseconds()
+        return elapsed // (self.length // timedelta(microseconds=1))
+
+    def start(self, index: int) -> datetime:
+        """When the period of that number begins, in UTC."""
+        origin = self.origin or to_utc(_A_MONDAY, self.timezone)
+        clock = UTC if self.length % DAY else ZoneInfo(self.timezone)
+        return (origin.astimezone(clock) + index * self.length).astimezone(UTC)
+
+    def floor(self, moment: datetime) -> datetime:
+        """When the period that holds ``moment`` begins, in UTC."""
+        return self.start(self.index(pl.Series([moment.astimezone(UTC)]))[0])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounds:
+    """What one check compares. ``reference`` is None when it is the whole of its own source."""
+
+    reference: Window | None
+    current: Window
+    periods: Periods

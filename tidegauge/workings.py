@@ -1,0 +1,82 @@
+"""What the steps of a comparison hand to each other, and to the report and the log."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tidegauge.config.settings import Settings
+from tidegauge.detectors import Evidence
+from tidegauge.detectors.autoencoder import Autoencoder
+from tidegauge.detectors.design import Design
+from tidegauge.encoding import Encoding
+from tidegauge.results import Result, WindowSummary
+from tidegauge.windows import Periods, Window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """The rows read for one window.
+
+    Attributes
+    ----------
+    seen
+        How many rows the window has; more than the frame when it was sampled.
+    positions
+        Where each row of a sampled frame stood among those seen.
+    """
+
+    frame: pl.DataFrame
+    seen: int
+    window: Window | None = None
+    positions: NDArray[np.int64] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    """Both windows, pooled, encoded and dealt into bins.
+
+    Attributes
+    ----------
+    pooled
+        The reference's rows, then the current window's, each in an order that depends on their
+        content alone. Every per-row array here follows it.
+    reference_rows
+        How many of the pooled rows are the reference's.
+    positions
+        Where each pooled row stood in its own window.
+    settings
+        As given, with ``time_column`` and ``unit`` resolved.
+    periods
+        How time is cut, if there is a time column. ``pooled`` holds that column in UTC.
+    codes
+        Variables x rows: each of ``encoding.variables`` as a small integer.
+    """
+
+    pooled: pl.DataFrame
+    reference_rows: int
+    positions: NDArray[np.int64]
+    reference: WindowSummary
+    current: WindowSummary
+    settings: Settings
+    periods: Periods | None
+    encoding: Encoding
+    codes: NDArray[np.uint8]
+    skipped: dict[str, str]
+    design: Design
+    seed: int
+
+    def features(self) -> NDArray[np.float32]:
+        """Rows x features, as the autoencoder and the joint detectors take them."""
+        return self.encoding.features(self.codes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workings:
+    """A result with what led to it. Data that could not be tested has the result alone."""
+
+    result: Result
+    prepared: Prepared | None = None
+    autoencoder: Autoencoder | None = None
+    evidence: dict[str, Evidence] | None = None
