@@ -1,6 +1,22 @@
 """Two-sample tests on numeric arrays. This package needs only torch, NumPy and numba."""
 
+from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
+from tidegauge.detectors.c2st import C2ST, C2STM, SSLC2ST, SSLC2STM, ClassifierEvidence
 from tidegauge.detectors.contract import Detector
 from tidegauge.detectors.evidence import Evidence
+from tidegauge.detectors.network import FineTuning
+from tidegauge.detectors.sequential import SequentialC2ST
 
-__all__ = ["Detector", "Evidence"]
+__all__ = [
+    "C2ST",
+    "C2STM",
+    "SSLC2ST",
+    "SSLC2STM",
+    "Autoencoder",
+    "ClassifierEvidence",
+    "Detector",
+    "Evidence",
+    "FineTuning",
+    "Pretraining",
+    "SequentialC2ST",
+]

@@ -1,0 +1,34 @@
+"""Pairs of samples for the benchmarks: generated, or drawn afresh from a file."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pair = tuple[NDArray[np.floating], NDArray[np.floating]]
+Level = Literal["easy", "medium", "hard"]
+
+_HDGM_GAPS = {"easy": (10.0, 5.0), "medium": (10.0, 0.0), "hard": (0.5, 0.0)}
+
+
+def hdgm(
+    total: int,
+    rng: np.random.Generator,
+    *,
+    columns: int = 10,
+    level: Level = "hard",
+    drift: bool = True,
+) -> Pair:
+    """The Gaussian mixtures of Table 3 in the SSL-C2ST paper; ``total`` counts both samples.
+
+    Each row picks one of two clusters on a fair coin. With ``drift`` (HDGM-D) the second sample's
+    first two columns are correlated, by 0.5 in one cluster and -0.5 in the other.
+    """
+    cluster_gap, shift = _HDGM_GAPS[level]
+    reference, current = rng.standard_normal((2, total // 2, columns))
+    clusters = rng.integers(2, size=(2, total // 2, 1))
+    if drift:
+        correlation = 0.5 - clusters[1, :, 0]
+        current[:, 1] = correlation * current[:, 0] + np.sqrt(0.75) * current[:, 1]
+        current += shift
+    return reference + cluster_gap * clusters[0], current + cluster_gap * clusters[1]

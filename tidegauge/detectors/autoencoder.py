@@ -1,0 +1,160 @@
+"""Pretraining: an autoencoder fitted to the pooled rows, which never sees their windows."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from tidegauge.detectors.devices import explain_out_of_memory
+from tidegauge.detectors.training import (
+    Adam,
+    Conv2d,
+    ConvTranspose2d,
+    Linear,
+    initialise,
+    repeatable,
+    require_positive,
+    sample_rows,
+)
+
+_CLIP = 5.0
+_NORMAL_RANGE = 3.29  # from the 5% to the 95% quantile of a standard normal
+_QUANTILE_ROWS = 1024
+_MOST_CHANNELS = 4
+
+
+class Scaler(nn.Module):
+    """Centres and scales by quantiles, then clips, so that no outlier flattens a column."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, pooled: Tensor, rng: np.random.Generator) -> None:
+        super().__init__()
+        sample = sample_rows(pooled, _QUANTILE_ROWS, rng).cpu().numpy()
+        low, high = torch.from_numpy(np.quantile(sample, [0.05, 0.95], axis=0)).to(pooled)
+        centre = torch.from_numpy(sample).to(pooled).clamp(low, high).mean(0)
+        spread = torch.where(high > low, high - low, pooled.amax(0) - pooled.amin(0))
+        if pooled.ndim > 2:  # pixels share a unit, and the background must stay faint
+            spread = spread.amax()
+        self.register_buffer("centre", centre)
+        self.register_buffer("scale", torch.where(spread > 0, spread / _NORMAL_RANGE, 1))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return ((rows - self.centre) / self.scale).clamp(-_CLIP, _CLIP)
+
+
+class Autoencoder(nn.Module):
+    """Dense for tables, convolutional for images. ``forward`` reconstructs rows in their units.
+
+    Attributes
+    ----------
+    losses
+        Mean squared error of the scaled rows at each pretraining step.
+    """
+
+    def __init__(self, pooled: Tensor, *, width: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.width = width
+        self.scaler = Scaler(pooled, rng)
+        build = _convolutional if pooled.ndim in (3, 4) else _dense
+        self.encoder, self.decoder = build(tuple(pooled.shape[1:]), width)
+        self.losses: NDArray[np.float32] = np.empty(0, dtype=np.float32)
+        initialise(self, rng)
+        self.to(pooled.device)
+
+    def encode(self, rows: Tensor) -> Tensor:
+        """The representation of each row, ``width`` numbers."""
+        return self.encoder(self.scaler(rows))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.decoder(self.encode(rows)) * self.scaler.scale + self.scaler.centre
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretraining:
+    """How to fit the autoencoder (equation 3 of the SSL-C2ST paper).
+
+    Attributes
+    ----------
+    width
+        Size of the hidden layers and of the representation.
+    steps, batch_size, learning_rate
+        Adam's schedule, which does not grow with the rows. Images use a quarter of the batch.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> pooled = torch.from_numpy(rng.normal(size=(200, 5))).float()
+    >>> Pretraining(width=8).fit(pooled, rng=rng).encode(pooled).shape
+    torch.Size([200, 8])
+    """
+
+    width: int = 48
+    steps: int = 100
+    batch_size: int = 128
+    learning_rate: float = 0.005
+
+    def __post_init__(self) -> None:
+        require_positive(self, "width", "steps", "batch_size", "learning_rate")
+
+    @explain_out_of_memory()
+    @repeatable()
+    def fit(self, pooled: Tensor, *, rng: np.random.Generator) -> Autoencoder:
+        """Train a new autoencoder on float32 rows, on their device."""
+        model = Autoencoder(pooled, width=self.width, rng=rng)
+
+        def loss(batch: Tensor) -> Tensor:
+            scaled = model.scaler(pooled[batch])
+            return nn.functional.mse_loss(model.decoder(model.encoder(scaled)), scaled)
+
+        size = self.batch_size if pooled.ndim == 2 else math.ceil(self.batch_size / 4)
+        batches = torch.as_tensor(rng.integers(len(pooled), size=(self.steps, size)))
+        adam = Adam(model.parameters(), rate=self.learning_rate)
+        model.losses = adam.minimise(loss, batches.to(pooled.device)).cpu().numpy()
+        return model.eval()
+
+
+def _dense(shape: tuple[int, ...], width: int) -> tuple[nn.Module, nn.Module]:
+    size = math.prod(shape)
+    return (
+        nn.Sequential(nn.Flatten(), Linear(size, width), nn.SiLU(), Linear(width, width)),
+        nn.Sequential(nn.SiLU(), Linear(width, size), nn.Unflatten(1, shape)),
+    )
+
+
+class _Permute(nn.Module):
+    def __init__(self, *order: int) -> None:
+        super().__init__()
+        self.order = order
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.permute(self.order)
+
+
+def _convolutional(shape: tuple[int, ...], width: int) -> tuple[nn.Module, nn.Module]:
+    """Stride-2 convolutions of 8, 16, 32... channels down to 4 x 4 pixels, and their mirror."""
+    encoder: list[nn.Module] = []
+    decoder: list[nn.Module] = []
+    if len(shape) == 2:
+        encoder, decoder, shape = [nn.Unflatten(1, (1, shape[0]))], [nn.Flatten(1, 2)], (1, *shape)
+    elif shape[2] <= _MOST_CHANNELS < shape[0]:
+        encoder, decoder = [_Permute(0, 3, 1, 2)], [_Permute(0, 2, 3, 1)]
+        shape = (shape[2], shape[0], shape[1])
+    for depth in itertools.count():
+        channels, high, wide = shape
+        if max(high, wide) <= 4:
+            break
+        shape = (min(8 << depth, 64), math.ceil(high / 2), math.ceil(wide / 2))
+        lost = (1 - high % 2, 1 - wide % 2)
+        encoder += [Conv2d(channels, shape[0], 3, 2, 1), nn.SiLU()]
+        decoder[:0] = [nn.SiLU(), ConvTranspose2d(shape[0], channels, 3, 2, 1, lost)]
+    size = math.prod(shape)
+    return (
+        nn.Sequential(*encoder, nn.Flatten(), Linear(size, width)),
+        nn.Sequential(Linear(width, size), nn.Unflatten(1, shape), *decoder),
+    )

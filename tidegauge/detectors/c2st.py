@@ -1,0 +1,212 @@
+"""Classifier two-sample tests: one implementation, set four ways.
+
+The classifier starts from a random or a pretrained encoder (SSL), and is judged on held-out rows
+by its accuracy or by a linear-kernel MMD (M).
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
+from tidegauge.detectors.contract import PERMUTATIONS, Detector
+from tidegauge.detectors.design import FOLDS, Design, Floats
+from tidegauge.detectors.devices import explain_out_of_memory
+from tidegauge.detectors.evidence import Evidence, tail_share
+from tidegauge.detectors.naming import Measure, name_bins
+from tidegauge.detectors.network import FineTuning, Trainer
+from tidegauge.detectors.progressive import HeldOut, Progression
+from tidegauge.detectors.training import chunk_rows, repeatable, require_positive
+from tidegauge.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClassifierEvidence(Evidence):
+    """Evidence, with the classifier that found it.
+
+    Attributes
+    ----------
+    classifier
+        A module on the CPU that gives each row a score in [0, 1]. Higher is more like the current
+        window, and 0.5 is no preference, whatever the windows' sizes.
+    scores
+        One score a pooled row. All but the first stage's come from before the row was learned.
+    losses
+        Cross-entropy at each fine-tuning step.
+    """
+
+    classifier: nn.Module = field(repr=False)
+    scores: NDArray[np.float32] = field(repr=False)
+    losses: NDArray[np.float32] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class C2ST(Detector):
+    """The classifier two-sample test: held-out balanced accuracy, from a random encoder.
+
+    Attributes
+    ----------
+    stages
+        Parts that the rows are split into, from 2 to 10. Each is scored by what was learned from
+        those before it, so 2 is the usual split into a training and a test half.
+    wide
+        Add a closed-form head on single columns and pairs of columns beside the network.
+    fine_tuning
+        How the network is trained.
+
+    Examples
+    --------
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 200, 3))
+    >>> C2ST().test(x, y + 1).pvalue
+    0.001
+    """
+
+    stages: int = FOLDS
+    wide: bool = True
+    fine_tuning: FineTuning = field(default_factory=FineTuning)
+    bins: int = 256
+    permutations: int = PERMUTATIONS
+
+    def __post_init__(self) -> None:
+        require_positive(self, "bins", "permutations")
+        if not 2 <= self.stages <= FOLDS:
+            raise InputError(f"stages is {self.stages}; use 2 to {FOLDS}")
+
+    @property
+    def folds(self) -> int:
+        return FOLDS
+
+    @explain_out_of_memory()
+    @repeatable()
+    def evaluate(
+        self,
+        pooled: Tensor,
+        design: Design,
+        *,
+        rng: np.random.Generator,
+        autoencoder: Autoencoder | None = None,
+    ) -> ClassifierEvidence:
+        """Train and test, starting from a copy of ``autoencoder``'s encoder if one is given."""
+        if autoencoder is None:
+            autoencoder = self._start(pooled, rng)
+        naming = design.folds == 1
+        stages = 2 if self._measure == "hidden" else self.stages
+        stages = stages if naming else min(stages, design.folds)
+        classes = design.bins if naming else 2
+        trainer = Trainer(
+            self.fine_tuning, autoencoder, pooled, classes=classes, stages=stages - 1, rng=rng
+        )
+        classifier: nn.Module
+        if naming:
+            statistics, classifier, scores = name_bins(
+                trainer, design, stages=stages, measure=self._measure
+            )
+        else:
+            progression = Progression(trainer, design, stages=stages, wide=self.wide)
+            held_out = progression.run(hidden=self._measure == "hidden")
+            statistics, classifier = self._combine(held_out, rng), progression.classifier
+            scores = np.full(len(pooled), np.nan, dtype=np.float32)
+            for stage in held_out:
+                scores[stage.rows] = _sigmoid(stage.logits)
+        unscored = np.isnan(scores)
+        rest = torch.as_tensor(np.flatnonzero(unscored), device=pooled.device)
+        parts = [classifier(pooled[index]) for index in rest.split(chunk_rows(pooled))]
+        scores[unscored] = torch.cat(parts).cpu().numpy()
+        return ClassifierEvidence.from_statistics(
+            statistics,
+            details={
+                "device": str(pooled.device),
+                "rows": len(design.rows),
+                "held_out_rows": int(np.sum(~unscored)),
+                "stages": stages,
+                "target": "bin" if naming else "window",
+            },
+            classifier=classifier.cpu().eval(),
+            scores=scores,
+            losses=trainer.losses,
+        )
+
+    @property
+    def _measure(self) -> Measure:
+        return "accuracy"
+
+    def _start(self, pooled: Tensor, rng: np.random.Generator) -> Autoencoder:
+        return Autoencoder(pooled, width=Pretraining.width, rng=rng)
+
+    def _combine(self, held_out: list[HeldOut], rng: np.random.Generator) -> Floats:
+        """Add the stages' statistics as normal scores, the better-trained stages counting more.
+
+        Without drift, a stage's rank among its arrangements is uniform whatever came before, so
+        the sum is a valid permutation statistic although each stage's labels train the next.
+        """
+        weights = np.sqrt(np.arange(1, len(held_out) + 1))
+        scores = [_normal_scores(self._compare(stage)) for stage in held_out]
+        return weights @ np.array(scores) / np.linalg.norm(weights)
+
+    def _compare(self, stage: HeldOut) -> Floats:
+        """Equation 1 or 2 of the SSL-C2ST paper; for outputs, the signed root of the latter."""
+        if stage.hidden is not None:
+            return np.square(stage.compare(stage.hidden - stage.hidden[0])).sum(1)
+        scores = _sigmoid(stage.logits)
+        values = (scores > 0.5).astype(np.float32) if self._measure == "accuracy" else scores
+        return stage.compare(values - values[0])
+
+
+@dataclass(frozen=True, kw_only=True)
+class C2STM(C2ST):
+    """C2ST judged by the linear-kernel MMD of held-out rows.
+
+    Attributes
+    ----------
+    features
+        Compare the classifier's ``"outputs"``, or the network's last ``"hidden"`` layer. Hidden
+        features of different stages cannot be compared, so they take two halves.
+    """
+
+    features: Literal["outputs", "hidden"] = "outputs"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.features not in ("outputs", "hidden"):
+            raise InputError(f"features is {self.features!r}; use 'outputs' or 'hidden'")
+
+    @property
+    def _measure(self) -> Measure:
+        return self.features
+
+
+@dataclass(frozen=True, kw_only=True)
+class SSLC2ST(C2ST):
+    """C2ST from an encoder that was pretrained on both samples without their labels."""
+
+    pretraining: Pretraining = field(default_factory=Pretraining)
+
+    def _start(self, pooled: Tensor, rng: np.random.Generator) -> Autoencoder:
+        return self.pretraining.fit(pooled, rng=rng)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SSLC2STM(SSLC2ST, C2STM):
+    """A pretrained, fine-tuned classifier, judged by the linear-kernel MMD of held-out rows.
+
+    Examples
+    --------
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 500, 3))
+    >>> y[:, 0] = y[:, 1]
+    >>> SSLC2STM().test(x, y).pvalue
+    0.001
+    """
+
+
+def _sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    return torch.from_numpy(logits).sigmoid().numpy()
+
+
+def _normal_scores(statistics: Floats) -> Floats:
+    """Normal quantiles of mid-ranks."""
+    above, below = tail_share(statistics, statistics), tail_share(-statistics, -statistics)
+    return torch.special.ndtri(torch.from_numpy((1 + below - above) / 2)).numpy()

@@ -1,0 +1,103 @@
+"""The fine-tuned network: a copy of the encoder under a new head."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from tidegauge.detectors.autoencoder import Autoencoder
+from tidegauge.detectors.training import Adam, Linear, initialise, require_positive
+from tidegauge.errors import InputError
+
+
+class Network(nn.Module):
+    """Takes scaled rows to one logit a class."""
+
+    def __init__(self, autoencoder: Autoencoder, classes: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        width = autoencoder.width
+        self.encoder = copy.deepcopy(autoencoder.encoder)
+        self.neck = nn.Sequential(nn.SiLU(), Linear(width, width), nn.SiLU())
+        self.head = Linear(width, classes)
+        initialise(self.neck, rng)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def hidden(self, scaled: Tensor) -> Tensor:
+        return self.neck(self.encoder(scaled))
+
+    def forward(self, scaled: Tensor) -> Tensor:
+        return self.head(self.hidden(scaled))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FineTuning:
+    """How to train the network to tell rows apart, by cross-entropy.
+
+    Attributes
+    ----------
+    freeze_encoder
+        Train only the layers after the encoder.
+    steps, batch_size, learning_rate, weight_decay
+        Adam's schedule over all stages together. Images use a quarter of the batch.
+    """
+
+    freeze_encoder: bool = False
+    steps: int = 270
+    batch_size: int = 128
+    learning_rate: float = 0.005
+    weight_decay: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "steps", "batch_size", "learning_rate")
+        if not 0 <= self.weight_decay * self.learning_rate < 1:
+            raise InputError(
+                f"weight_decay is {self.weight_decay}; use at least 0 and under 1 / learning_rate"
+            )
+
+
+class Trainer:
+    """Trains one network in stages, on more of the rows each time."""
+
+    def __init__(
+        self,
+        settings: FineTuning,
+        autoencoder: Autoencoder,
+        pooled: Tensor,
+        *,
+        classes: int,
+        stages: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.pooled, self.rng = pooled, rng
+        self.scaler = copy.deepcopy(autoencoder.scaler).to(pooled.device)
+        self.network = Network(autoencoder, classes, rng).to(pooled.device)
+        self.network.encoder.requires_grad_(not settings.freeze_encoder)
+        self.adam = Adam(
+            (parameter for parameter in self.network.parameters() if parameter.requires_grad),
+            rate=settings.learning_rate,
+            decay=settings.weight_decay,
+        )
+        size = settings.batch_size if pooled.ndim == 2 else -(-settings.batch_size // 4)
+        self.shape = (-(-settings.steps // stages), size)
+        self.curves: list[Tensor] = []
+
+    def train(self, rows: NDArray[np.int64], labels: NDArray[np.integer | np.bool_]) -> None:
+        """Run one stage. Classes are drawn equally often, so logits are log likelihood ratios."""
+        order = np.argsort(labels.astype(np.uint16), kind="stable")
+        sizes = np.bincount(labels)
+        drawn = self.rng.choice(np.flatnonzero(sizes), self.shape)
+        chosen = order[(np.cumsum(sizes) - sizes)[drawn] + self.rng.integers(sizes[drawn])]
+        batches = torch.as_tensor(np.stack([rows[chosen], drawn], 1), device=self.pooled.device)
+        self.curves.append(self.adam.minimise(self._loss, batches))
+
+    def _loss(self, batch: Tensor) -> Tensor:
+        scaled = self.scaler(self.pooled.index_select(0, batch[0]))
+        return nn.functional.cross_entropy(self.network(scaled), batch[1])
+
+    @property
+    def losses(self) -> NDArray[np.float32]:
+        return torch.cat(self.curves).cpu().numpy()

@@ -1,0 +1,116 @@
+"""Layers and a training loop for small networks that leave torch's global state alone."""
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tidegauge.errors import InputError
+
+_CHUNK_VALUES = 2**18
+_CHUNK_VALUES_CUDA = 2**25
+
+
+class _Undrawn:
+    """Skips torch's own initialisation, which would draw from the global generator."""
+
+    def reset_parameters(self) -> None:
+        pass
+
+
+class Linear(_Undrawn, nn.Linear):
+    """A dense layer that waits for ``initialise``."""
+
+
+class Conv2d(_Undrawn, nn.Conv2d):
+    """A convolution that waits for ``initialise``."""
+
+
+class ConvTranspose2d(_Undrawn, nn.ConvTranspose2d):
+    """A transposed convolution that waits for ``initialise``."""
+
+
+def initialise(layers: nn.Module, rng: np.random.Generator) -> None:
+    """Draw He-scaled weights and small biases from ``rng``, the same on every device."""
+    for parameter in layers.parameters():
+        scale = math.sqrt(2 / parameter[0].numel()) if parameter.ndim > 1 else 0.1
+        drawn = scale * rng.standard_normal(parameter.shape, dtype=np.float32)
+        parameter.detach().copy_(torch.from_numpy(drawn))
+
+
+class Adam:
+    """Adam with decoupled weight decay, on one flat buffer.
+
+    A step is a handful of kernels whatever the number of layers, and never waits for the device.
+    ``torch.optim`` would cost a second to import in every new process.
+    """
+
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], *, rate: float, decay: float = 0.0
+    ) -> None:
+        self.parameters, self.rate, self.decay, self.steps = list(parameters), rate, decay, 0
+        self.mean = torch.zeros_like(nn.utils.parameters_to_vector(self.parameters))
+        self.square = torch.zeros_like(self.mean)
+
+    def minimise(self, loss: Callable[[Tensor], Tensor], batches: Tensor) -> Tensor:
+        """Take one step for each row of ``batches``, and return the losses on the device."""
+        weights = nn.utils.parameters_to_vector(self.parameters).detach()
+        nn.utils.vector_to_parameters(weights, self.parameters)
+        losses = []
+        for batch in batches:
+            with torch.enable_grad():
+                value = loss(batch)
+            parts = torch.autograd.grad(value, self.parameters)
+            gradient = torch.cat([part.reshape(-1) for part in parts])
+            self.steps += 1
+            self.mean.lerp_(gradient, 0.1)
+            self.square.lerp_(gradient.square_(), 0.01)
+            rate = self.rate * math.sqrt(1 - 0.99**self.steps) / (1 - 0.9**self.steps)
+            weights.mul_(1 - self.rate * self.decay)
+            weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-8), value=-rate)
+            losses.append(value.detach())
+        for parameter in self.parameters:  # views of one buffer would each be pickled whole
+            parameter.data = parameter.data.clone()
+        return torch.stack(losses)
+
+
+def chunk_rows(pooled: Tensor) -> int:
+    """How many rows to process at once: enough to fill a GPU, or to stay in a CPU's cache."""
+    values = _CHUNK_VALUES_CUDA if pooled.is_cuda else _CHUNK_VALUES
+    return max(values // max(pooled[0].numel(), 64), 64)
+
+
+def sample_rows(pooled: Tensor, most: int, rng: np.random.Generator) -> Tensor:
+    """Up to ``most`` rows in random order, whichever window they are from."""
+    chosen = rng.choice(len(pooled), min(most, len(pooled)), replace=False)
+    return pooled[torch.as_tensor(chosen, device=pooled.device)]
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Compute on this thread alone, without gradients. Works as a decorator too.
+
+    Tensors this small gain nothing from threads, and sums would depend on their number.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    # That also set the default for threads yet to start. Another thread can set it back.
+    restorer = threading.Thread(target=torch.set_num_threads, args=(threads,))
+    restorer.start()
+    restorer.join()
+    try:
+        with torch.inference_mode(False), torch.no_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def require_positive(settings: object, *names: str) -> None:
+    """Refuse settings that are not finite and above zero."""
+    for name in names:
+        if not 0 < (value := getattr(settings, name)) < math.inf:
+            raise InputError(f"{name} is {value}; use a number above 0")

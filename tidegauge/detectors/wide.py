@@ -1,0 +1,144 @@
+"""The classifier's wide path: first- and second-order features under a closed-form head.
+
+A network needs many rows to find the one pair of columns that changed. This path tries every
+pair, and an empirical-Bayes prior decides how few of them to believe.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+_BLOCK = 64
+_RIDGE = 0.02
+_CLIP = 4.0
+_NULL_ODDS = 4.0
+
+
+class WidePath(nn.Module):
+    """A quadratic form in the whitened columns, plus one in their magnitudes.
+
+    Columns are whitened and paired within blocks of at most 64, so the cost is linear in their
+    number.
+    """
+
+    centre: Tensor
+    whitener: Tensor
+    typical: Tensor
+    spread: Tensor
+    weights: Tensor
+
+    def __init__(self, sample: Tensor) -> None:
+        """Fit the whitening to rows whose windows are unknown."""
+        super().__init__()
+        columns = sample[0].numel()
+        self.blocks = math.ceil(columns / _BLOCK)
+        size = math.ceil(columns / self.blocks)
+        self.padding = self.blocks * size - columns
+        self.register_buffer("centre", sample.flatten(1).mean(0))
+        blocks = self._split(sample).double()
+        values, vectors = torch.linalg.eigh(blocks.mT @ blocks / len(sample))
+        whitener = vectors * (values[:, None] + _RIDGE).rsqrt() @ vectors.mT
+        self.register_buffer("whitener", whitener.float())
+        magnitudes = self._whiten(sample).abs()
+        self.register_buffer("typical", magnitudes.mean(1, keepdim=True))
+        self.register_buffer("spread", magnitudes.std(1, keepdim=True).clamp(min=0.5))
+        self.register_buffer("weights", sample.new_zeros(2 * self.blocks, size, size))
+
+    def _split(self, rows: Tensor) -> Tensor:
+        padded = nn.functional.pad(rows.flatten(1) - self.centre, (0, self.padding))
+        return padded.unflatten(1, (self.blocks, -1)).transpose(0, 1)
+
+    def _whiten(self, rows: Tensor) -> Tensor:
+        return torch.bmm(self._split(rows), self.whitener).clamp(-_CLIP, _CLIP)
+
+    def expand(self, rows: Tensor) -> Tensor:
+        """Views x rows x columns: each block's whitened values, then their centred magnitudes."""
+        white = self._whiten(rows)
+        return torch.cat([white, (white.abs() - self.typical) / self.spread])
+
+    def score(self, views: Tensor) -> Tensor:
+        """Weigh each column by the diagonal of ``weights``, and each pair by the part above."""
+        singles = self.weights.diagonal(dim1=1, dim2=2)[:, None]
+        return (torch.baddbmm(singles, views, self.weights.triu(1)) * views).sum(2).sum(0)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.score(self.expand(rows))
+
+    def fit(self, tally: "Tally") -> Tensor:
+        """Set the weights, and return the difference of mean scores that they should yield."""
+        zscores, variance = tally.zscores(), tally.variance()
+        effects = torch.zeros_like(zscores)
+        size = zscores.shape[1]
+        singles = torch.arange(size, device=zscores.device).expand(2, -1)
+        for i, j in (singles, torch.triu_indices(size, size, 1, device=zscores.device)):
+            if len(i):
+                effects[:, i, j] = shrink(zscores[:, i, j], null_odds=_NULL_ODDS * self.blocks)
+        self.weights = effects * variance.rsqrt()
+        return effects.square().sum() * tally.error
+
+
+def sum_features(views: Tensor) -> Tensor:
+    """Sums over rows of the wide features, laid out like ``WidePath.weights``."""
+    sums = torch.bmm(views.mT, views)
+    sums.diagonal(dim1=1, dim2=2).copy_(views.sum(1))
+    return sums
+
+
+@dataclass
+class Tally:
+    """Running sums over bins, from which each feature's difference of means is standardised."""
+
+    sums: list[Tensor]
+    squares: Tensor
+    rows: list[int]
+    bins: int = 0
+
+    @classmethod
+    def like(cls, features: Tensor) -> "Tally":
+        reference, current, squares = features.new_zeros(3, *features.shape)
+        return cls(sums=[reference, current], squares=squares, rows=[0, 0])
+
+    def add(self, sums: Tensor, rows: int, current: bool) -> None:
+        """Count one bin, given its sum of each feature."""
+        self.sums[current].add_(sums)
+        self.squares.addcmul_(sums, sums, value=1 / rows)
+        self.rows[current] += rows
+        self.bins += 1
+
+    @property
+    def error(self) -> float:
+        """Standard error of a difference of means, for rows of unit variance."""
+        return math.sqrt(sum(1 / max(rows, 1) for rows in self.rows))
+
+    def variance(self) -> Tensor:
+        """A row's variance as seen between bins, which allows for rows that share a unit.
+
+        Features are scaled to about 1. That floor keeps one rare row from passing for a signal.
+        """
+        spread = self.squares - (self.sums[0] + self.sums[1]).square() / max(sum(self.rows), 1)
+        return (spread / max(self.bins - 1, 1)).clamp(min=1)
+
+    def zscores(self) -> Tensor:
+        if not all(self.rows):
+            return torch.zeros_like(self.squares)
+        difference = self.sums[1] / self.rows[1] - self.sums[0] / self.rows[0]
+        return difference * self.variance().rsqrt() / self.error
+
+
+def shrink(zscores: Tensor, *, null_odds: float) -> Tensor:
+    """Posterior means of the effects behind each row of z-scores.
+
+    A row's effects are all zero, at the given odds. Otherwise a share of them is normal, and the
+    result is averaged over a few such priors, from one strong effect to many faint ones.
+    """
+    size = zscores.shape[1]
+    priors = [(1 / (size + 1), 12.0), (size**-0.5 / 2, 6.0), (0.999, 3.0), (0.999, size**-0.5)]
+    share, variance = zscores.new_tensor(priors).T[:, :, None, None]
+    kept = variance / (1 + variance)
+    log_odds = share.logit() + (kept * zscores.square() - variance.log1p()) / 2
+    evidence = (nn.functional.softplus(log_odds) + (-share).log1p()).sum(2, keepdim=True)
+    null = torch.full_like(evidence[:1], math.log(null_odds * len(priors)))
+    belief = torch.cat([evidence, null]).softmax(0)[:-1]
+    return (belief * kept * log_odds.sigmoid()).sum(0) * zscores
