@@ -3,6 +3,7 @@
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
 from tidegauge.detectors.c2st import C2ST, C2STM, SSLC2ST, SSLC2STM, ClassifierEvidence
 from tidegauge.detectors.contract import Detector
+from tidegauge.detectors.ctt import CTT, AggregatedCTT, LowRankCTT
 from tidegauge.detectors.evidence import Evidence
 from tidegauge.detectors.network import FineTuning
 from tidegauge.detectors.sequential import SequentialC2ST
@@ -10,13 +11,16 @@ from tidegauge.detectors.sequential import SequentialC2ST
 __all__ = [
     "C2ST",
     "C2STM",
+    "CTT",
     "SSLC2ST",
     "SSLC2STM",
+    "AggregatedCTT",
     "Autoencoder",
     "ClassifierEvidence",
     "Detector",
     "Evidence",
     "FineTuning",
+    "LowRankCTT",
     "Pretraining",
     "SequentialC2ST",
 ]

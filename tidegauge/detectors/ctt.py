@@ -1,0 +1,218 @@
+"""Compress Then Test (Domingo-Enrich, Dwivedi and Mackey 2023), plain, low-rank and aggregated."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from tidegauge.detectors.contract import PERMUTATIONS, Detector
+from tidegauge.detectors.design import Design, Integers
+from tidegauge.detectors.evidence import Evidence, tail_share
+from tidegauge.detectors.kernels.batched import has_triton
+from tidegauge.detectors.kernels.checks import check_settings
+from tidegauge.detectors.kernels.compress import Coreset, compress
+from tidegauge.detectors.kernels.gaussian import Gaussian
+from tidegauge.detectors.kernels.gram import Lineup, block_size, gaussian_gram, statistics
+
+_FEW_ROWS = 4096
+_TIE_BREAK = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class CTT(Detector):
+    """The Gaussian-kernel MMD test on a coreset of each bin, in near-linear time.
+
+    The statistic is an unbiased estimate of that of ``MMD``. Up to 4,096 pooled rows are not
+    compressed at all.
+
+    Parameters
+    ----------
+    oversampling
+        The paper's g: a bin of n rows is compressed to 2^g sqrt(n). Each step up costs four
+        times as much and comes closer to the complete test's power.
+    bins
+        How many bins both samples are dealt into.
+    bandwidth
+        Of the kernel exp(-|x - y|^2 / bandwidth^2). By default, the median distance between
+        pooled rows that differ.
+    permutations
+        How many arrangements of the bins are drawn.
+
+    Examples
+    --------
+    >>> reference, current = np.random.default_rng(0).normal(size=(2, 20_000, 5))
+    >>> CTT().test(reference, current + 0.05).pvalue
+    0.001
+    """
+
+    oversampling: int = 2
+    bins: int = 32
+    bandwidth: float | None = None
+    permutations: int = PERMUTATIONS
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    def evaluate(
+        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        pooled = pooled.flatten(1).contiguous()
+        kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
+        gram, coreset = _compressed_gram(pooled, design, kernel, self, rng)
+        details = _details(design, kernel, coreset)
+        return Evidence.from_statistics(statistics(gram, design)[0], details=details)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AggregatedCTT(Detector):
+    """CTT at several bandwidths, for differences whose scale is unknown.
+
+    The statistic is minus the logarithm of the smallest p-value among the bandwidths, and is
+    calibrated on the same permutations.
+
+    Parameters
+    ----------
+    oversampling, bins, permutations
+        As for ``CTT``.
+    bandwidth
+        The widest, by default the median distance between pooled rows that differ.
+    bandwidths
+        How many to try, each half of the last.
+
+    Examples
+    --------
+    >>> reference, current = np.random.default_rng(0).normal(size=(2, 1000, 1))
+    >>> AggregatedCTT().test(reference, np.round(2 * current) / 2).pvalue
+    0.001
+    """
+
+    oversampling: int = 2
+    bins: int = 32
+    bandwidth: float | None = None
+    bandwidths: int = 5
+    permutations: int = PERMUTATIONS
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    def evaluate(
+        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        pooled = pooled.flatten(1).contiguous()
+        kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
+        widths = kernel.bandwidth / 2 ** np.arange(self.bandwidths)
+        # Unequal bins need each bandwidth's own noise taken off, and so their own compression.
+        if design.grouped:
+            kernels = [replace(kernel, bandwidth=width) for width in widths]
+        else:
+            kernels = [replace(kernel, scales=self.bandwidths)]
+        results = [_compressed_gram(pooled, design, each, self, rng) for each in kernels]
+        values = statistics(torch.cat([gram for gram, _ in results]), design)
+        surprise = -np.log([tail_share(row, row) for row in values])
+        spread = values.std(axis=1, keepdims=True)
+        scores = (values - values.mean(axis=1, keepdims=True)) / np.where(spread > 0, spread, 1)
+        # Ranks alone tie so often among few arrangements that none could stand out.
+        evidence = surprise + _TIE_BREAK * scores
+        details = _details(design, kernel, results[0][1])
+        details["best_bandwidth"] = float(widths[evidence[:, 0].argmax()])
+        return Evidence.from_statistics(evidence.max(axis=0), details=details)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowRankCTT(Detector):
+    """Light compression, then random Fourier features: linear in the rows whatever the bins.
+
+    Parameters
+    ----------
+    features
+        How many random features stand for the kernel, half of them sines and half cosines.
+    halvings
+        How many times each bin is halved first. Up to 4,096 pooled rows are not compressed.
+    oversampling
+        The paper's g: the first halving takes 4^(g + 1) rows at a time.
+    bins, bandwidth, permutations
+        As for ``CTT``.
+
+    Examples
+    --------
+    >>> reference, current = np.random.default_rng(0).normal(size=(2, 20_000, 5))
+    >>> LowRankCTT().test(reference, current + 0.05).pvalue
+    0.001
+    """
+
+    features: int = 512
+    halvings: int = 2
+    oversampling: int = 2
+    bins: int = 32
+    bandwidth: float | None = None
+    permutations: int = PERMUTATIONS
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    def evaluate(
+        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        pooled = pooled.flatten(1).contiguous()
+        kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
+        sizes = -(-design.counts // 2**self.halvings)
+        coreset = _coreset(pooled, design, kernel, sizes, self.oversampling, rng)
+        lineup, waves = Lineup.of(coreset, rng), self.features // 2
+        # On placed points the kernel is 2^(-|x - y|^2 / 2), whose spectrum has variance ln 2.
+        draws = rng.normal(scale=math.sqrt(math.log(2)), size=(pooled.shape[1], waves))
+        frequencies = torch.as_tensor(draws, dtype=pooled.dtype, device=pooled.device)
+        sums = pooled.new_zeros(design.bins, 2 * waves, dtype=torch.float64)
+        points = kernel.place(pooled.index_select(0, lineup.rows))
+        for run, span, weights in lineup.blocks(2 * block_size(points)):
+            phases = points[run] @ frequencies
+            sums[span] += torch.cat([weights @ phases.cos(), weights @ phases.sin_()], 1)
+        gram = _less_noise(lineup.unfold((sums @ sums.T / waves)[None]), coreset)
+        details = _details(design, kernel, coreset)
+        return Evidence.from_statistics(statistics(gram, design)[0], details=details)
+
+
+def _compressed_gram(
+    pooled: torch.Tensor,
+    design: Design,
+    kernel: Gaussian,
+    settings: CTT | AggregatedCTT,
+    rng: np.random.Generator,
+) -> tuple[torch.Tensor, Coreset]:
+    # A few periods may keep as many points in all as the bins that were asked for would.
+    share = max(settings.bins / design.bins, 1) if design.grouped else 1
+    sizes = np.ceil(2**settings.oversampling * np.sqrt(design.counts * share)).astype(np.int64)
+    coreset = _coreset(pooled, design, kernel, sizes, settings.oversampling, rng)
+    gram = gaussian_gram(pooled, Lineup.of(coreset, rng), kernel)
+    return _less_noise(gram, coreset) if kernel.scales == 1 else gram, coreset
+
+
+def _coreset(
+    pooled: torch.Tensor,
+    design: Design,
+    kernel: Gaussian,
+    sizes: Integers,
+    oversampling: int,
+    rng: np.random.Generator,
+) -> Coreset:
+    if len(design.rows) <= _FEW_ROWS:
+        return Coreset.whole(design, pooled.device)
+    return compress(pooled, design, kernel, sizes=sizes, oversampling=oversampling, rng=rng)
+
+
+def _less_noise(gram: torch.Tensor, coreset: Coreset) -> torch.Tensor:
+    """Take compression noise off the diagonal, where it would make large bins look unusual."""
+    return gram - torch.as_tensor(coreset.noise, device=gram.device).diag()
+
+
+def _details(design: Design, kernel: Gaussian, coreset: Coreset) -> dict[str, float | int | str]:
+    details: dict[str, float | int | str] = {
+        "bandwidth": kernel.bandwidth,
+        "bins": design.bins,
+        "rows": len(design.rows),
+        "coreset_rows": len(coreset.rows),
+        "device": str(coreset.rows.device),
+    }
+    if coreset.rows.is_cuda and not has_triton():
+        details["halving_device"] = "cpu"
+    return details

@@ -1,0 +1,1 @@
+"""The machinery behind the kernel tests: kernel sums between bins, and KT-Compress."""

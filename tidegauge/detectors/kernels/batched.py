@@ -1,0 +1,71 @@
+"""One round of kernel thinning on a GPU: torch forms the kernel matrices, a batch at a time."""
+
+import os
+import shutil
+from functools import cache
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+
+from tidegauge.detectors.design import Integers
+from tidegauge.detectors.kernels.gaussian import Gaussian
+from tidegauge.detectors.kernels.halving import halve
+from tidegauge.detectors.kernels.lanes import WIDTH
+from tidegauge.detectors.kernels.tiles import Singles, scratch
+
+_BATCH_VALUES = 2**26
+
+
+def halve_groups(
+    pooled: torch.Tensor,
+    kernel: Gaussian,
+    rows: torch.Tensor,
+    starts: Integers,
+    pairs: Integers,
+    coins: Singles,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The same as ``halving.halve_groups``, on any device and without waiting for it."""
+    device, total, width = pooled.device, int(pairs.sum()), 2 * int(pairs.max())
+    plan = torch.as_tensor(np.stack([starts, pairs, np.cumsum(pairs) - pairs]), device=device)
+    tosses = torch.as_tensor(coins, device=device)
+    places, numbers = torch.arange(width, device=device), torch.arange(len(pairs), device=device)
+    # Dropped rows are written to a spare last slot, since selecting by mask would wait for the GPU.
+    kept, errors = rows.new_empty(total + 1), []
+    batch = max(_BATCH_VALUES // (width * max(width, pooled.shape[1])), 1)
+    innermost = _halve_on_host
+    if pooled.is_cuda and has_triton():
+        from tidegauge.detectors.kernels.halving_cuda import halve_batch as innermost
+    for chunk, number in zip(plan.split(batch, dim=1), numbers.split(batch), strict=True):
+        start, count, first = chunk
+        members = rows[(start[:, None] + places).clamp_(max=len(rows) - 1)]
+        points = kernel.place(pooled[members])
+        matrices = kernel.matrices(points, points)
+        matrix = sum(matrices, next(matrices))
+        keep, error = innermost(matrix, 2 * count, kernel.scales, tosses, first + number)
+        kept[torch.where(keep, first[:, None] + keep.cumsum(1) - 1, total)] = members
+        errors.append(error)
+    return kept[:total], torch.cat(errors)
+
+
+@cache
+def has_triton() -> bool:
+    """Triton comes with CUDA builds of torch for Linux, and needs a C compiler to launch."""
+    compilers = (os.environ.get("CC", "gcc"), "clang")
+    return find_spec("triton") is not None and any(map(shutil.which, compilers))
+
+
+def _halve_on_host(
+    matrices: torch.Tensor,
+    sizes: torch.Tensor,
+    peak: int,
+    coins: torch.Tensor,
+    first_coins: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Which points each matrix keeps, and its s'Ks."""
+    padded = torch.nn.functional.pad(matrices, (0, WIDTH)).cpu().numpy()
+    keep = np.zeros(matrices.shape[:2], dtype=np.bool_)
+    state, tosses = scratch(3, padded.shape[2]), coins.cpu().numpy()
+    groups = zip(padded, sizes.tolist(), first_coins.tolist(), keep, strict=True)
+    errors = [halve(k, size, peak, tosses[at:], state, marks) for k, size, at, marks in groups]
+    return torch.as_tensor(keep, device=matrices.device), matrices.new_tensor(errors)

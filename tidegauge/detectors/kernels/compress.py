@@ -1,0 +1,100 @@
+"""KT-Compress (Shetty, Dwivedi and Mackey 2022) for bins of any sizes, a level at a time."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+
+from tidegauge.detectors.design import Design, Floats, Integers
+from tidegauge.detectors.kernels import batched, halving
+from tidegauge.detectors.kernels.gaussian import Gaussian, take
+
+_MOST_PAIRS = 2048
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Coreset:
+    """Weighted rows that stand for the bins of a design.
+
+    Attributes
+    ----------
+    rows
+        Positions in the pooled rows, on their device.
+    bins, weights
+        The bin of each, and how many of its rows it stands for.
+    noise
+        For each bin, the expected squared distance in the kernel's space between the weighted
+        sum of its coreset and the sum of its rows.
+    """
+
+    rows: torch.Tensor
+    bins: Integers
+    weights: Floats
+    noise: Floats
+
+    @classmethod
+    def whole(cls, design: Design, device: torch.device, used: np.ndarray | None = None) -> Self:
+        """Every row standing for itself, in all bins or only those marked as ``used``."""
+        chosen = slice(None) if used is None else used[design.row_bins]
+        bins = design.row_bins[chosen]
+        return cls(
+            rows=torch.as_tensor(design.rows[chosen], device=device),
+            bins=bins,
+            weights=np.ones(len(bins)),
+            noise=np.zeros(design.bins),
+        )
+
+
+def compress(
+    pooled: torch.Tensor,
+    design: Design,
+    kernel: Gaussian,
+    *,
+    sizes: Integers,
+    oversampling: int,
+    rng: np.random.Generator,
+) -> Coreset:
+    """Halve each bin in ever larger groups until ``sizes`` of its rows are left.
+
+    The groups hold 4^(g + 1) points, then twice as many at each level, so 4^k rows compressed to
+    2^g 2^k go through exactly Compress(g). For other sizes, a point that is odd or need not be
+    halved leaves at its present weight, so no row is discarded.
+
+    Each halving ends on a fair coin, so their errors are uncorrelated and ``noise`` is their sum.
+    """
+    halve = halving.halve_groups if pooled.is_cpu else batched.halve_groups
+    bins, counts = np.arange(design.bins), design.counts
+    rows = torch.as_tensor(design.rows, device=pooled.device)
+    surplus = np.maximum(counts - sizes, 0)
+    weight, left, errors = 1, [], []
+    while True:
+        pairs = np.minimum(counts // 2, surplus)
+        starts, spare = np.cumsum(counts) - counts, counts - 2 * pairs
+        owner = np.repeat(bins, spare)
+        left.append((take(rows, (starts + 2 * pairs)[owner] + _ranks(spare)), owner, weight))
+        if not pairs.any():
+            break
+        groups = -(-pairs // min(2 * 4**oversampling * weight, _MOST_PAIRS))
+        owner, rank = np.repeat(bins, groups), _ranks(groups)
+        each, longer = (np.repeat(part, groups) for part in np.divmod(pairs, np.maximum(groups, 1)))
+        firsts = starts[owner] + 2 * (rank * each + np.minimum(rank, longer))
+        coins = rng.random(pairs.sum() + len(owner), dtype=np.float32)
+        rows, error = halve(pooled, kernel, rows, firsts, each + (rank < longer), coins)
+        errors.append((error, owner, weight))
+        counts, surplus, weight = pairs, surplus - pairs, 2 * weight
+
+    noise = np.zeros(design.bins)
+    for error, owner, weight in errors:
+        noise += weight**2 * np.bincount(owner, error.cpu().numpy(), design.bins)
+    return Coreset(
+        rows=torch.cat([rows for rows, _, _ in left]),
+        bins=np.concatenate([owner for _, owner, _ in left]),
+        weights=np.concatenate([np.full(len(owner), float(weight)) for _, owner, weight in left]),
+        noise=noise,
+    )
+
+
+def _ranks(counts: Integers) -> Integers:
+    """0, 1, ..., count - 1 for each count in turn."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

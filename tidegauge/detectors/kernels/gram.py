@@ -1,0 +1,124 @@
+"""The bins x bins matrix of kernel sums, and from it the statistic of every arrangement."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+
+from tidegauge.detectors.design import Design, Floats, Integers
+from tidegauge.detectors.kernels import tiles
+from tidegauge.detectors.kernels.compress import Coreset
+from tidegauge.detectors.kernels.gaussian import Gaussian, take
+from tidegauge.detectors.kernels.threads import in_threads
+
+Kernels = Callable[[torch.Tensor, torch.Tensor], Iterable[torch.Tensor]]
+"""From two sets of points, the matrix of each of several kernels."""
+
+_STRIP_VALUES = 2**16
+_STRIP_POINTS = (64, 512)
+_STRIPS_AT_ONCE = 64
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Lineup:
+    """A coreset sorted into ``slots``, a random order of its bins.
+
+    Rounding depends on where a bin stands. In the design's order that would tell the windows
+    apart, and decide the test when the data are so tied that all arrangements are nearly equal.
+    """
+
+    rows: torch.Tensor
+    weights: tiles.Singles
+    offsets: Integers
+    slots: Integers
+
+    @classmethod
+    def of(cls, coreset: Coreset, rng: np.random.Generator) -> Self:
+        slots = rng.permutation(len(coreset.noise))
+        keys = slots[coreset.bins].astype(np.min_scalar_type(len(slots)))
+        order = np.argsort(keys, kind="stable")
+        return cls(
+            rows=take(coreset.rows, order),
+            weights=coreset.weights[order].astype(np.float32),
+            offsets=np.append(0, np.cumsum(np.bincount(keys, minlength=len(slots)))),
+            slots=slots,
+        )
+
+    def blocks(self, size: int) -> Iterator[tuple[slice, slice, torch.Tensor]]:
+        """Runs of points, the slots each touches, and its slots x points matrix of weights."""
+        device, slots = self.rows.device, np.arange(len(self.slots))
+        point_slots = np.repeat(slots, np.diff(self.offsets))
+        owners, slots, weights = (
+            torch.as_tensor(array, device=device) for array in (point_slots, slots, self.weights)
+        )
+        for first in range(0, len(point_slots), size):
+            run = slice(first, first + size)
+            span = slice(point_slots[first], point_slots[run][-1] + 1)
+            yield run, span, (slots[span, None] == owners[run]) * weights[run]
+
+    def unfold(self, upper: torch.Tensor) -> torch.Tensor:
+        """Whole matrices in the design's order, from their upper triangles in this one."""
+        slots = torch.as_tensor(self.slots, device=upper.device)
+        return upper[:, torch.minimum(slots[:, None], slots), torch.maximum(slots[:, None], slots)]
+
+
+def gaussian_gram(pooled: torch.Tensor, lineup: Lineup, kernel: Gaussian) -> torch.Tensor:
+    """``blocked_gram`` for Gaussian kernels, which have compiled code on the CPU."""
+    if not pooled.is_cpu:
+        return blocked_gram(kernel.place(pooled[lineup.rows]), lineup, kernel.matrices)
+    size, bins = len(lineup.rows), len(lineup.slots)
+    points = tiles.scratch(size + tiles.HEIGHT, pooled.shape[1] + 1)
+    stretch = np.float32(kernel.stretch)
+    tiles.gather(pooled.numpy(), lineup.rows.numpy(), kernel.centre.numpy(), stretch, points)
+    width = int(np.clip(_STRIP_VALUES // pooled.shape[1] // 64 * 64, *_STRIP_POINTS))
+
+    def work(first: int) -> Floats:
+        last = min(first + width, size)
+        return tiles.strip_sums(points, lineup.weights, lineup.offsets, kernel.scales, first, last)
+
+    upper = np.zeros((kernel.scales, bins, bins))
+    # The longest strips go first, and all are added in one order whatever the threads.
+    strips = range(0, size, width)[::-1]
+    for first in range(0, len(strips), _STRIPS_AT_ONCE):
+        for sums in in_threads(work, strips[first : first + _STRIPS_AT_ONCE]):
+            _, high, span = sums.shape
+            upper[:, :high, high - span : high] += sums
+    return lineup.unfold(torch.from_numpy(upper))
+
+
+def blocked_gram(points: torch.Tensor, lineup: Lineup, kernels: Kernels) -> torch.Tensor:
+    """Weighted kernel sums, kernels x bins x bins in float64, holding one block at a time."""
+    bins, count = len(lineup.slots), len(list(kernels(points[:1], points[:1])))
+    upper = points.new_zeros(count, bins, bins, dtype=torch.float64)
+    blocks = list(lineup.blocks(block_size(points)))
+    for run, span, weights in blocks:
+        precise = weights.double()
+        for other, other_span, other_weights in blocks:
+            if other_span.stop > span.start:
+                matrices = kernels(points[run], points[other])
+                sums = torch.stack([matrix @ other_weights.T for matrix in matrices])
+                upper[:, span, other_span] += precise @ sums.double()
+    return lineup.unfold(upper)
+
+
+def block_size(points: torch.Tensor) -> int:
+    """Points on a side of a block: one that fits a core's cache, or keeps a GPU busy."""
+    return 512 if points.is_cpu else 8192
+
+
+def centred(gram: torch.Tensor, counts: Integers) -> torch.Tensor:
+    """The sums after moving the pooled mean in the kernel's space to the origin."""
+    sizes = torch.as_tensor(counts, dtype=gram.dtype, device=gram.device)
+    means = gram.sum(-1) / sizes.sum()
+    means = means - sizes * (means.sum(-1, keepdim=True) / sizes.sum() / 2)
+    shift = means[..., None] * sizes
+    return gram - shift - shift.mT
+
+
+def statistics(gram: torch.Tensor, design: Design, counts: Integers | None = None) -> Floats:
+    """nm / (n + m) times the squared MMD, kernels x arrangements."""
+    contrasts = torch.as_tensor(design.contrasts(counts), device=gram.device)
+    matrices = centred(gram, design.counts if counts is None else counts)
+    return torch.stack([(contrasts @ k * contrasts).sum(1) for k in matrices]).cpu().numpy()

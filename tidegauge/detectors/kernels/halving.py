@@ -1,0 +1,205 @@
+"""One round of kernel thinning on the CPU: split, swap and symmetrise.
+
+With a sign s of +1 for each kept point and -1 for each dropped one, s'Ks is the squared error
+of letting the kept half stand for all. Every step works on the *balance* Ks.
+"""
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tidegauge.detectors.design import Integers
+from tidegauge.detectors.kernels.gaussian import Gaussian
+from tidegauge.detectors.kernels.lanes import WIDTH, least, lesser, load, repeat, store
+from tidegauge.detectors.kernels.threads import in_threads
+from tidegauge.detectors.kernels.tiles import (
+    HEIGHT,
+    Singles,
+    compiled,
+    fill,
+    gather,
+    narrow,
+    pack,
+    scratch,
+)
+
+DELTA = 0.5
+"""The split's failure probability."""
+
+LEAST_GAIN = 1e-5
+"""A swap that gains less than this is rounding noise."""
+
+_BALANCE, _ALTERNATING, _BARRED = range(3)
+_JOBS_PER_THREAD = 2
+
+
+def halve_groups(
+    pooled: torch.Tensor,
+    kernel: Gaussian,
+    rows: torch.Tensor,
+    starts: Integers,
+    pairs: Integers,
+    coins: Singles,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Halve each group ``rows[start:start + 2 * pairs]``: the rows kept, and each group's s'Ks.
+
+    ``coins`` holds, group after group, a uniform number for each pair and one to symmetrise.
+    """
+    ends = np.cumsum(pairs)
+    kept, errors = np.empty(ends[-1], dtype=np.int64), np.empty(len(pairs), dtype=np.float32)
+    width = -(-2 * int(pairs.max()) // WIDTH) * WIDTH
+    columns = pooled.shape[1] + 1
+    source = pooled.numpy(), kernel.centre.numpy(), np.float32(kernel.stretch), kernel.scales
+    groups = rows.numpy(), starts, pairs, ends - pairs, coins
+    jobs = min(len(pairs), _JOBS_PER_THREAD * torch.get_num_threads())
+
+    def work(job: int) -> None:
+        # An odd number of cache lines a row keeps a column from crowding into one cache set.
+        matrix, state = scratch(width, width + 16), scratch(3, width)
+        points, panels = scratch(width + HEIGHT, columns), scratch(width // WIDTH, columns, WIDTH)
+        _halve_share(job, jobs, *source, *groups, points, panels, matrix, state, kept, errors)
+
+    in_threads(work, range(jobs))
+    return torch.from_numpy(kept), torch.from_numpy(errors)
+
+
+@compiled
+def _halve_share(
+    job: int,
+    jobs: int,
+    pooled: Singles,
+    centre: Singles,
+    stretch: np.float32,
+    scales: int,
+    rows: Integers,
+    starts: Integers,
+    pairs: Integers,
+    firsts: Integers,
+    coins: Singles,
+    points: Singles,
+    panels: Singles,
+    matrix: Singles,
+    state: Singles,
+    kept: Integers,
+    errors: Singles,
+) -> None:
+    keep, zero = np.empty(len(matrix), dtype=np.bool_), np.int64(0)
+    for group in range(job * len(pairs) // jobs, (job + 1) * len(pairs) // jobs):
+        size, start, out = 2 * pairs[group], starts[group], firsts[group]
+        gather(pooled, rows[start : start + size], centre, stretch, points)
+        pack(points, zero, size, panels)
+        for at in range(0, size, WIDTH):
+            fill(points, zero, size, panels, at // WIDTH, matrix, at)
+        if scales > 1:
+            _add_narrower(matrix, size, scales)
+        errors[group] = halve(matrix, size, scales, coins[out + group :], state, keep)
+        for i in range(size):
+            if keep[i]:
+                kept[out] = rows[start + i]
+                out += 1
+
+
+@compiled
+def _add_narrower(matrix: Singles, size: int, scales: int) -> None:
+    for i in range(size):
+        for j in range(0, size, WIDTH):
+            total = values = load(matrix, (i, j))
+            for _ in range(1, scales):
+                values = narrow(values)
+                total = total + values
+            store(matrix, (i, j), total)
+
+
+@compiled
+def halve(
+    matrix: Singles, size: int, peak: int, coins: Singles, state: Singles, keep: NDArray[np.bool_]
+) -> float:
+    """Mark in ``keep`` half of ``size`` points whose kernel has ``peak`` on its diagonal.
+
+    Returns s'Ks. The rows of ``matrix`` and of the three-row ``state`` are padded to whole vectors.
+    """
+    _split(matrix, size, peak, coins, state, keep)
+    alternating = 0.0
+    for a in range(0, size, 2):
+        alternating += state[_ALTERNATING, a] - state[_ALTERNATING, a + 1]
+    if alternating < _error(size, state, keep):
+        for i in range(size):
+            keep[i] = i % 2 == 0
+            state[_BALANCE, i] = state[_ALTERNATING, i]
+    _swap(matrix, size, peak, state, keep)
+    error = _error(size, state, keep)
+    flip = coins[size // 2] < 0.5
+    for i in range(size):
+        keep[i] ^= flip
+    return error
+
+
+@compiled
+def _error(size: int, state: Singles, keep: NDArray[np.bool_]) -> float:
+    error = 0.0
+    for i in range(size):
+        error += state[_BALANCE, i] * (2 * keep[i] - 1)
+    return error
+
+
+@compiled
+def _split(
+    matrix: Singles, size: int, peak: int, coins: Singles, state: Singles, keep: NDArray[np.bool_]
+) -> None:
+    """Keep one of each pair, leaning to the one that restores the balance."""
+    for j in range(0, size, WIDTH):
+        store(state, (_BALANCE, j), repeat(0))
+        store(state, (_ALTERNATING, j), repeat(0))
+    variance, log_term = 0.0, 2 * math.log(2 * size / DELTA)
+    for pair in range(size // 2):
+        a, b = 2 * pair, 2 * pair + 1
+        gap = max(2.0 * (peak - matrix[a, b]), LEAST_GAIN)
+        threshold = max(math.sqrt(variance * gap * log_term), gap)
+        variance += gap * max(0.0, 1 + (gap / threshold - 2) * variance / threshold)
+        second = (2 * coins[pair] - 1) * threshold < state[_BALANCE, a] - state[_BALANCE, b]
+        keep[a], keep[b] = not second, second
+        sign = repeat(1 - 2 * second)
+        for j in range(0, size, WIDTH):
+            step = load(matrix, (a, j)) - load(matrix, (b, j))
+            store(state, (_BALANCE, j), load(state, (_BALANCE, j)) + sign * step)
+            store(state, (_ALTERNATING, j), load(state, (_ALTERNATING, j)) + step)
+
+
+@compiled
+def _swap(matrix: Singles, size: int, peak: int, state: Singles, keep: NDArray[np.bool_]) -> None:
+    """Exchange each point that the split kept for the dropped one that lowers the error most."""
+    for j in range(0, size, WIDTH):
+        store(state, (_BARRED, j), repeat(np.inf))
+    for j in range(size):
+        state[_BARRED, j] = np.inf if keep[j] else 0
+    two = repeat(2)
+    for pair in range(size // 2):
+        i = 2 * pair + keep[2 * pair + 1]
+        lowest = repeat(np.inf)
+        for j in range(0, size, WIDTH):
+            lowest = lesser(lowest, _costs(matrix, state, i, j))
+        cost = least(lowest)
+        if cost + 2 * peak + LEAST_GAIN < state[_BALANCE, i]:
+            best = 0
+            while best + WIDTH < size and least(_costs(matrix, state, i, best)) > cost:
+                best += WIDTH
+            store(state, (_ALTERNATING, 0), _costs(matrix, state, i, best))
+            lane = 0
+            while lane < WIDTH - 1 and state[_ALTERNATING, lane] > cost:
+                lane += 1
+            best += lane
+            state[_BARRED, i], state[_BARRED, best] = 0, np.inf
+            for j in range(0, size, WIDTH):
+                step = load(matrix, (best, j)) - load(matrix, (i, j))
+                store(state, (_BALANCE, j), load(state, (_BALANCE, j)) + two * step)
+    for j in range(size):
+        keep[j] = state[_BARRED, j] > 0
+
+
+@compiled
+def _costs(matrix: Singles, state: Singles, i: int, j: int):  # type: ignore[no-untyped-def]
+    """Up to a constant, a quarter of what s'Ks gains if points from ``j`` on replace ``i``."""
+    candidates = load(state, (_BALANCE, j)) + load(state, (_BARRED, j))
+    return candidates - repeat(2) * load(matrix, (i, j))

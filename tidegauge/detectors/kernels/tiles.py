@@ -1,0 +1,152 @@
+"""Gaussian kernel values on the CPU: inner products and ``exp`` fused, a tile at a time.
+
+A *point* is a row as ``Gaussian.place`` leaves it, followed by minus half its squared norm.
+A *panel* is ``WIDTH`` points transposed, so that one vector holds a coordinate of each.
+"""
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.detectors.design import Floats, Integers
+from tidegauge.detectors.kernels.gaussian import FAINTEST, FARTHEST
+from tidegauge.detectors.kernels.lanes import WIDTH, exp2, greater, load, repeat, spread, store
+
+Singles = NDArray[np.float32]
+
+HEIGHT = 8
+"""Points in a tile. Arrays that ``fill`` reads or writes need this many spare rows."""
+
+_RUN = 128
+_CACHE_LINE = 64
+
+compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
+
+
+def scratch(*shape: int) -> Singles:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + _CACHE_LINE, dtype=np.float32)
+    return memory[-memory.ctypes.data % _CACHE_LINE // 4 :][:size].reshape(shape)
+
+
+@numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nnan", "nsz"})
+def gather(
+    pooled: Singles, rows: Integers, centre: Singles, stretch: np.float32, points: Singles
+) -> None:
+    """Write the given rows to the start of ``points``."""
+    columns, limit = pooled.shape[1], np.float32(FARTHEST)
+    for i in range(len(rows)):
+        row, norm = np.uint64(rows[i]), np.float32(0)
+        for k in range(columns):
+            value = min(max((pooled[row, k] - centre[k]) * stretch, -limit), limit)
+            points[i, k] = value
+            norm += value * value
+        points[i, columns] = -norm / 2
+
+
+@compiled
+def pack(points: Singles, first: int, count: int, panels: Singles) -> None:
+    """Write ``count`` points, from ``first`` on, to the start of ``panels``."""
+    for panel in range(-(-count // WIDTH)):
+        start = np.uint64(first + panel * WIDTH)
+        for k in range(points.shape[1]):
+            for lane in range(min(WIDTH, count - panel * WIDTH)):
+                panels[panel, k, lane] = points[start + np.uint64(lane), k]
+
+
+@compiled
+def fill(
+    points: Singles, first: int, count: int, panels: Singles, panel: int, out: Singles, at: int
+) -> None:
+    """Write the kernel between ``count`` points and a panel to ``out[:count, at:at + WIDTH]``."""
+    last = points.shape[1] - 1
+    for row in range(0, count, HEIGHT):
+        i = first + row
+        y = load(panels, (panel, last, 0))
+        t0 = spread(points, (i, last)) + y
+        t1 = spread(points, (i + 1, last)) + y
+        t2 = spread(points, (i + 2, last)) + y
+        t3 = spread(points, (i + 3, last)) + y
+        t4 = spread(points, (i + 4, last)) + y
+        t5 = spread(points, (i + 5, last)) + y
+        t6 = spread(points, (i + 6, last)) + y
+        t7 = spread(points, (i + 7, last)) + y
+        for k in range(last):
+            y = load(panels, (panel, k, 0))
+            t0 = t0 + spread(points, (i, k)) * y
+            t1 = t1 + spread(points, (i + 1, k)) * y
+            t2 = t2 + spread(points, (i + 2, k)) * y
+            t3 = t3 + spread(points, (i + 3, k)) * y
+            t4 = t4 + spread(points, (i + 4, k)) * y
+            t5 = t5 + spread(points, (i + 5, k)) * y
+            t6 = t6 + spread(points, (i + 6, k)) * y
+            t7 = t7 + spread(points, (i + 7, k)) * y
+        store(out, (row, at), exp2(t0))
+        store(out, (row + 1, at), exp2(t1))
+        store(out, (row + 2, at), exp2(t2))
+        store(out, (row + 3, at), exp2(t3))
+        store(out, (row + 4, at), exp2(t4))
+        store(out, (row + 5, at), exp2(t5))
+        store(out, (row + 6, at), exp2(t6))
+        store(out, (row + 7, at), exp2(t7))
+
+
+@compiled
+def narrow(values):  # type: ignore[no-untyped-def]
+    """A vector of kernel values at half the bandwidth."""
+    floored = greater(values, repeat(FAINTEST))
+    squared = floored * floored
+    return squared * squared
+
+
+def strip_sums(
+    points: Singles, weights: Singles, offsets: Integers, scales: int, first: int, last: int
+) -> Floats:
+    """Weighted kernel sums, scales x bins x bins, against the points from ``first`` to ``last``.
+
+    The columns are the bins that those points belong to; the rows, all bins up to the last one.
+    """
+    low, high = np.searchsorted(offsets, [first, last - 1], side="right")
+    edges = np.clip(offsets[low - 1 : high + 1], first, last) - first
+    panels = scratch(-(-(last - first) // WIDTH), points.shape[1], WIDTH)
+    pack(points, first, last - first, panels)
+    sums = np.zeros((scales, high, len(edges) - 1))
+    totals, tile = scratch(scales, len(panels) * WIDTH), scratch(_RUN, WIDTH)
+    _add_strip(points, weights, offsets, panels, weights[first:last], edges, totals, tile, sums)
+    return sums
+
+
+@numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _add_strip(
+    points: Singles,
+    weights: Singles,
+    offsets: Integers,
+    panels: Singles,
+    strip_weights: Singles,
+    edges: Integers,
+    totals: Singles,
+    tile: Singles,
+    sums: Floats,
+) -> None:
+    """Sum short runs of rows in float32 and the runs in float64: the signal is a tiny residue."""
+    scales, bins, strip_bins = sums.shape
+    for a in range(bins):
+        for first in range(offsets[a], offsets[a + 1], _RUN):
+            count = min(_RUN, offsets[a + 1] - first)
+            for panel in range(len(panels)):
+                fill(points, first, count, panels, panel, tile, np.int64(0))
+                for scale in range(scales):
+                    total = repeat(0)
+                    for i in range(count):
+                        values = load(tile, (i, 0))
+                        total = total + spread(weights, (first + i,)) * values
+                        if scale + 1 < scales:
+                            store(tile, (i, 0), narrow(values))
+                    store(totals, (scale, panel * WIDTH), total)
+            for scale in range(scales):
+                for b in range(strip_bins):
+                    run = 0.0
+                    for j in range(np.uint64(edges[b]), np.uint64(edges[b + 1])):
+                        run += np.float64(totals[scale, j] * strip_weights[j])
+                    sums[scale, a, b] += run
