@@ -4,7 +4,9 @@ from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
 from tidegauge.detectors.c2st import C2ST, C2STM, SSLC2ST, SSLC2STM, ClassifierEvidence
 from tidegauge.detectors.contract import Detector
 from tidegauge.detectors.ctt import CTT, AggregatedCTT, LowRankCTT
+from tidegauge.detectors.deep_mmd import MMDD
 from tidegauge.detectors.evidence import Evidence
+from tidegauge.detectors.mmd import MMD, MMDFuse
 from tidegauge.detectors.network import FineTuning
 from tidegauge.detectors.sequential import SequentialC2ST
 
@@ -12,6 +14,8 @@ __all__ = [
     "C2ST",
     "C2STM",
     "CTT",
+    "MMD",
+    "MMDD",
     "SSLC2ST",
     "SSLC2STM",
     "AggregatedCTT",
@@ -21,6 +25,7 @@ __all__ = [
     "Evidence",
     "FineTuning",
     "LowRankCTT",
+    "MMDFuse",
     "Pretraining",
     "SequentialC2ST",
 ]

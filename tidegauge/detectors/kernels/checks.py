@@ -1,8 +1,9 @@
-"""Checks on the settings that the kernel tests share."""
+"""Checks on the settings and sizes that the kernel tests take."""
 
 import math
 from numbers import Integral, Real
 
+from tidegauge.detectors.design import Design
 from tidegauge.errors import InputError
 
 _RANGES = {
@@ -13,7 +14,7 @@ _RANGES = {
     "halvings": (0, 16),
     "oversampling": (0, 10),
     "permutations": (19, 10**6),
-    "steps": (0, 10**6),
+    "steps": (1, 10**6),
     "width": (1, 4096),
 }
 
@@ -32,3 +33,12 @@ def check_settings(detector: object) -> None:
             problems.append(f"{name} is {value!r}; use a positive number, or leave it out")
     if problems:
         raise InputError("; ".join(problems))
+
+
+def check_rows(name: str, design: Design, *, most: int) -> None:
+    """Refuse at once what a quadratic test would spend hours on."""
+    if len(design.rows) > most:
+        raise InputError(
+            f"{name} compares every two rows and takes at most {most:,}, not "
+            f"{len(design.rows):,}; use ctt or aggregated_ctt, or fewer rows"
+        )

@@ -1,0 +1,143 @@
+"""MMD-D (Liu et al. 2020): the MMD test with a deep kernel learned on half of the rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tidegauge.detectors.autoencoder import Scaler
+from tidegauge.detectors.contract import PERMUTATIONS, Detector
+from tidegauge.detectors.design import Design, Integers
+from tidegauge.detectors.evidence import Evidence
+from tidegauge.detectors.kernels.checks import check_rows, check_settings
+from tidegauge.detectors.kernels.compress import Coreset
+from tidegauge.detectors.kernels.gaussian import Gaussian, squared_distances
+from tidegauge.detectors.kernels.gram import Lineup, blocked_gram, statistics
+from tidegauge.detectors.training import Adam, Linear, initialise, repeatable
+from tidegauge.errors import InputError
+
+_LOWEST_EXPONENT = -30
+_LEAST_VARIANCE = 1e-8
+
+
+@dataclass(frozen=True, kw_only=True)
+class MMDD(Detector):
+    """The MMD test with k = ((1 - eps) gauss(phi(x), phi(y)) + eps) gauss(x, y).
+
+    The network phi, eps and both bandwidths are trained on the even folds to maximise the squared
+    MMD over its standard deviation. The odd folds are tested, in quadratic time.
+
+    Parameters
+    ----------
+    steps, batch_size, learning_rate
+        Adam's steps, the rows of each window in one, and its rate.
+    width
+        Of each of the network's three layers.
+    bins, permutations
+        As for ``CTT``.
+
+    Examples
+    --------
+    >>> reference, current = np.random.default_rng(0).normal(size=(2, 300, 5))
+    >>> MMDD().test(reference, current + 0.5).pvalue
+    0.001
+    """
+
+    steps: int = 200
+    batch_size: int = 128
+    learning_rate: float = 0.005
+    width: int = 32
+    bins: int = 256
+    permutations: int = PERMUTATIONS
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    @property
+    def folds(self) -> int:
+        return 2
+
+    @repeatable()
+    def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        if design.folds == 1:
+            raise InputError(
+                "mmd_d trains on some units and tests on others, and these are too few to split; "
+                "use ctt, low_rank_ctt, aggregated_ctt, mmd, mmd_fuse or ssl_c2st_m"
+            )
+        check_rows("mmd_d", design, most=1_000_000)
+        pooled = pooled.flatten(1)
+        scaled = Scaler(pooled, rng)(pooled)
+        kernel = _DeepKernel(pooled.shape[1], self.width, rng).to(pooled.device)
+        placed = Gaussian.fit(scaled, design, rng=rng).place(scaled)
+        tested = design.fold % 2 == 1
+        windows = [
+            design.rows[(~tested & (design.current == side))[design.row_bins]]
+            for side in (False, True)
+        ]
+        self._train(kernel, placed, windows, rng)
+
+        lineup = Lineup.of(Coreset.whole(design, pooled.device, tested), rng)
+        gram = blocked_gram(kernel(placed[lineup.rows]), lineup, lambda x, y: [kernel.matrix(x, y)])
+        return Evidence.from_statistics(
+            statistics(gram, design, design.counts * tested)[0],
+            details={
+                "rows": len(design.rows),
+                "held_out_rows": len(lineup.rows),
+                "device": str(pooled.device),
+            },
+        )
+
+    def _train(
+        self, kernel: "_DeepKernel", rows: Tensor, windows: list[Integers], rng: np.random.Generator
+    ) -> None:
+        size = min(self.batch_size, *map(len, windows))
+        if size < 2:
+            return
+        batches = [
+            np.concatenate([rng.choice(window, size, replace=False) for window in windows])
+            for _ in range(self.steps)
+        ]
+        others = 1 - torch.eye(size, device=rows.device)
+
+        def loss(batch: Tensor) -> Tensor:
+            """Minus equation 4 of the paper, with the variance of equation 5."""
+            points = kernel(rows[batch])
+            k = kernel.matrix(points, points).view(2, size, 2, size)
+            h = (k[0, :, 0] + k[1, :, 1] - k[0, :, 1] - k[1, :, 0]) * others
+            means = h.sum(1) / (size - 1)
+            return -means.mean() / (4 * means.var() + _LEAST_VARIANCE).sqrt()
+
+        optimiser = Adam(kernel.parameters(), rate=self.learning_rate)
+        optimiser.minimise(loss, torch.as_tensor(np.array(batches), device=rows.device))
+
+
+class _DeepKernel(nn.Module):
+    """Maps rows to points, the network's features beside the row, each over its bandwidth."""
+
+    def __init__(self, columns: int, width: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.width, self.gain = width, math.sqrt(columns)
+        self.network = nn.Sequential(
+            Linear(columns, width),
+            nn.Softplus(),
+            Linear(width, width),
+            nn.Softplus(),
+            Linear(width, width, bias=False),
+        )
+        initialise(self.network, rng)
+        self.log_scales = nn.Parameter(torch.tensor([-math.log(width) / 2, -1.0]))
+        self.logit_eps = nn.Parameter(torch.tensor([-3.0]))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        deep, plain = self.log_scales.exp()
+        origin = self.network(rows.new_zeros(1, rows.shape[1]))
+        return torch.cat([deep * (self.network(self.gain * rows) - origin), plain * rows], 1)
+
+    def matrix(self, x: Tensor, y: Tensor) -> Tensor:
+        deep, plain = (
+            (-squared_distances(x[:, part], y[:, part])).clamp(min=_LOWEST_EXPONENT).exp()
+            for part in (slice(self.width), slice(self.width, None))
+        )
+        return (deep + self.logit_eps.sigmoid() * (1 - deep)) * plain

@@ -1,0 +1,129 @@
+"""Tests on the kernel between every two rows: complete MMD, and MMD-FUSE."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tidegauge.detectors.contract import PERMUTATIONS, Detector
+from tidegauge.detectors.design import Design
+from tidegauge.detectors.evidence import Evidence
+from tidegauge.detectors.kernels.checks import check_rows, check_settings
+from tidegauge.detectors.kernels.compress import Coreset
+from tidegauge.detectors.kernels.gaussian import Gaussian, sample_distances, squared_distances
+from tidegauge.detectors.kernels.gram import Lineup, blocked_gram, gaussian_gram, statistics
+
+_SPREAD_ROWS = 512
+_FUSED_BANDWIDTHS = 10
+_LOWEST_EXPONENT = -30
+
+
+@dataclass(frozen=True, kw_only=True)
+class MMD(Detector):
+    """The complete Gaussian-kernel MMD test (Gretton et al. 2012): quadratic time, linear memory.
+
+    The statistic is nm / (n + m) times the squared MMD between the two samples.
+
+    Parameters
+    ----------
+    bins, bandwidth, permutations
+        As for ``CTT``.
+
+    Examples
+    --------
+    >>> reference, current = np.random.default_rng(0).normal(size=(2, 500, 5))
+    >>> MMD().test(reference, current + 0.3).pvalue
+    0.001
+    """
+
+    bins: int = 256
+    bandwidth: float | None = None
+    permutations: int = PERMUTATIONS
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    def evaluate(
+        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        check_rows("mmd", design, most=4_000_000)
+        pooled = pooled.flatten(1).contiguous()
+        kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
+        gram = gaussian_gram(pooled, Lineup.of(Coreset.whole(design, pooled.device), rng), kernel)
+        return Evidence.from_statistics(
+            statistics(gram, design)[0],
+            details={
+                "bandwidth": kernel.bandwidth,
+                "rows": len(design.rows),
+                "device": str(pooled.device),
+            },
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MMDFuse(Detector):
+    """MMD-FUSE (Biggs, Schrab and Gretton 2023): a soft maximum over twenty kernels.
+
+    Gaussian and Laplace kernels each take ten bandwidths, from half the 5% to twice the 95%
+    quantile of the pooled distances. No rows are set aside to choose among them.
+
+    Parameters
+    ----------
+    bins, permutations
+        As for ``CTT``.
+
+    Examples
+    --------
+    >>> reference, current = np.random.default_rng(0).normal(size=(2, 300, 5))
+    >>> MMDFuse().test(reference, current * 1.4).pvalue
+    0.001
+    """
+
+    bins: int = 256
+    permutations: int = PERMUTATIONS
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    def evaluate(
+        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        check_rows("mmd_fuse", design, most=400_000)
+        pooled = pooled.flatten(1).contiguous()
+        frame = Gaussian.fit(pooled, design, rng=rng)
+        gaussian, laplace = (
+            frame.stretch * _bandwidths(sample_distances(pooled, design, norm=norm, rng=rng))
+            for norm in (2, 1)
+        )
+
+        def kernels(x: torch.Tensor, y: torch.Tensor) -> Iterator[torch.Tensor]:
+            families = (squared_distances(x, y), 2 * gaussian**2), (torch.cdist(x, y, 1), laplace)
+            for distances, scales in families:
+                for scale in scales:
+                    yield (distances / -scale).clamp_(min=_LOWEST_EXPONENT).exp_()
+
+        lineup = Lineup.of(Coreset.whole(design, pooled.device), rng)
+        points = frame.place(pooled[lineup.rows])
+        gram = blocked_gram(points, lineup, kernels)
+        # The pairs of a row with itself add this much on average, whatever the arrangement.
+        bias = 1 - gram.sum((1, 2)).cpu().numpy() / len(points) ** 2
+        some = points[torch.as_tensor(rng.permutation(len(points))[:_SPREAD_ROWS])]
+        squares = torch.stack([k.fill_diagonal_(0).square_().sum() for k in kernels(some, some)])
+        spread = np.sqrt(squares.cpu().numpy() / (len(some) * (len(some) - 1)))
+        scores = (statistics(gram, design) - bias[:, None]) / spread[:, None]
+        best = int(scores[:, 0].argmax())
+        return Evidence.from_statistics(
+            np.logaddexp.reduce(scores) - np.log(len(scores)),
+            details={
+                "best_kernel": "gaussian" if best < len(gaussian) else "laplace",
+                "best_bandwidth": float(np.append(gaussian, laplace)[best] / frame.stretch),
+                "rows": len(design.rows),
+                "device": str(pooled.device),
+            },
+        )
+
+
+def _bandwidths(distances: np.ndarray) -> np.ndarray:
+    low, high = np.quantile(distances, [0.05, 0.95])
+    return np.linspace(low / 2, 2 * high, _FUSED_BANDWIDTHS)
