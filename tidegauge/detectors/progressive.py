@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.network import Trainer
 from tidegauge.detectors.training import chunk_rows, sample_rows
-from tidegauge.detectors.wide import Tally, WidePath, shrink, sum_features
+from tidegauge.detectors.wide import Tally, WidePath, shrink
 
 _WHITENING_ROWS = 4096
-_LEAST_TRUST = 0.2
+_LEAST_TRUST = 0.05
 
 
 class WindowClassifier(nn.Module):
@@ -111,11 +111,11 @@ class Progression:
             deep = network.head(features).diff()[:, 0]
             broad = torch.zeros_like(deep)
             if wide is not None:
-                views = wide.expand(scaled)
-                broad = wide.score(views)
+                factors = wide.expand(scaled)
+                broad = wide.score(factors)
                 currents = self.design.current[chunk].tolist()
-                for part, current in zip(views.split(size, 1), currents, strict=True):
-                    self.wide_tally.add(sum_features(part), part.shape[1], current)
+                for entry in zip(factors.sums(size), size, currents, strict=True):
+                    self.wide_tally.add(*entry)
             paths.append(torch.stack([deep, broad], 1))
         return torch.cat(paths), torch.cat(kept)
 
@@ -129,7 +129,7 @@ class Progression:
         mean, spread = paths.mean(0), paths.std(0, correction=0)
         spread = spread + 1e-4 * torch.stack([torch.ones_like(wide_gap), wide_gap]) + 1e-20
         standard = (paths - mean) / spread
-        record = shrink(tally.zscores().clamp(min=0), null_odds=0.5)[0, 0] * tally.error
+        record = shrink(tally.zscores().clamp(min=0), paths.new_full((1,), 0.5))[0, 0] * tally.error
         gaps = torch.stack([record + _LEAST_TRUST * error, wide_gap / spread[1]])
         share = sum(self.design.counts[self.design.current]) / len(self.design.rows)
         overlap = (standard[:, 0] * standard[:, 1]).mean().clamp(0, 0.8)

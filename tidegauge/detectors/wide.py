@@ -5,6 +5,7 @@ pair, and an empirical-Bayes prior decides how few of them to believe.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -13,18 +14,36 @@ from torch import Tensor, nn
 _BLOCK = 64
 _RIDGE = 0.02
 _CLIP = 4.0
-_NULL_ODDS = 4.0
+_NULL_ODDS = ((1.0, 3.0, 10.0), (4.0, 8.0, 8.0))  # against a change in each view: columns, pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """Rows' factors, views x rows x columns. Features are ``left`` and ``left`` times ``right``."""
+
+    left: Tensor
+    right: Tensor
+
+    def sums(self, sizes: list[int]) -> Iterator[Tensor]:
+        """Each run of rows' sum of the features, laid out like ``WidePath.weights``."""
+        for left, right in zip(self.left.split(sizes, 1), self.right.split(sizes, 1), strict=True):
+            sums = torch.bmm(left.mT, right)
+            torch.sum(left, 1, out=sums.diagonal(dim1=1, dim2=2))
+            yield sums
 
 
 class WidePath(nn.Module):
-    """A quadratic form in the whitened columns, plus one in their magnitudes.
+    """A weighted sum of whitened columns and of their pairwise products, in three views.
 
-    Columns are whitened and paired within blocks of at most 64, so the cost is linear in their
-    number.
+    The views are the values (means and correlations), their magnitudes (spreads and joint tails),
+    and the values times the leading principal component (correlations that differ from one end of
+    the data to the other). Columns are whitened and paired within blocks of at most 64, so the
+    cost is linear in their number.
     """
 
     centre: Tensor
     whitener: Tensor
+    leading: Tensor
     typical: Tensor
     spread: Tensor
     weights: Tensor
@@ -37,14 +56,15 @@ class WidePath(nn.Module):
         size = math.ceil(columns / self.blocks)
         self.padding = self.blocks * size - columns
         self.register_buffer("centre", sample.flatten(1).mean(0))
-        blocks = self._split(sample).double()
-        values, vectors = torch.linalg.eigh(blocks.mT @ blocks / len(sample))
+        blocks = self._split(sample)
+        values, vectors = torch.linalg.eigh((blocks.mT @ blocks).double() / len(sample))
         whitener = vectors * (values[:, None] + _RIDGE).rsqrt() @ vectors.mT
         self.register_buffer("whitener", whitener.float())
+        self.register_buffer("leading", vectors[:, :, -1:].float())
         magnitudes = self._whiten(sample).abs()
         self.register_buffer("typical", magnitudes.mean(1, keepdim=True))
         self.register_buffer("spread", magnitudes.std(1, keepdim=True).clamp(min=0.5))
-        self.register_buffer("weights", sample.new_zeros(2 * self.blocks, size, size))
+        self.register_buffer("weights", sample.new_zeros(3 * self.blocks, size, size))
 
     def _split(self, rows: Tensor) -> Tensor:
         padded = nn.functional.pad(rows.flatten(1) - self.centre, (0, self.padding))
@@ -53,15 +73,19 @@ class WidePath(nn.Module):
     def _whiten(self, rows: Tensor) -> Tensor:
         return torch.bmm(self._split(rows), self.whitener).clamp(-_CLIP, _CLIP)
 
-    def expand(self, rows: Tensor) -> Tensor:
-        """Views x rows x columns: each block's whitened values, then their centred magnitudes."""
+    def expand(self, rows: Tensor) -> Factors:
         white = self._whiten(rows)
-        return torch.cat([white, (white.abs() - self.typical) / self.spread])
+        magnitudes = (white.abs() - self.typical) / self.spread
+        gate = (1.5 * torch.bmm(white, self.leading)).clamp(-1.2, 1.2)  # variance near 1
+        return Factors(
+            torch.cat([white, magnitudes, white * gate]), torch.cat([white, magnitudes, white])
+        )
 
-    def score(self, views: Tensor) -> Tensor:
+    def score(self, factors: Factors) -> Tensor:
         """Weigh each column by the diagonal of ``weights``, and each pair by the part above."""
         singles = self.weights.diagonal(dim1=1, dim2=2)[:, None]
-        return (torch.baddbmm(singles, views, self.weights.triu(1)) * views).sum(2).sum(0)
+        partners = torch.baddbmm(singles, factors.right, self.weights.triu(1).mT)
+        return (partners * factors.left).sum(2).sum(0)
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.score(self.expand(rows))
@@ -69,21 +93,14 @@ class WidePath(nn.Module):
     def fit(self, tally: "Tally") -> Tensor:
         """Set the weights, and return the difference of mean scores that they should yield."""
         zscores, variance = tally.zscores(), tally.variance()
-        effects = torch.zeros_like(zscores)
         size = zscores.shape[1]
-        singles = torch.arange(size, device=zscores.device).expand(2, -1)
-        for i, j in (singles, torch.triu_indices(size, size, 1, device=zscores.device)):
-            if len(i):
-                effects[:, i, j] = shrink(zscores[:, i, j], null_odds=_NULL_ODDS * self.blocks)
+        odds = zscores.new_tensor(_NULL_ODDS).repeat_interleave(self.blocks, 1) * self.blocks
+        effects = shrink(zscores.diagonal(dim1=1, dim2=2), odds[0]).diag_embed()
+        if size > 1:
+            i, j = torch.triu_indices(size, size, 1, device=zscores.device)
+            effects[:, i, j] = shrink(zscores[:, i, j], odds[1])
         self.weights = effects * variance.rsqrt()
         return effects.square().sum() * tally.error
-
-
-def sum_features(views: Tensor) -> Tensor:
-    """Sums over rows of the wide features, laid out like ``WidePath.weights``."""
-    sums = torch.bmm(views.mT, views)
-    sums.diagonal(dim1=1, dim2=2).copy_(views.sum(1))
-    return sums
 
 
 @dataclass
@@ -127,7 +144,7 @@ class Tally:
         return difference * self.variance().rsqrt() / self.error
 
 
-def shrink(zscores: Tensor, *, null_odds: float) -> Tensor:
+def shrink(zscores: Tensor, null_odds: Tensor) -> Tensor:
     """Posterior means of the effects behind each row of z-scores.
 
     A row's effects are all zero, at the given odds. Otherwise a share of them is normal, and the
@@ -139,6 +156,6 @@ def shrink(zscores: Tensor, *, null_odds: float) -> Tensor:
     kept = variance / (1 + variance)
     log_odds = share.logit() + (kept * zscores.square() - variance.log1p()) / 2
     evidence = (nn.functional.softplus(log_odds) + (-share).log1p()).sum(2, keepdim=True)
-    null = torch.full_like(evidence[:1], math.log(null_odds * len(priors)))
+    null = (null_odds * len(priors)).log().view(1, -1, 1)
     belief = torch.cat([evidence, null]).softmax(0)[:-1]
     return (belief * kept * log_odds.sigmoid()).sum(0) * zscores
