@@ -13,7 +13,8 @@ from tidegauge.detectors.kernels.batched import has_triton
 from tidegauge.detectors.kernels.checks import check_settings
 from tidegauge.detectors.kernels.compress import Coreset, compress
 from tidegauge.detectors.kernels.gaussian import Gaussian
-from tidegauge.detectors.kernels.gram import Lineup, block_size, gaussian_gram, statistics
+from tidegauge.detectors.kernels.gram import Block, Lineup, block_size, gaussian_gram, statistics
+from tidegauge.detectors.threads import borrowed_threads, in_threads
 
 _FEW_ROWS = 4096
 _TIE_BREAK = 1e-6
@@ -54,6 +55,7 @@ class CTT(Detector):
     def __post_init__(self) -> None:
         check_settings(self)
 
+    @borrowed_threads()
     def evaluate(
         self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
@@ -96,6 +98,7 @@ class AggregatedCTT(Detector):
     def __post_init__(self) -> None:
         check_settings(self)
 
+    @borrowed_threads()
     def evaluate(
         self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
@@ -151,6 +154,7 @@ class LowRankCTT(Detector):
     def __post_init__(self) -> None:
         check_settings(self)
 
+    @borrowed_threads()
     def evaluate(
         self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
@@ -158,16 +162,8 @@ class LowRankCTT(Detector):
         kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
         sizes = -(-design.counts // 2**self.halvings)
         coreset = _coreset(pooled, design, kernel, sizes, self.oversampling, rng)
-        lineup, waves = Lineup.of(coreset, rng), self.features // 2
-        # On placed points the kernel is 2^(-|x - y|^2 / 2), whose spectrum has variance ln 2.
-        draws = rng.normal(scale=math.sqrt(math.log(2)), size=(pooled.shape[1], waves))
-        frequencies = torch.as_tensor(draws, dtype=pooled.dtype, device=pooled.device)
-        sums = pooled.new_zeros(design.bins, 2 * waves, dtype=torch.float64)
-        points = kernel.place(pooled.index_select(0, lineup.rows))
-        for run, span, weights in lineup.blocks(2 * block_size(points)):
-            phases = points[run] @ frequencies
-            sums[span] += torch.cat([weights @ phases.cos(), weights @ phases.sin_()], 1)
-        gram = _less_noise(lineup.unfold((sums @ sums.T / waves)[None]), coreset)
+        gram = _fourier_gram(pooled, Lineup.of(coreset, rng), kernel, self.features // 2, rng)
+        gram = _less_noise(gram, coreset)
         details = _details(design, kernel, coreset)
         return Evidence.from_statistics(statistics(gram, design)[0], details=details)
 
@@ -185,6 +181,24 @@ def _compressed_gram(
     coreset = _coreset(pooled, design, kernel, sizes, settings.oversampling, rng)
     gram = gaussian_gram(pooled, Lineup.of(coreset, rng), kernel)
     return _less_noise(gram, coreset) if kernel.scales == 1 else gram, coreset
+
+
+def _fourier_gram(
+    pooled: torch.Tensor, lineup: Lineup, kernel: Gaussian, waves: int, rng: np.random.Generator
+) -> torch.Tensor:
+    # On placed points the kernel is 2^(-|x - y|^2 / 2), whose spectrum has variance ln 2.
+    draws = rng.normal(scale=math.sqrt(math.log(2)), size=(pooled.shape[1], waves))
+    frequencies = torch.as_tensor(draws, dtype=pooled.dtype, device=pooled.device)
+
+    def work(block: Block) -> torch.Tensor:
+        phases = kernel.place(pooled.index_select(0, lineup.rows[block.run])) @ frequencies
+        return torch.cat([block.weights @ phases.cos(), block.weights @ phases.sin_()], 1)
+
+    sums = pooled.new_zeros(len(lineup.slots), 2 * waves, dtype=torch.float64)
+    blocks = list(lineup.blocks(max(block_size(pooled) ** 2 // max(draws.shape), 64)))
+    for block, part in zip(blocks, in_threads(work, blocks, on_cpu=pooled.is_cpu), strict=True):
+        sums[block.span] += part
+    return lineup.unfold((sums @ sums.T / waves)[None])
 
 
 def _coreset(

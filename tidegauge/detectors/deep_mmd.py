@@ -13,12 +13,12 @@ from tidegauge.detectors.design import Design, Integers
 from tidegauge.detectors.evidence import Evidence
 from tidegauge.detectors.kernels.checks import check_rows, check_settings
 from tidegauge.detectors.kernels.compress import Coreset
-from tidegauge.detectors.kernels.gaussian import Gaussian, squared_distances
+from tidegauge.detectors.kernels.gaussian import Gaussian, decay, squared_distances
 from tidegauge.detectors.kernels.gram import Lineup, blocked_gram, statistics
-from tidegauge.detectors.training import Adam, Linear, initialise, repeatable
+from tidegauge.detectors.threads import borrowed_threads
+from tidegauge.detectors.training import Adam, Linear, initialise
 from tidegauge.errors import InputError
 
-_LOWEST_EXPONENT = -30
 _LEAST_VARIANCE = 1e-8
 
 
@@ -59,7 +59,7 @@ class MMDD(Detector):
     def folds(self) -> int:
         return 2
 
-    @repeatable()
+    @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         if design.folds == 1:
             raise InputError(
@@ -137,7 +137,7 @@ class _DeepKernel(nn.Module):
 
     def matrix(self, x: Tensor, y: Tensor) -> Tensor:
         deep, plain = (
-            (-squared_distances(x[:, part], y[:, part])).clamp(min=_LOWEST_EXPONENT).exp()
+            decay(squared_distances(x[:, part], y[:, part]))
             for part in (slice(self.width), slice(self.width, None))
         )
         return (deep + self.logit_eps.sigmoid() * (1 - deep)) * plain

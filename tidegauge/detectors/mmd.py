@@ -11,12 +11,17 @@ from tidegauge.detectors.design import Design
 from tidegauge.detectors.evidence import Evidence
 from tidegauge.detectors.kernels.checks import check_rows, check_settings
 from tidegauge.detectors.kernels.compress import Coreset
-from tidegauge.detectors.kernels.gaussian import Gaussian, sample_distances, squared_distances
+from tidegauge.detectors.kernels.gaussian import (
+    Gaussian,
+    decay,
+    sample_distances,
+    squared_distances,
+)
 from tidegauge.detectors.kernels.gram import Lineup, blocked_gram, gaussian_gram, statistics
+from tidegauge.detectors.threads import borrowed_threads
 
 _SPREAD_ROWS = 512
 _FUSED_BANDWIDTHS = 10
-_LOWEST_EXPONENT = -30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +49,7 @@ class MMD(Detector):
     def __post_init__(self) -> None:
         check_settings(self)
 
+    @borrowed_threads()
     def evaluate(
         self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
@@ -86,6 +92,7 @@ class MMDFuse(Detector):
     def __post_init__(self) -> None:
         check_settings(self)
 
+    @borrowed_threads()
     def evaluate(
         self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
@@ -101,7 +108,7 @@ class MMDFuse(Detector):
             families = (squared_distances(x, y), 2 * gaussian**2), (torch.cdist(x, y, 1), laplace)
             for distances, scales in families:
                 for scale in scales:
-                    yield (distances / -scale).clamp_(min=_LOWEST_EXPONENT).exp_()
+                    yield decay(distances, 1 / scale)
 
         lineup = Lineup.of(Coreset.whole(design, pooled.device), rng)
         points = frame.place(pooled[lineup.rows])

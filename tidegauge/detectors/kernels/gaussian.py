@@ -75,6 +75,11 @@ def squared_distances(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return (left @ right.mT).relu_()
 
 
+def decay(distances: torch.Tensor, rate: float = 1.0) -> torch.Tensor:
+    """exp(-rate * distances), floored above the subnormal numbers, on which a CPU crawls."""
+    return (distances * (-rate / math.log(2))).clamp_(min=-40).exp2_()
+
+
 def sample_distances(
     pooled: torch.Tensor, design: Design, *, norm: int = 2, rng: np.random.Generator
 ) -> Floats:
@@ -96,7 +101,5 @@ def _sample(
 
 
 def take(values: torch.Tensor, positions: np.ndarray) -> torch.Tensor:
-    """``values[positions]``, without waking torch's threads, which spin against ours."""
-    if values.is_cpu:
-        return torch.from_numpy(values.numpy().take(positions, axis=0))
-    return values[torch.as_tensor(positions, device=values.device)]
+    """``values[positions]``, on the device of ``values``."""
+    return values.index_select(0, torch.as_tensor(positions, device=values.device))

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.kernels import tiles
 from tidegauge.detectors.kernels.compress import Coreset
 from tidegauge.detectors.kernels.gaussian import Gaussian, take
-from tidegauge.detectors.kernels.threads import in_threads
+from tidegauge.detectors.threads import in_threads
 
 Kernels = Callable[[torch.Tensor, torch.Tensor], Iterable[torch.Tensor]]
 """From two sets of points, the matrix of each of several kernels."""
@@ -19,6 +20,15 @@ Kernels = Callable[[torch.Tensor, torch.Tensor], Iterable[torch.Tensor]]
 _STRIP_VALUES = 2**16
 _STRIP_POINTS = (64, 512)
 _STRIPS_AT_ONCE = 64
+_PRODUCTS_AT_ONCE = 2**24
+
+
+class Block(NamedTuple):
+    """A run of points, the span of slots it touches, and a slots x points matrix of weights."""
+
+    run: slice
+    span: slice
+    weights: torch.Tensor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,8 +56,8 @@ class Lineup:
             slots=slots,
         )
 
-    def blocks(self, size: int) -> Iterator[tuple[slice, slice, torch.Tensor]]:
-        """Runs of points, the slots each touches, and its slots x points matrix of weights."""
+    def blocks(self, size: int) -> Iterator[Block]:
+        """The points, ``size`` at a time."""
         device, slots = self.rows.device, np.arange(len(self.slots))
         point_slots = np.repeat(slots, np.diff(self.offsets))
         owners, slots, weights = (
@@ -56,7 +66,7 @@ class Lineup:
         for first in range(0, len(point_slots), size):
             run = slice(first, first + size)
             span = slice(point_slots[first], point_slots[run][-1] + 1)
-            yield run, span, (slots[span, None] == owners[run]) * weights[run]
+            yield Block(run, span, (slots[span, None] == owners[run]) * weights[run])
 
     def unfold(self, upper: torch.Tensor) -> torch.Tensor:
         """Whole matrices in the design's order, from their upper triangles in this one."""
@@ -71,7 +81,7 @@ def gaussian_gram(pooled: torch.Tensor, lineup: Lineup, kernel: Gaussian) -> tor
     size, bins = len(lineup.rows), len(lineup.slots)
     points = tiles.scratch(size + tiles.HEIGHT, pooled.shape[1] + 1)
     stretch = np.float32(kernel.stretch)
-    tiles.gather(pooled.numpy(), lineup.rows.numpy(), kernel.centre.numpy(), stretch, points)
+    tiles.gather(pooled.numpy(), lineup.rows.numpy(), size, kernel.centre.numpy(), stretch, points)
     width = int(np.clip(_STRIP_VALUES // pooled.shape[1] // 64 * 64, *_STRIP_POINTS))
 
     def work(first: int) -> Floats:
@@ -93,13 +103,18 @@ def blocked_gram(points: torch.Tensor, lineup: Lineup, kernels: Kernels) -> torc
     bins, count = len(lineup.slots), len(list(kernels(points[:1], points[:1])))
     upper = points.new_zeros(count, bins, bins, dtype=torch.float64)
     blocks = list(lineup.blocks(block_size(points)))
-    for run, span, weights in blocks:
-        precise = weights.double()
-        for other, other_span, other_weights in blocks:
-            if other_span.stop > span.start:
-                matrices = kernels(points[run], points[other])
-                sums = torch.stack([matrix @ other_weights.T for matrix in matrices])
-                upper[:, span, other_span] += precise @ sums.double()
+
+    def work(run: slice, weights: torch.Tensor, other: Block) -> torch.Tensor:
+        matrices = kernels(points[run], points[other.run])
+        return weights @ torch.stack([matrix @ other.weights.T for matrix in matrices]).double()
+
+    for block in blocks:
+        others = [other for other in blocks if other.span.stop > block.span.start]
+        against = partial(work, block.run, block.weights.double())
+        for other, sums in zip(
+            others, in_threads(against, others, on_cpu=points.is_cpu), strict=True
+        ):
+            upper[:, block.span, other.span] += sums
     return lineup.unfold(upper)
 
 
@@ -121,4 +136,6 @@ def statistics(gram: torch.Tensor, design: Design, counts: Integers | None = Non
     """nm / (n + m) times the squared MMD, kernels x arrangements."""
     contrasts = torch.as_tensor(design.contrasts(counts), device=gram.device)
     matrices = centred(gram, design.counts if counts is None else counts)
-    return torch.stack([(contrasts @ k * contrasts).sum(1) for k in matrices]).cpu().numpy()
+    parts = contrasts.split(max(_PRODUCTS_AT_ONCE // matrices.numel(), 256))
+    values = in_threads(lambda part: (part @ matrices * part).sum(2), parts, on_cpu=gram.is_cpu)
+    return torch.cat(values, 1).cpu().numpy()

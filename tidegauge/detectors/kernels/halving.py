@@ -5,6 +5,7 @@ of letting the kept half stand for all. Every step works on the *balance* Ks.
 """
 
 import math
+import threading
 
 import numpy as np
 import torch
@@ -13,17 +14,16 @@ from numpy.typing import NDArray
 from tidegauge.detectors.design import Integers
 from tidegauge.detectors.kernels.gaussian import Gaussian
 from tidegauge.detectors.kernels.lanes import WIDTH, least, lesser, load, repeat, store
-from tidegauge.detectors.kernels.threads import in_threads
 from tidegauge.detectors.kernels.tiles import (
     HEIGHT,
     Singles,
     compiled,
-    fill,
+    fill_square,
     gather,
     narrow,
-    pack,
     scratch,
 )
+from tidegauge.detectors.threads import in_threads, thread_count
 
 DELTA = 0.5
 """The split's failure probability."""
@@ -32,7 +32,7 @@ LEAST_GAIN = 1e-5
 """A swap that gains less than this is rounding noise."""
 
 _BALANCE, _ALTERNATING, _BARRED = range(3)
-_JOBS_PER_THREAD = 2
+_JOBS_PER_THREAD = 4
 
 
 def halve_groups(
@@ -53,13 +53,22 @@ def halve_groups(
     columns = pooled.shape[1] + 1
     source = pooled.numpy(), kernel.centre.numpy(), np.float32(kernel.stretch), kernel.scales
     groups = rows.numpy(), starts, pairs, ends - pairs, coins
-    jobs = min(len(pairs), _JOBS_PER_THREAD * torch.get_num_threads())
+    jobs = min(len(pairs), _JOBS_PER_THREAD * thread_count())
+
+    own = threading.local()
 
     def work(job: int) -> None:
-        # An odd number of cache lines a row keeps a column from crowding into one cache set.
-        matrix, state = scratch(width, width + 16), scratch(3, width)
-        points, panels = scratch(width + HEIGHT, columns), scratch(width // WIDTH, columns, WIDTH)
-        _halve_share(job, jobs, *source, *groups, points, panels, matrix, state, kept, errors)
+        if not hasattr(own, "room"):
+            own.room = (
+                scratch(width + HEIGHT, columns),
+                scratch(width // WIDTH, columns, WIDTH),
+                # An odd number of cache lines a row keeps a column out of a single cache set.
+                scratch(width, width + 16),
+                scratch(3, width),
+                np.empty(width, dtype=np.bool_),
+                np.empty(width, dtype=np.int64),
+            )
+        _halve_share(job, jobs, *source, *groups, *own.room, kept, errors)
 
     in_threads(work, range(jobs))
     return torch.from_numpy(kept), torch.from_numpy(errors)
@@ -82,23 +91,25 @@ def _halve_share(
     panels: Singles,
     matrix: Singles,
     state: Singles,
+    keep: NDArray[np.bool_],
+    chosen: Integers,
     kept: Integers,
     errors: Singles,
 ) -> None:
-    keep, zero = np.empty(len(matrix), dtype=np.bool_), np.int64(0)
     for group in range(job * len(pairs) // jobs, (job + 1) * len(pairs) // jobs):
         size, start, out = 2 * pairs[group], starts[group], firsts[group]
-        gather(pooled, rows[start : start + size], centre, stretch, points)
-        pack(points, zero, size, panels)
-        for at in range(0, size, WIDTH):
-            fill(points, zero, size, panels, at // WIDTH, matrix, at)
+        gather(pooled, rows[start:], size, centre, stretch, points)
+        fill_square(points, size, panels, matrix)
         if scales > 1:
             _add_narrower(matrix, size, scales)
         errors[group] = halve(matrix, size, scales, coins[out + group :], state, keep)
+        count = 0
         for i in range(size):
-            if keep[i]:
-                kept[out] = rows[start + i]
-                out += 1
+            # Without a branch, which would be mispredicted half of the time.
+            chosen[count] = rows[start + i]
+            count += keep[i]
+        for i in range(count):
+            kept[out + i] = chosen[i]
 
 
 @compiled
@@ -120,7 +131,33 @@ def halve(
 
     Returns s'Ks. The rows of ``matrix`` and of the three-row ``state`` are padded to whole vectors.
     """
-    _split(matrix, size, peak, coins, state, keep)
+    if size == 4:
+        error = _best_of_three(matrix, peak, keep)
+    else:
+        _split(matrix, size, peak, coins, state, keep)
+        _take_alternating_if_better(size, state, keep)
+        _swap(matrix, size, peak, state, keep)
+        error = _error(size, state, keep)
+    flip = coins[size // 2] < 0.5
+    for i in range(size):
+        keep[i] ^= flip
+    return error
+
+
+@compiled
+def _best_of_three(matrix: Singles, peak: int, keep: NDArray[np.bool_]) -> float:
+    """Four points have three splits, and the best has the least alike points on each side."""
+    one = matrix[0, 1] + matrix[2, 3]
+    two = matrix[0, 2] + matrix[1, 3]
+    three = matrix[0, 3] + matrix[1, 2]
+    best = min(one, two, three)
+    keep[0], keep[1], keep[2] = True, one == best, (two == best) & (one != best)
+    keep[3] = not (keep[1] | keep[2])
+    return 4.0 * (peak + best) - 2.0 * (one + two + three)
+
+
+@compiled
+def _take_alternating_if_better(size: int, state: Singles, keep: NDArray[np.bool_]) -> None:
     alternating = 0.0
     for a in range(0, size, 2):
         alternating += state[_ALTERNATING, a] - state[_ALTERNATING, a + 1]
@@ -128,12 +165,6 @@ def halve(
         for i in range(size):
             keep[i] = i % 2 == 0
             state[_BALANCE, i] = state[_ALTERNATING, i]
-    _swap(matrix, size, peak, state, keep)
-    error = _error(size, state, keep)
-    flip = coins[size // 2] < 0.5
-    for i in range(size):
-        keep[i] ^= flip
-    return error
 
 
 @compiled

@@ -134,6 +134,24 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing ``array[index]`` into the cache."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), cgutils.voidptr_t
+        )
+        # For reading, into every level of the cache, as data.
+        operands = [address, *map(ir.IntType(32), (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), operands
+        )
+
+    return types.void(array, index), emit
+
+
+@intrinsic
 def least(_: Any, vector: Any) -> Any:
     """The smallest lane."""
 

@@ -4,13 +4,24 @@ A *point* is a row as ``Gaussian.place`` leaves it, followed by minus half its s
 A *panel* is ``WIDTH`` points transposed, so that one vector holds a coordinate of each.
 """
 
+import math
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats, Integers
 from tidegauge.detectors.kernels.gaussian import FAINTEST, FARTHEST
-from tidegauge.detectors.kernels.lanes import WIDTH, exp2, greater, load, repeat, spread, store
+from tidegauge.detectors.kernels.lanes import (
+    WIDTH,
+    exp2,
+    greater,
+    load,
+    prefetch,
+    repeat,
+    spread,
+    store,
+)
 
 Singles = NDArray[np.float32]
 
@@ -18,25 +29,38 @@ HEIGHT = 8
 """Points in a tile. Arrays that ``fill`` reads or writes need this many spare rows."""
 
 _RUN = 128
+_LOOKAHEAD = 12
 _CACHE_LINE = 64
 
-compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
+# Nothing here allocates, and counting references would cost more than a small group's arithmetic.
+_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy", "_nrt": False}
+# Unless told otherwise a function inherits fastmath from its caller, which would break ``exp2``.
+compiled = numba.njit(**_OPTIONS, fastmath=False)
+_reordered = numba.njit(**_OPTIONS, fastmath={"reassoc", "contract", "nnan", "nsz"})
 
 
 def scratch(*shape: int) -> Singles:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = np.zeros(size + _CACHE_LINE, dtype=np.float32)
     return memory[-memory.ctypes.data % _CACHE_LINE // 4 :][:size].reshape(shape)
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nnan", "nsz"})
+@_reordered
 def gather(
-    pooled: Singles, rows: Integers, centre: Singles, stretch: np.float32, points: Singles
+    pooled: Singles,
+    rows: Integers,
+    count: int,
+    centre: Singles,
+    stretch: np.float32,
+    points: Singles,
 ) -> None:
-    """Write the given rows to the start of ``points``."""
+    """Write the first ``count`` of ``rows`` to the start of ``points``."""
     columns, limit = pooled.shape[1], np.float32(FARTHEST)
-    for i in range(len(rows)):
+    for i in range(count):
+        coming = rows[min(i + _LOOKAHEAD, len(rows) - 1)]
+        for k in range(0, columns + 15, 16):
+            prefetch(pooled, (coming, min(k, columns - 1)))
         row, norm = np.uint64(rows[i]), np.float32(0)
         for k in range(columns):
             value = min(max((pooled[row, k] - centre[k]) * stretch, -limit), limit)
@@ -93,6 +117,32 @@ def fill(
 
 
 @compiled
+def fill_square(points: Singles, size: int, panels: Singles, out: Singles) -> None:
+    """Write the kernel among the first ``size`` points to ``out``, using ``panels`` as room."""
+    zero = np.int64(0)
+    if size <= HEIGHT:  # a tile would be mostly padding
+        _exponents(points, size, out)
+        for i in range(size):
+            store(out, (i, 0), exp2(load(out, (i, 0))))
+    else:
+        pack(points, zero, size, panels)
+        for at in range(0, size, WIDTH):
+            fill(points, zero, size, panels, at // WIDTH, out, at)
+
+
+@_reordered
+def _exponents(points: Singles, size: int, out: Singles) -> None:
+    last = np.uint64(points.shape[1] - 1)
+    for i in range(size):
+        out[i, i] = 0
+        for j in range(i):
+            exponent = points[i, last] + points[j, last]
+            for k in range(last):
+                exponent += points[i, k] * points[j, k]
+            out[i, j] = out[j, i] = exponent
+
+
+@compiled
 def narrow(values):  # type: ignore[no-untyped-def]
     """A vector of kernel values at half the bandwidth."""
     floored = greater(values, repeat(FAINTEST))
@@ -117,7 +167,7 @@ def strip_sums(
     return sums
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@_reordered
 def _add_strip(
     points: Singles,
     weights: Singles,

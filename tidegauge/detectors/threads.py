@@ -1,0 +1,77 @@
+"""Spreading jobs over the cores with plain threads, which is safe beside any other work.
+
+Numba's ``parallel=True`` aborts the process when two threads enter it at once, as Prefect's and
+Dask's do. Torch's threads spin while they wait, which on a busy machine costs many times what they
+save, and its sums depend on their number.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+import torch
+
+from tidegauge.detectors.training import repeatable
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_threads: ContextVar[int] = ContextVar("threads", default=1)
+_starting = threading.Lock()
+_worker = threading.local()
+
+
+@contextmanager
+def borrowed_threads() -> Iterator[None]:
+    """Hold torch to one thread and give ``in_threads`` its allowance. Works as a decorator too."""
+    token = _threads.set(max(torch.get_num_threads(), _threads.get()))
+    try:
+        with repeatable():
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def thread_count() -> int:
+    """How many threads ``in_threads`` may use here."""
+    return _threads.get()
+
+
+def in_threads(
+    work: Callable[[Job], Result], jobs: Sequence[Job], *, on_cpu: bool = True
+) -> list[Result]:
+    """The result of each job, in order. Work for a GPU is queued from the calling thread alone."""
+    waiting, results = enumerate(jobs), {}
+
+    def drain() -> None:
+        for position, job in waiting:
+            results[position] = work(job)
+
+    others = min(thread_count(), len(jobs)) - 1 if on_cpu else 0
+    futures = [_pool(thread_count() - 1, os.getpid()).submit(drain) for _ in range(others)]
+    try:
+        drain()
+    finally:
+        for _ in waiting:  # after an error or an interrupt, leave the others nothing to start
+            pass
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return [results[position] for position in range(len(jobs))]
+
+
+@cache
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    """One pool a process, since a fork does not inherit threads."""
+    return ThreadPoolExecutor(workers, f"tidegauge-{process}", _hold_torch_to_one_thread)
+
+
+def _hold_torch_to_one_thread() -> None:
+    with _starting:
+        _worker.scope = repeatable()
+        _worker.scope.__enter__()
