@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tidegauge.detectors.design import Design, deal
 from tidegauge.detectors.devices import Device, explain_out_of_memory, resolve_device
 from tidegauge.detectors.evidence import Evidence
+from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.errors import InputError
 
 Sample = ArrayLike | torch.Tensor
@@ -17,6 +18,8 @@ Seed = int | np.random.Generator | None
 PERMUTATIONS = 999
 _FEWEST_PERMUTATIONS = 19
 _FEWEST_ROWS = 2
+_CENTRAL_ROWS = 32
+_CHUNK_VALUES = 2**17
 
 
 class Detector(Protocol):
@@ -102,18 +105,38 @@ def _as_rows(sample: Sample, name: str) -> torch.Tensor:
     return sample.detach()[:, None] if sample.ndim == 1 else sample.detach()
 
 
+@borrowed_threads()
 def _pool(x: torch.Tensor, y: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Stack in float32, centring first so that values near 1e9 keep their differences."""
+    """Stack in float32, centring first so that values near 1e9 keep their differences.
+
+    The centre is the median of a few rows, since one wild value would drag a mean away from all
+    the others.
+    """
     if x.shape[1:] != y.shape[1:]:
         raise InputError(
             f"reference rows have shape {tuple(x.shape[1:])} and current rows "
             f"{tuple(y.shape[1:])}; give both the same columns"
         )
-    x, y = x.to(device, torch.float64), y.to(device, torch.float64)
-    centre = (x.sum(0) + y.sum(0)) / (len(x) + len(y))
-    if not centre.isfinite().all():
-        raise InputError("the samples hold NaN or infinity; fill them, or use tidegauge.compare")
-    pooled = torch.empty(len(x) + len(y), *x.shape[1:], device=device)
-    torch.sub(x, centre, out=pooled[: len(x)])
-    torch.sub(y, centre, out=pooled[len(x) :])
-    return pooled
+    y, shape = y.to(x.device), (len(x) + len(y), *x.shape[1:])
+    step = max(shape[0] // _CENTRAL_ROWS, 1)
+    centre = torch.cat([x[::step].double(), y[::step].double()]).median(0).values
+    # NumPy asks for huge pages, which are several times quicker to fill.
+    pooled = (
+        torch.from_numpy(np.empty(shape, np.float32))
+        if x.is_cpu
+        else centre.new_empty(shape, dtype=torch.float32)
+    )
+    size = max((_CHUNK_VALUES if x.is_cpu else 256 * _CHUNK_VALUES) // x[0].numel(), 1)
+    targets = *pooled[: len(x)].split(size), *pooled[len(x) :].split(size)
+
+    def fill(job: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
+        rows, target = job
+        return target.copy_(rows.double() - centre).sum()
+
+    jobs = list(zip(x.split(size) + y.split(size), targets, strict=True))
+    if not torch.stack(in_threads(fill, jobs, on_cpu=x.is_cpu)).isfinite().all():
+        raise InputError(
+            "the samples hold NaN, infinity or values too large for float32; fill or rescale "
+            "them, or use tidegauge.compare"
+        )
+    return pooled.to(device)
