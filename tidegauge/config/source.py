@@ -1,9 +1,117 @@
-"""Where a monitor's rows come from."""
+"""Where rows come from, and how their text is read."""
 
-from tidegauge.config.base import Section
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, model_validator
+
+from tidegauge.config.base import Names, Section
+
+Format = Literal["parquet", "csv", "jsonl", "json", "arrow", "excel", "numpy", "delta", "images"]
+
+# Shorter values of variables are not masked: "1" or "eu" would blot out every message.
+_SHORTEST_SECRET = 4
 
 
-class Source(Section):
-    """A file, folder or glob."""
+class Parsing(Section):
+    """What a file does not say about itself. Each is worked out unless it is truly ambiguous.
 
-    path: str
+    Attributes
+    ----------
+    date_format
+        How dates are spelt, such as %d/%m/%Y.
+    time_of_day
+        A column of hours or clock times that completes a time column of dates.
+    decimal
+        The decimal mark.
+    null_values
+        Marks that stand for a missing value, besides the usual ones.
+    encoding
+        The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
+    delimiter
+        What separates the cells of a CSV file.
+    skip_rows
+        How many lines stand above the header.
+    sheet
+        The sheet of a workbook, or the array of an .npz file.
+    """
+
+    date_format: str | None = None
+    time_of_day: str | None = None
+    decimal: Literal[".", ","] | None = None
+    null_values: Names = ()
+    encoding: str | None = None
+    delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    skip_rows: Annotated[int, Field(ge=0)] | None = None
+    sheet: str | None = None
+
+
+class Storage(Section):
+    """An S3-compatible store. What is left out comes from the usual AWS variables and files."""
+
+    endpoint_url: str | None = None
+    region: str | None = None
+    access_key_id: SecretStr | None = None
+    secret_access_key: SecretStr | None = None
+    session_token: SecretStr | None = None
+
+
+class Source(Parsing):
+    """Files at ``path``, a ``table`` or ``query`` at a database's ``url``, or a ``function``.
+
+    The validation context may hold ``folder``, against which relative paths resolve, and
+    ``variables`` from the environment, whose values are never shown.
+    """
+
+    path: str | None = None
+    format: Format | None = None
+    storage: Storage = Storage()
+    url: SecretStr | None = None
+    table: str | None = None
+    query: str | None = None
+    function: Annotated[str, Field(pattern=r"^.+:\w+$")] | None = None
+
+    _folder: Path = PrivateAttr(Path())
+    _secrets: tuple[str, ...] = PrivateAttr(())
+
+    @model_validator(mode="after")
+    def _check(self, info: ValidationInfo) -> Self:
+        if sum(bool(place) for place in (self.path, self.url, self.function)) != 1:
+            raise ValueError("give one of path, url (with table or query) and function")
+        if bool(self.table) + bool(self.query) != bool(self.url):
+            raise ValueError("url goes with either table or query")
+        context = info.context or {}
+        if folder := context.get("folder"):
+            self._folder = Path(folder).absolute()
+        self._secrets += tuple(context.get("variables", {}).values())
+        return self
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+        return self._folder
+
+    def describe(self) -> str:
+        """Where the rows come from, with no secret in it.
+
+        >>> Source(url="postgresql://ann:hunter2@db/shop?sslpassword=x", table="orders").describe()
+        'orders at postgresql://db/shop'
+        """
+        if self.url is None:
+            return self.redact(self.path or self.function or "")
+        scheme, _, rest = self.url.get_secret_value().partition("://")
+        place = f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}" if rest else "a database"
+        if re.search(r"\?.*@", rest):  # Either a password or an option holds one of the two.
+            place = scheme
+        return self.redact(f"{self.table or 'a query'} at {place}")
+
+    def redact(self, text: str) -> str:
+        """``text`` with this source's secrets masked."""
+        keys = self.storage.access_key_id, self.storage.secret_access_key
+        hidden = [key.get_secret_value() for key in (self.url, *keys) if key]
+        hidden += re.findall(r"://[^:/]*:(.+)@", hidden[0] if self.url else self.path or "")
+        hidden += [secret for secret in self._secrets if len(secret) >= _SHORTEST_SECRET]
+        for secret in sorted(hidden, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text

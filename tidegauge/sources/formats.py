@@ -1,0 +1,133 @@
+"""Open one file, in each format."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tidegauge.config.base import nearest
+from tidegauge.config.source import Parsing
+from tidegauge.sources.delimited import scan_csv
+from tidegauge.sources.frames import from_array
+from tidegauge.sources.grids import find_layout, without_empty_rows, without_footer
+from tidegauge.sources.storage import File, head_of
+from tidegauge.sources.table import Table, flattened, spelling, text_columns
+
+SUFFIXES = {
+    "parquet": (".parquet", ".pq", ".parq"),
+    "csv": (".csv", ".tsv", ".tab", ".psv"),
+    "jsonl": (".jsonl", ".ndjson"),
+    "json": (".json",),
+    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
+    "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    "numpy": (".npy", ".npz"),
+    "images": (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+}
+
+
+def _parquet(file: File, name: str, parsing: Parsing) -> Table:
+    rows = pl.scan_parquet(
+        file.location, glob=False, hive_partitioning=False, storage_options=file.options
+    )
+    return Table(rows=flattened(rows), name=name, parsing=parsing)
+
+
+def _arrow(file: File, name: str, parsing: Parsing) -> Table:
+    content = file.content()
+    if head_of(content, 6) == b"ARROW1":
+        rows = pl.scan_ipc(content, glob=False, hive_partitioning=False)
+    else:
+        rows = pl.read_ipc_stream(content).lazy()
+    return Table(rows=flattened(rows), name=name, parsing=parsing)
+
+
+def _csv(file: File, name: str, parsing: Parsing) -> Table:
+    rows, delimiter = scan_csv(file, parsing)
+    # Where commas part the cells, 1,234 has a thousands comma. Semicolons leave 1.234 in doubt.
+    likely = {",": (".", "."), ";": (None, None)}.get(delimiter, (".", None))
+    return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows), likely=likely)
+
+
+def _json(file: File, name: str, parsing: Parsing) -> Table:
+    """One object a line, or one array of objects."""
+    text = file.utf8(parsing.encoding)
+    data = text.read_bytes() if isinstance(text, Path) else text
+    data = data.removeprefix("\ufeff".encode()).strip()
+    if not data:
+        return Table(rows=pl.LazyFrame(), name=name, parsing=parsing)
+    read = pl.read_json if data.startswith(b"[") else pl.read_ndjson
+    rows = flattened(read(io.BytesIO(data), infer_schema_length=None).lazy())
+    return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows))
+
+
+def _excel(file: File, name: str, parsing: Parsing) -> Table:
+    import fastexcel
+
+    book = fastexcel.read_excel(file.content())
+    sheets = {
+        title: book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+        for title in book.sheet_names
+        if parsing.sheet in (None, title)
+    }
+    sizes = {
+        title: sheet.height * sheet.width * (sheet.visible == "visible" or bool(parsing.sheet))
+        for title, sheet in sheets.items()
+    }
+    title = _only(sizes, book.sheet_names, "sheet", parsing)
+    grid = sheets[title].to_polars()
+    layout = find_layout(grid.head(200 + (parsing.skip_rows or 0)).rows(), parsing.skip_rows)
+    if layout.start >= grid.height:
+        rows = pl.LazyFrame(schema=dict.fromkeys(layout.names.values(), pl.Null))
+        return Table(rows=rows, name=name, parsing=parsing)
+    kept = without_footer(grid[layout.start :]).height
+    # Read again below the header, since numbers read as text are rounded.
+    frame = book.load_sheet(
+        title, header_row=None, skip_rows=layout.start, n_rows=kept, schema_sample_rows=None
+    ).to_polars()
+    rows = without_empty_rows(
+        frame.lazy().select(pl.nth(i).alias(n) for i, n in layout.names.items())
+    )
+    return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows))
+
+
+def _numpy(file: File, name: str, parsing: Parsing) -> Table:
+    """One array, or the arrays of an archive side by side."""
+    content = file.content()
+    loaded = np.load(content if isinstance(content, Path) else io.BytesIO(content))
+    if isinstance(loaded, np.ndarray):
+        return Table(rows=from_array(loaded, name).lazy(), name=name, parsing=parsing)
+    with loaded:
+        arrays = {key: loaded[key] for key in loaded if parsing.sheet in (None, key)}
+        titles = list(loaded)
+    if len(arrays) < 2 or len({array.shape[:1] for array in arrays.values()}) > 1:
+        key = _only(dict.fromkeys(arrays, 1), titles, "array", parsing)
+        frame = from_array(arrays[key], name)
+    else:
+        frame = pl.DataFrame([pl.Series(key, array) for key, array in arrays.items()])
+    return Table(rows=frame.lazy(), name=name, parsing=parsing)
+
+
+def _only(sizes: dict[str, int], titles: list[str], noun: str, parsing: Parsing) -> str:
+    """The one part of a file that holds a table. A cover page or a few notes do not count."""
+    if not sizes:
+        raise ValueError(
+            f"it has no {noun} {parsing.sheet!r}, {nearest(parsing.sheet or '', titles)}"
+        )
+    tables = [title for title, size in sizes.items() if 10 * size >= max(sizes.values())]
+    if len(tables) > 1 and any(sizes.values()):
+        choices = " or ".join(map(repr, tables))
+        raise ValueError(f"it has several {noun}s; set {spelling('sheet', parsing)} to {choices}")
+    return tables[0]
+
+
+READERS: dict[str, Callable[[File, str, Parsing], Table]] = {
+    "parquet": _parquet,
+    "csv": _csv,
+    "jsonl": _json,
+    "json": _json,
+    "arrow": _arrow,
+    "excel": _excel,
+    "numpy": _numpy,
+}

@@ -1,0 +1,61 @@
+"""Match the columns that the settings name with those that a table has."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from tidegauge.config.base import nearest
+from tidegauge.config.settings import Settings
+from tidegauge.errors import InputError
+from tidegauge.sources.table import Table, fold
+
+
+def respell(table: Table, settings: Settings) -> Table:
+    """Spell columns as the settings do, where only case and stray spaces differ."""
+    names = table.schema.names()
+    wanted = [*settings.columns.ignore, *_needed(settings), table.parsing.time_of_day]
+    wanted += [*settings.columns.categorical, *settings.columns.numeric]
+    spelt = {fold(name): name for name in wanted if name and name not in names}
+    renames = {spelt[fold(name)]: name for name in names if fold(name) in spelt}
+    mapping = {old: new for new, old in renames.items() if old not in wanted}
+    if not mapping:
+        return table
+    loose = frozenset(mapping.get(name, name) for name in table.loose)
+    return replace(table, rows=table.rows.rename(mapping), loose=loose)
+
+
+def require(name: str, setting: str, *tables: Table) -> None:
+    """Refuse a column that none of the tables has."""
+    names = list(dict.fromkeys(name for table in tables for name in table.schema))
+    if name not in names:
+        raise InputError(
+            f"{setting}: {tables[-1].name} has no column {name!r}, {nearest(name, names)}"
+        )
+
+
+def without_ignored(tables: Sequence[Table], settings: Settings) -> list[Table]:
+    """Leave the ignored columns unread."""
+    if any(len(table.schema) > 1 for table in tables):
+        for name in settings.columns.ignore:
+            require(name, "columns.ignore", *tables)
+    dropped = unread(settings)
+    return [
+        table.having(
+            table.rows.select(
+                pl.nth([i for i, name in enumerate(table.schema) if name not in dropped])
+            )
+        )
+        if dropped & set(table.schema)
+        else table
+        for table in tables
+    ]
+
+
+def unread(settings: Settings) -> set[str]:
+    """The ignored columns that do not serve as the time, the unit, the key or a segment."""
+    return set(settings.columns.ignore).difference(_needed(settings))
+
+
+def _needed(settings: Settings) -> list[str | None]:
+    return [settings.time_column, settings.unit, settings.columns.key, *settings.segments]

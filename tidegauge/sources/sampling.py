@@ -1,0 +1,123 @@
+"""Keep each window within the row budget, by a rule that leaves the permutation test valid.
+
+Every row draws a lot from its content and the seed, so the sample is the same from any source and
+in any order. Equal rows draw different lots, or they would be kept or dropped together.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tidegauge.config.settings import Settings
+from tidegauge.sources.table import Table, fold
+from tidegauge.windows import Periods, Window
+from tidegauge.workings import Sample
+
+
+def sampled(
+    tables: Sequence[Table],
+    windows: Sequence[Window | None],
+    settings: Settings,
+    periods: Periods,
+    seed: int,
+) -> tuple[Sample, Sample]:
+    """Both windows, read whole if both are within ``settings.max_rows``."""
+    sizes = [table.collect(table.rows.select(pl.len())).item() for table in tables]
+    kept: list[NDArray[np.int64] | None] = [None, None]
+    if max(sizes) > settings.max_rows:
+        groups, quotas = _rule(tables, sizes, settings, periods)
+        for side, table in enumerate(tables):
+            if np.bincount(groups[side]).max(initial=0) > quotas[side]:
+                kept[side] = _choose(_lots(table, seed, side), groups[side], quotas[side])
+    reference, current = (
+        Sample(frame=_take(table, positions, size), seen=size, window=window, positions=positions)
+        for table, positions, size, window in zip(tables, kept, sizes, windows, strict=True)
+    )
+    return reference, current
+
+
+def _rule(
+    tables: Sequence[Table], sizes: list[int], settings: Settings, periods: Periods
+) -> tuple[list[NDArray[np.uint32]], list[int]]:
+    """Each row's group, and the most rows that a group of each window keeps."""
+    budget, time = settings.max_rows, settings.time_column
+    whole = [np.zeros(size, np.uint32) for size in sizes]
+    timed = [
+        isinstance(t, pl.Date | pl.Datetime) for table in tables for t in table.schema.values()
+    ]
+    if settings.unit == "row" or not (settings.unit or time or any(timed)):
+        return whole, [budget, budget]
+    if settings.unit in (None, "period") and time and all(time in t.schema for t in tables):
+        groups = [_period_numbers(table, time, periods) for table in tables]
+        if cap := _cap([np.bincount(group) for group in groups], budget):
+            return groups, [cap, cap]
+    return whole, [round(size * budget / max(sizes)) for size in sizes]
+
+
+def _period_numbers(table: Table, time: str, periods: Periods) -> NDArray[np.uint32]:
+    times = table.collect(table.rows.select(table.column(time).alias("time"))).to_series()
+    index = periods.index(times)
+    distinct = index.drop_nulls().unique().sort()
+    numbers = index.replace_strict(distinct, range(1, len(distinct) + 1), default=0)
+    return numbers.cast(pl.UInt32).to_numpy()
+
+
+def _cap(sizes: list[NDArray[np.int64]], budget: int) -> int:
+    """The most rows a period may keep for a window to fit, whichever periods it is dealt."""
+    most = max(np.count_nonzero(window) for window in sizes)
+    largest = np.sort(np.concatenate(sizes))[-most:]
+    below = np.cumsum(largest) - largest
+    return int(((budget - below) // np.arange(most, 0, -1)).max())
+
+
+def _lots(table: Table, seed: int, side: int) -> NDArray[np.uint64]:
+    """A random number for each row."""
+    columns = sorted(enumerate(table.schema.items()), key=lambda item: fold(item[1][0]))
+    content = pl.lit(0, pl.UInt64)
+    for rank, (index, (_, dtype)) in enumerate(columns):
+        value = _canonical(pl.nth(index), dtype)
+        content += pl.when(value.is_not_null()).then(value.hash(rank)).otherwise(0)
+    hashes = table.collect(table.rows.select(content.alias("hash"))).to_series().to_numpy()
+    order = np.argsort(hashes, kind="stable")
+    ranked = hashes[order]
+    place = np.arange(len(ranked), dtype=np.uint64)
+    starts = np.concatenate([[True], ranked[1:] != ranked[:-1]])
+    copy = place - np.maximum.accumulate(place * starts)
+    salt = np.random.SeedSequence([seed, side]).generate_state(1, np.uint64)
+    lots = np.empty_like(hashes)
+    lots[order] = _scramble(_scramble(ranked ^ salt) + copy)
+    return lots
+
+
+def _canonical(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """A column in the one type that every source can give it."""
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+        return column.cast(pl.Float64).fill_nan(None)
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        return column.dt.epoch("us")
+    if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric():
+        return column.cast(pl.List(pl.Float64))
+    return column.cast(pl.String) if isinstance(dtype, pl.Categorical | pl.Enum) else column
+
+
+def _scramble(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    return pl.Series(bits).hash().to_numpy()
+
+
+def _choose(lots: NDArray[np.uint64], groups: NDArray[np.uint32], quota: int) -> NDArray[np.int64]:
+    """The positions of the lowest lots in each group, in order."""
+    rows = pl.DataFrame({"lot": lots, "group": groups}).with_row_index()
+    chosen = rows.group_by("group").agg(pl.col("index").bottom_k_by("lot", quota))
+    return chosen["index"].explode().drop_nulls().sort().cast(pl.Int64).to_numpy()
+
+
+def _take(table: Table, positions: NDArray[np.int64] | None, size: int) -> pl.DataFrame:
+    """Those rows, without ever holding the others."""
+    if positions is None:
+        return table.collect()
+    keep = np.zeros(size, bool)
+    keep[positions] = True
+    place = pl.int_range(pl.len(), dtype=pl.UInt32)
+    return table.collect(table.rows.filter(pl.lit(pl.Series(keep)).gather(place)))

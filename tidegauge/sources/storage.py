@@ -1,0 +1,166 @@
+"""List and fetch the files at a path, on this machine or in an S3-compatible store."""
+
+import glob
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+from tidegauge.config.source import Storage
+
+HEAD_BYTES = 2**18
+_COMPRESSED = (".gz", ".bz2", ".zst")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+@dataclass(frozen=True)
+class File:
+    """One file. ``inside`` is its path below the folder or the fixed part of the glob."""
+
+    location: str
+    inside: PurePosixPath
+    store: Any = None
+    options: dict[str, str] | None = field(default=None, repr=False)
+
+    @property
+    def suffix(self) -> str:
+        """The extension that tells the format, in lower case."""
+        path = PurePosixPath(self.location.lower())
+        return path.with_suffix("").suffix if path.suffix in _COMPRESSED else path.suffix
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The ``key=value`` folders that it lies in."""
+        pairs = (part.split("=", 1) for part in self.inside.parts[:-1] if "=" in part)
+        nulls = ("", "__HIVE_DEFAULT_PARTITION__")
+        return {unquote(key): None if value in nulls else unquote(value) for key, value in pairs}
+
+    def content(self) -> Path | bytes:
+        """The path of a plain local file, or else its bytes, fetched and decompressed."""
+        compression = next((s for s in _COMPRESSED if self.location.lower().endswith(s)), None)
+        if not self.store and not compression:
+            path = Path(self.location)
+            return path if path.is_file() else path.read_bytes()  # A pipe can be read only once.
+        from pyarrow.fs import LocalFileSystem
+
+        codec = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", None: None}[compression]
+        store, path = self.store or LocalFileSystem(), self.location.removeprefix("s3://")
+        with store.open_input_stream(path, compression=codec) as stream:
+            return stream.read()
+
+    def utf8(self, encoding: str | None) -> Path | bytes:
+        """The content in UTF-8."""
+        from charset_normalizer import from_bytes
+
+        content = self.content()
+        if not encoding:
+            head = head_of(content, 64 * HEAD_BYTES)
+            if len(head) < size_of(content):
+                head = head[: head.rfind(b"\n") // 2 * 2]
+            matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)
+            possible = {name for match in matches for name in match.could_be_from_charset}
+            encoding = _likeliest(possible, head)
+        if encoding.lower().replace("_", "-") in ("utf-8", "utf8"):
+            return content
+        data = content.read_bytes() if isinstance(content, Path) else content
+        return data.decode(encoding).encode()
+
+
+def _likeliest(possible: set[str], head: bytes) -> str:
+    if "utf_16" in possible:
+        return "utf_16"
+    if "utf_8" in possible:
+        return "utf_8"
+    if not possible:
+        raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text; set encoding or format")
+    return "cp1252"
+
+
+def head_of(content: Path | bytes, size: int = HEAD_BYTES) -> bytes:
+    if isinstance(content, bytes):
+        return content[:size]
+    with content.open("rb") as stream:
+        return stream.read(size)
+
+
+def size_of(content: Path | bytes) -> int:
+    return len(content) if isinstance(content, bytes) else content.stat().st_size
+
+
+def list_files(path: str, folder: Path, storage: Storage) -> list[File]:
+    """The file, or all in the folder or glob, in order of name. Hidden ones are listed too."""
+    if path.startswith("s3://"):
+        return _list_objects(path.removeprefix("s3://").rstrip("/"), storage)
+    if "://" in path:
+        raise ValueError("only local paths and s3:// are supported; read it with a function source")
+    whole = folder / Path(path).expanduser()
+    if whole.exists() and not whole.is_dir():
+        return [File(str(whole), PurePosixPath())]
+    root, pattern = (whole, "") if whole.is_dir() else _split(Path(path).expanduser().as_posix())
+    root = folder / root
+    matches = [root / m for m in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
+    found = {match for match in matches if match.is_file()}
+    for top in matches if pattern else [root]:
+        found.update(
+            Path(at, name) for at, _, names in os.walk(top, followlinks=True) for name in names
+        )
+    return [File(str(f), PurePosixPath(f.relative_to(root).as_posix())) for f in sorted(found)]
+
+
+def storage_options(storage: Storage) -> dict[str, str]:
+    """The store's settings as Polars and deltalake take them."""
+    options = {f"aws_{key}": value for key, value in _revealed(storage).items()}
+    if _endpoint(storage).startswith("http://"):
+        options["aws_allow_http"] = "true"
+    return options | {"max_retries": "2"}
+
+
+def _revealed(storage: Storage) -> dict[str, str]:
+    return {
+        key: value if isinstance(value, str) else value.get_secret_value()
+        for key, value in storage
+        if value
+    }
+
+
+def _endpoint(storage: Storage) -> str:
+    return storage.endpoint_url or os.environ.get("AWS_ENDPOINT_URL", "")
+
+
+def _split(path: str) -> tuple[Any, str]:
+    """The fixed folders at the start of a glob, and the rest."""
+    fixed = re.split(r"[*?\[]", path)[0]
+    cut = fixed.rfind("/") + 1
+    return path[:cut], path[cut:]
+
+
+def _list_objects(path: str, storage: Storage) -> list[File]:
+    from fsspec.utils import glob_translate
+    from pyarrow import fs
+
+    given = _revealed(storage)
+    store = fs.S3FileSystem(
+        access_key=given.get("access_key_id"),
+        secret_key=given.get("secret_access_key"),
+        session_token=given.get("session_token"),
+        region=given.get("region"),
+        endpoint_override=_endpoint(storage) or None,
+        connect_timeout=5,
+        request_timeout=60,
+    )
+    options = storage_options(storage)
+    root, pattern = _split(path) if re.search(r"[*?\[]", path) else (path, "**")
+    if root == path and store.get_file_info(path).is_file:
+        return [File(f"s3://{path}", PurePosixPath(), store, options)]
+    listing = store.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True))
+    inside = sorted(PurePosixPath(info.path).relative_to(root) for info in listing if info.is_file)
+    wanted = re.compile(
+        f"{glob_translate(pattern)}|{glob_translate(pattern + '/**')}" if pattern != "**" else ""
+    )
+    return [
+        File(f"s3://{PurePosixPath(root, key)}", key, store, options)
+        for key in inside
+        if wanted.match(str(key))
+    ]

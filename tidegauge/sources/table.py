@@ -1,0 +1,101 @@
+"""A source that has been opened but perhaps not yet read."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import polars as pl
+
+from tidegauge.config.source import Parsing, Source
+from tidegauge.errors import InputError, TidegaugeError, TransientError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """Rows, with what is needed to type them and to name them in a message.
+
+    Attributes
+    ----------
+    loose
+        The text columns that may hold numbers or dates, because the format does not say.
+    likely
+        The decimal mark to assume for 1.234 and for 1,234 when no other number settles it.
+    optional
+        The columns that only some of the files have.
+    """
+
+    rows: pl.LazyFrame
+    name: str
+    parsing: Parsing
+    loose: frozenset[str] = frozenset()
+    likely: tuple[str | None, str | None] = (".", None)
+    optional: frozenset[str] = frozenset()
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self.rows.collect_schema()
+
+    def column(self, name: str) -> pl.Expr:
+        """That column, even if Polars would take its name for a pattern."""
+        return pl.nth(self.schema.names().index(name))
+
+    def having(self, rows: pl.LazyFrame) -> Self:
+        return replace(self, rows=rows)
+
+    def collect(self, rows: pl.LazyFrame | None = None) -> pl.DataFrame:
+        """Read these rows, or a query on them."""
+        with explained(self.name, self.parsing):
+            return (self.rows if rows is None else rows).collect()
+
+    def setting(self, key: str) -> str:
+        """How the user of this table spells one of the ``Parsing`` settings."""
+        return spelling(key, self.parsing)
+
+
+def spelling(key: str, parsing: Parsing) -> str:
+    """A setting as a monitor's config or as the command line has it."""
+    return f"the source's {key}" if isinstance(parsing, Source) else f"--{key.replace('_', '-')}"
+
+
+@contextmanager
+def explained(name: str, parsing: Parsing) -> Iterator[None]:
+    """Turn whatever a reader raises into an error that names the source and holds no secret."""
+    try:
+        yield
+    except TidegaugeError:
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        cause = (str(error).strip() or type(error).__name__).split("\n\n")[0]
+        if isinstance(parsing, Source):
+            cause = parsing.redact(cause)
+        local = FileNotFoundError | PermissionError | IsADirectoryError
+        passing = isinstance(error, ConnectionError | TimeoutError) or (
+            isinstance(error, OSError) and not isinstance(error, local) and "://" in name
+        )
+        raise (TransientError if passing else InputError)(f"cannot read {name}: {cause}") from None
+
+
+def needing(module: str, *, extra: str) -> Any:
+    """Import an optional dependency."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(f"{module} is not installed; install tidegauge's {extra} extra") from None
+
+
+def flattened(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Give each field of a nested record a column, named ``record.field``."""
+    while nested := [i for i, t in enumerate(rows.collect_schema().dtypes()) if t == pl.Struct]:
+        rows = rows.unnest(pl.selectors.by_index(nested), separator=".")
+    return rows
+
+
+def text_columns(rows: pl.LazyFrame | pl.DataFrame) -> frozenset[str]:
+    return frozenset(name for name, dtype in rows.collect_schema().items() if dtype == pl.String)
+
+
+def fold(name: str) -> str:
+    """A column's name without its case and stray spaces."""
+    return " ".join(name.split()).casefold()

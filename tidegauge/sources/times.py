@@ -1,0 +1,170 @@
+"""Turn the time column, in whatever form it is kept, into UTC, and cut windows from it."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from tidegauge.errors import InputError
+from tidegauge.sources import dates
+from tidegauge.sources.cells import BLANKS, choose_reading
+from tidegauge.sources.names import require
+from tidegauge.sources.table import Table
+from tidegauge.windows import Window
+
+UTC_TIME = pl.Datetime("us", "UTC")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+# The sizes at which an epoch in each unit lies between 1973 and 2286.
+_TICKS_A_SECOND = {(10**8 * ticks, 10**10 * ticks): ticks for ticks in (1, 10**3, 10**6, 10**9)}
+_COMPACT_DATES = (1000_01_01, 2999_12_31)
+
+# No clock is further than this from UTC, with a whole day to spare for a column of dates.
+_MARGIN = timedelta(days=2)
+
+
+def with_utc_times(
+    table: Table,
+    name: str,
+    timezone: str,
+    *,
+    near: Window | None = None,
+    other: Table | None = None,
+) -> Table:
+    """The table with its time column in UTC.
+
+    Parameters
+    ----------
+    near
+        Rows far outside this window may be left unread.
+    other
+        A table from the same writer, which may tell whether days or months come first.
+    """
+    require(name, "time_column", table)
+    dtype, column = table.schema[name], table.column(name)
+    if dtype == pl.Null:
+        column, dtype = column.cast(UTC_TIME), UTC_TIME
+    if not dtype.is_temporal():
+        column, dtype, table = _decoded(table, name, timezone, near, other)
+    elif not isinstance(dtype, pl.Date | pl.Datetime):
+        raise InputError(f"time_column: {name!r} holds {dtype}, not dates; name the date column")
+    elif near:
+        table = table.having(table.rows.filter(_roughly(column, dtype, near)))
+    times = column.cast(pl.Datetime("us", getattr(dtype, "time_zone", None)))
+    zoned = bool(getattr(dtype, "time_zone", None))
+    rows, clock = table.rows, table.parsing.time_of_day
+    if clock:
+        times = times.dt.replace_time_zone(None).dt.truncate("1d") + _clock_times(table, clock)
+    times = (
+        times.dt.convert_time_zone("UTC")
+        if zoned and not clock
+        else dates.localize(times, timezone)
+    )
+    rows = rows.with_columns(times.alias(name))
+    if clock:
+        rows = rows.select(pl.nth([i for i, kept in enumerate(table.schema) if kept != clock]))
+    return replace(table, rows=rows, loose=table.loose - {name, clock})
+
+
+def cut(table: Table, name: str, window: Window) -> Table:
+    """The rows of a table with UTC times that lie in the window."""
+    return table.having(table.rows.filter(window.holds(table.column(name))))
+
+
+def widened(window: Window) -> tuple[datetime, datetime]:
+    """Bounds that hold the window's rows on whichever clock their times were written."""
+    return window.start - _MARGIN, window.end + _MARGIN
+
+
+def ticks_a_second(number: float) -> int | None:
+    """The unit of an epoch, from its size."""
+    return next((n for (low, high), n in _TICKS_A_SECOND.items() if low <= number < high), None)
+
+
+def is_compact_date(number: float) -> bool:
+    return _COMPACT_DATES[0] <= number <= _COMPACT_DATES[1]
+
+
+def _roughly(column: pl.Expr, dtype: pl.DataType, window: Window) -> pl.Expr:
+    """A filter on the column as it is stored, which a scan can check against its statistics."""
+    if zone := getattr(dtype, "time_zone", None):
+        bounds = [moment.astimezone(ZoneInfo(zone)) for moment in (window.start, window.end)]
+    else:
+        bounds = [moment.replace(tzinfo=None) for moment in widened(window)]
+    start, end = pl.Series(bounds).cast(dtype).to_frame().iter_slices(1)
+    return column.is_between(pl.lit(start.item(), dtype), pl.lit(end.item(), dtype))
+
+
+def _decoded(
+    table: Table, name: str, timezone: str, near: Window | None, other: Table | None
+) -> tuple[pl.Expr, pl.DataType, Table]:
+    """Numbers or text as timestamps: their expression, its type, and the rows worth reading."""
+    column = table.column(name)
+    if table.schema[name].is_numeric() and not table.parsing.date_format:
+        largest = table.collect(table.rows.select(column.max().cast(pl.Float64))).item()
+        if ticks := ticks_a_second(largest or 10**9):
+            if near:
+                start, end = (int(t.timestamp()) * ticks for t in widened(near))
+                table = table.having(table.rows.filter(column.is_between(start, end)))
+            return _from_epoch(column, ticks, table.schema[name]), UTC_TIME, table
+    raw, cells = _distinct(table, name)
+    numbers = cells.cast(pl.Float64, strict=False)
+    ticks = ticks_a_second(numbers.max() or 0) if not table.parsing.date_format else None  # type: ignore[arg-type]
+    if ticks:
+        whole = cells.cast(pl.Int64, strict=False)
+        numbers = whole if whole.null_count() == numbers.null_count() else numbers
+        times = numbers.to_frame().select(_from_epoch(pl.first(), ticks, numbers.dtype)).to_series()
+    else:
+        found = dates.readings(cells, table.parsing.date_format, timezone)
+        hints = set()
+        if len(found) > 1 and other and other.schema.get(name) == pl.String:
+            hints = set(dates.readings(_distinct(other, name)[1], None, timezone))
+        times = choose_reading(found, hints, cells, name, table)
+    _refuse_unread(cells, times, name, table, "a date; set " + table.setting("date_format"))
+    return (
+        column.replace_strict(raw, times, default=None, return_dtype=times.dtype),
+        times.dtype,
+        table,
+    )
+
+
+def _from_epoch(numbers: pl.Expr, ticks: int, dtype: pl.DataType) -> pl.Expr:
+    if not dtype.is_integer():
+        micros = (numbers.cast(pl.Float64).fill_nan(None) * (10**6 / ticks)).round()
+    elif ticks > 10**6:
+        micros = numbers // (ticks // 10**6)
+    else:
+        micros = numbers.cast(pl.Int64) * (10**6 // ticks)
+    return micros.cast(pl.Int64).cast(UTC_TIME)
+
+
+def _clock_times(table: Table, name: str) -> pl.Expr:
+    """A column of hours or clock times, as durations since midnight."""
+    require(name, "time_of_day", table)
+    if isinstance(table.schema[name], pl.Duration):
+        return table.column(name).cast(pl.Duration("us"))
+    raw, cells = _distinct(table, name)
+    clocks = dates.time_of_day(
+        cells.str.replace(r"^(\d\d?)$", "${1}:00").str.replace(r"^\S{10} ", "")
+    )
+    _refuse_unread(cells, clocks, name, table, "an hour or a clock time such as 18:30")
+    return table.column(name).replace_strict(raw, clocks, default=None, return_dtype=clocks.dtype)
+
+
+def _distinct(table: Table, name: str) -> tuple[pl.Series, pl.Series]:
+    """A column's distinct values that are not blank, as they are stored and as trimmed text."""
+    raw = table.collect(table.rows.select(table.column(name).unique().alias("cell"))).to_series()
+    cells = raw.cast(pl.String).str.strip_chars()
+    if raw.dtype.is_float():
+        cells = cells.str.strip_suffix(".0")
+    filled = cells.is_not_null() & ~cells.is_in([*BLANKS, *table.parsing.null_values])
+    return raw.filter(filled), cells.filter(filled)
+
+
+def _refuse_unread(cells: pl.Series, read: pl.Series, name: str, table: Table, what: str) -> None:
+    if len(unread := cells.filter(read.is_null())):
+        raise InputError(
+            f"{table.name}: {str(unread.min())[:40]!r} in column {name!r} is not {what}, or add it "
+            f"to {table.setting('null_values')} to leave such rows out"
+        )
