@@ -10,6 +10,7 @@ COULD_NOT_CHECK = 2
 
 _COMMANDS = {
     "compare": ("compare:compare", "Compare two files, without Prefect or MLflow."),
+    "ui": ("ui:ui", "Open MLflow on the configured store."),
 }
 
 app = App(name="tidegauge", help="A data drift monitor whose alerts you can believe.")

@@ -1,0 +1,29 @@
+"""``tidegauge ui``"""
+
+from pathlib import Path
+
+from tidegauge.config.load import load_monitor
+from tidegauge.config.tracking import Tracking
+from tidegauge.tracking import server
+from tidegauge.tracking.store import UI_PORT, Store
+
+
+def ui(config: Path | None = None, /, *, port: int = UI_PORT) -> None:
+    """Open MLflow on the configured store, for this machine only.
+
+    Parameters
+    ----------
+    config
+        A monitor whose tracking.uri names the store. By default MLFLOW_TRACKING_URI, or else
+        the store under TIDEGAUGE_HOME.
+    port
+        Links in alerts assume the default, unless the monitor sets tracking.ui_url.
+    """
+    store = Store.of(load_monitor(config).tracking if config else Tracking())
+    if not store.is_database:
+        print(f"Checks are logged to {store.address}, which has its own pages; open {store.ui}")
+        return
+    server.check_port(port)
+    print(f"Starting MLflow at http://127.0.0.1:{port} on {store.address}", flush=True)
+    print("It takes about ten seconds. Stop it with Ctrl-C.", flush=True)
+    server.serve(store, port=port)

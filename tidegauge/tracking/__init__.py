@@ -1,0 +1,62 @@
+"""MLflow as a monitor's history: one experiment a monitor, one run a check.
+
+A check is first saved to a folder, which needs no MLflow, and then uploaded, which may be
+repeated, interrupted or put off until the server is back. MLflow is imported on first use.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tidegauge.config.monitor import Monitor
+from tidegauge.results import Result
+from tidegauge.tracking.bundle import read_entry, save
+from tidegauge.tracking.entry import entry_for
+from tidegauge.tracking.store import RunLink, Store
+from tidegauge.workings import Workings
+
+__all__ = ["RunLink", "log_check", "open_run", "save", "upload"]
+
+_OPEN_SECONDS = 20
+_UPLOAD_SECONDS = 300
+
+
+def open_run(result: Result, monitor: Monitor, *, check_id: str) -> RunLink:
+    """Find or create the check's run, so that an alert can link to it before it is filled.
+
+    Raises
+    ------
+    TransientError
+        The store did not answer. This takes at most 20 seconds.
+    InputError
+        The store refused, and will until a setting changes.
+    """
+    store = Store.of(monitor.tracking).ready()
+    from tidegauge.tracking import runs
+
+    entry = entry_for(result, monitor, check_id=check_id)
+    return store.attempt(lambda: runs.open_run(store, entry), seconds=_OPEN_SECONDS)
+
+
+def upload(folder: Path, monitor: Monitor) -> RunLink:
+    """Log a saved check, or whatever part of it is not logged yet. Raises as ``open_run``."""
+    store = Store.of(monitor.tracking).ready()
+    from tidegauge.tracking import runs
+
+    entry = read_entry(folder)
+    return store.attempt(lambda: runs.upload(store, entry, folder), seconds=_UPLOAD_SECONDS)
+
+
+def log_check(
+    workings: Workings,
+    monitor: Monitor,
+    *,
+    check_id: str,
+    report: str | None,
+    tags: Mapping[str, str] = {},
+) -> RunLink:
+    """Save and upload a check, keeping nothing if the store is down."""
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary, "check")
+        save(workings, monitor, folder, check_id=check_id, report=report, tags=tags)
+        return upload(folder, monitor)

@@ -1,0 +1,96 @@
+"""A whole check on disk, from which it can be logged now or later.
+
+::
+
+    entry.json                        name, tags, parameters, metrics
+    artifacts/                        result.json, validation.json, report.html
+    models/{autoencoder,classifier}/  each with its encoding
+"""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+from pydantic import TypeAdapter, ValidationError
+
+from tidegauge.config.monitor import Monitor
+from tidegauge.errors import InputError
+from tidegauge.results import Expectation
+from tidegauge.tracking import models
+from tidegauge.tracking.entry import Entry, entry_for
+from tidegauge.workings import Workings
+
+_ENTRY = "entry.json"
+ARTIFACTS = "artifacts"
+MODELS = "models"
+
+
+def save(
+    workings: Workings,
+    monitor: Monitor,
+    folder: Path,
+    *,
+    check_id: str,
+    report: str | None,
+    tags: Mapping[str, str] = {},
+) -> None:
+    """Write a check to ``folder``, replacing what is there. It appears whole or not at all.
+
+    A kill may leave a sibling folder whose name starts with a dot, which can be deleted.
+    """
+    result, prepared = workings.result, workings.prepared
+    entry = entry_for(result, monitor, check_id=check_id)
+    entry = entry.model_copy(
+        update={
+            "tags": entry.tags | dict(tags),
+            "curves": _curves(workings),
+            "types": {n: _type(t) for n, t in prepared.pooled.schema.items()} if prepared else {},
+        }
+    )
+    validation = TypeAdapter(list[Expectation]).dump_json(result.validation, indent=2).decode()
+    files = {
+        _ENTRY: entry.model_dump_json(),
+        f"{ARTIFACTS}/result.json": result.model_dump_json(indent=2),
+        f"{ARTIFACTS}/validation.json": validation,
+        f"{ARTIFACTS}/report.html": report,
+    }
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=folder.parent) as temporary:
+        draft = Path(temporary, "new")
+        (draft / ARTIFACTS).mkdir(parents=True)
+        for name, text in files.items():
+            if text is not None:
+                (draft / name).write_text(text, encoding="utf-8")
+        if prepared:
+            for kind, network in models.networks(workings).items():
+                models.save(kind, network, prepared.encoding, draft / MODELS / kind)
+        if folder.exists():
+            shutil.move(folder, Path(temporary, "old"))
+        draft.rename(folder)
+
+
+def read_entry(folder: Path) -> Entry:
+    try:
+        return Entry.model_validate_json((folder / _ENTRY).read_bytes())
+    except (OSError, ValidationError):
+        raise InputError(
+            f"{folder} is not a check that this version of tidegauge saved; delete it and run "
+            "that window again"
+        ) from None
+
+
+def _curves(workings: Workings) -> dict[str, list[float]]:
+    trained = {"autoencoder": workings.autoencoder} | (workings.evidence or {})
+    return {
+        f"training/{name}/loss": [float(loss) for loss in losses]
+        for name, owner in trained.items()
+        if len(losses := getattr(owner, "losses", ()))
+    }
+
+
+def _type(dtype: pl.DataType) -> str:
+    if dtype.is_numeric():
+        return "long" if dtype.is_integer() else "double"
+    return "datetime" if dtype.is_temporal() else "boolean" if dtype == pl.Boolean else "string"

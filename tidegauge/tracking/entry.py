@@ -1,0 +1,172 @@
+"""What a check's run says: its name, tags, parameters, metrics and datasets."""
+
+import hashlib
+import json
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict
+
+from tidegauge.config.monitor import Monitor
+from tidegauge.config.settings import Settings
+from tidegauge.results import Result, WindowSummary
+from tidegauge.windows import DAY
+
+_LONGEST_TEXT = 5000
+_CAUSES_DESCRIBED = 5
+
+
+class Entry(BaseModel):
+    """Everything logged for one check besides its files. It holds no secret.
+
+    Attributes
+    ----------
+    check
+        Stands for the monitor and window, in a form that is safe in a search.
+    outcome
+        Stands for the data, settings and verdict. Reruns that agree on it share a run.
+    as_of
+        The end of the current window, which dates the run and its metrics.
+    types
+        The MLflow type of each column read.
+    """
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    format_version: Literal[1] = 1
+    check: str
+    outcome: str
+    checked_at: datetime
+    as_of: datetime
+    experiment: str
+    registered_model: str | None
+    name: str
+    tags: dict[str, str]
+    params: dict[str, str]
+    metrics: dict[str, float]
+    windows: dict[str, WindowSummary]
+    curves: dict[str, list[float]] = {}
+    types: dict[str, str] = {}
+
+
+def entry_for(result: Result, monitor: Monitor, *, check_id: str) -> Entry:
+    """The part of an entry that the result and the settings decide."""
+    now = datetime.now(UTC)
+    params = {key: text[:_LONGEST_TEXT] for key, text in _params(result, monitor)}
+    tags = {
+        "check_id": check_id,
+        "monitor": monitor.name,
+        "status": result.status,
+        "severity": result.severity,
+        "alerting": str(result.alerting).lower(),
+        "cause": result.findings and ", ".join(result.findings[0].columns),
+        "validation": result.validation and ("failed" if _failed(result) else "passed"),
+        "tidegauge.version": version("tidegauge"),
+        "mlflow.source.name": "tidegauge",
+        "mlflow.note.content": _description(result),
+    }
+    return Entry(
+        check=_digest(check_id),
+        outcome=_digest(json.dumps([result.status, result.pvalue, params], sort_keys=True)),
+        checked_at=now,
+        as_of=result.current.end or now,
+        experiment=monitor.tracking.experiment or monitor.name,
+        registered_model=monitor.tracking.registered_model,
+        name=_name(result.current, monitor) or check_id,
+        tags={key: str(value)[:_LONGEST_TEXT] for key, value in tags.items() if value},
+        params=params,
+        metrics={key: value for key, value in _metrics(result) if value is not None},
+        windows={"reference": result.reference, "current": result.current},
+    )
+
+
+def metric_key(text: str) -> str:
+    """``text`` in the characters that MLflow allows, marked so that it stays distinct if changed.
+
+    >>> metric_key("âge"), metric_key("rate (%)")
+    ('âge', 'rate-ccbd3e')
+    """
+    text = unicodedata.normalize("NFC", text)
+    key = re.sub(r"[^\w. -]+", "_", text)[:60].strip("_. ")
+    return key if key == text != "" else f"{key}-{_digest(text)[:6]}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _failed(result: Result) -> int:
+    return sum(not expectation.passed for expectation in result.validation)
+
+
+def _name(current: WindowSummary, monitor: Monitor) -> str | None:
+    """The window on the monitor's clock: ``2013-06-02``, or its first and last day, or times."""
+    if not (current.start and current.end):
+        return None
+    zone = ZoneInfo(monitor.windows.timezone)
+    start, end = current.start.astimezone(zone), current.end.astimezone(zone)
+    if start.time() == end.time() == datetime.min.time():
+        return " to ".join(dict.fromkeys(f"{day:%Y-%m-%d}" for day in (start, end - DAY)))
+    until = f"{end:%H:%M}" if end - start < DAY else f"{end:%Y-%m-%d %H:%M}"
+    return f"{start:%Y-%m-%d %H:%M} to {until}"
+
+
+def _params(result: Result, monitor: Monitor) -> Iterator[tuple[str, str]]:
+    """Only sections known to be free of secrets: a new one stays out until it is named here."""
+    sections = {*Settings.model_fields, "windows"}
+    settings = monitor.model_dump(mode="json", by_alias=True, include=sections)
+    yield from _flatten(settings | {"unit": result.unit, "seed": result.seed})
+    for side, window, source in (
+        ("reference", result.reference, monitor.reference or monitor.source),
+        ("current", result.current, monitor.source),
+    ):
+        bounds = window.model_dump(mode="json", include={"start", "end", "digest"})
+        yield from _flatten({side: bounds | {"source": source.describe()}})
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif value not in (None, [], ""):
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield prefix + key, text
+
+
+def _metrics(result: Result) -> Iterator[tuple[str, float | None]]:
+    tested = result.pvalue is not None
+    yield "drift", float(result.status == "drift") if tested else None
+    yield "pvalue", result.pvalue
+    yield "effect", result.effect
+    yield from zip(("effect_low", "effect_high"), result.effect_interval or (), strict=False)
+    for name, detector in result.detectors.items():
+        yield f"detectors/{name}/pvalue", detector.pvalue
+        yield f"detectors/{name}/statistic", detector.statistic
+    for finding in reversed(result.findings):  # So that the strongest of a column is kept.
+        place = "findings/" + " and ".join(map(metric_key, finding.columns[:2] or ["all"]))
+        if segment := finding.segment:
+            place += " in " + metric_key(f"{segment.column} {segment.value}")
+        yield f"{place}/pvalue", finding.pvalue
+        yield f"{place}/effect", finding.effect
+    for segment in result.segments:
+        place = f"segments/{metric_key(segment.column)}/{metric_key(segment.value)}"
+        yield f"{place}/pvalue", segment.pvalue
+    for side, window in (("reference", result.reference), ("current", result.current)):
+        for count in ("rows_seen", "rows_used", "units"):
+            yield f"data/{side}/{count}", getattr(window, count)
+    yield "data/failed_expectations", _failed(result) if result.validation else None
+
+
+def _description(result: Result) -> str:
+    """Markdown in which every word from the data is in a code block, where it stays text."""
+    causes = result.problems or [finding.sentence for finding in result.findings]
+    lines = [result.summary, *(f"- {cause}" for cause in causes[:_CAUSES_DESCRIBED])]
+    block = [f"    {part}" for line in lines for part in textwrap.wrap(line, 100, max_lines=4)]
+    heading = result.status.replace("_", " ").capitalize()
+    return "\n".join([f"**{heading}.** The report is under Artifacts.", "", *block])

@@ -1,0 +1,98 @@
+"""The trained networks with their encoding, as models that take raw rows.
+
+MLflow loads them through ``_load_pyfunc``, so logged models name this module.
+"""
+
+import copy
+import pkgutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
+
+from tidegauge.encoding import Encoding
+from tidegauge.errors import InputError
+from tidegauge.workings import Workings
+
+Kind = Literal["autoencoder", "classifier"]
+
+_BATCH = 65_536
+_TRUSTED = ("torch.nn.modules.", "tidegauge.detectors.")
+
+
+class _Card(BaseModel):
+    format_version: Literal[1] = 1
+    kind: Kind
+    encoding: Encoding
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    """A logged model, as ``mlflow.pyfunc.load_model(...).get_raw_model()`` returns it."""
+
+    kind: Kind
+    encoding: Encoding
+    network: torch.nn.Module
+
+    def predict(self, rows: Any) -> NDArray[np.float32]:
+        """One score a row of a pandas or Polars frame, a list of records or a dict of columns.
+
+        The classifier's is higher the more a row is like the current window and unlike the
+        reference. The autoencoder's is its mean squared error, higher for rows unlike both.
+        """
+        frame = rows.collect() if isinstance(rows, pl.LazyFrame) else pl.DataFrame(rows)
+        batches = [self._score(batch) for batch in frame.iter_slices(_BATCH)]
+        return np.concatenate(batches or [np.empty(0, np.float32)])
+
+    def get_raw_model(self) -> "Scorer":
+        return self
+
+    @torch.inference_mode()
+    def _score(self, frame: pl.DataFrame) -> NDArray[np.float32]:
+        features = torch.from_numpy(self.encoding.transform(frame))
+        output = self.network(features)
+        if self.kind == "autoencoder":
+            output = (output - features).square().mean(dim=1)
+        return output.reshape(len(frame)).numpy()
+
+
+def networks(workings: Workings) -> dict[Kind, torch.nn.Module]:
+    """Those that the check trained. Of several classifiers, the first detector's."""
+    classifiers = (getattr(e, "classifier", None) for e in (workings.evidence or {}).values())
+    found: dict[Kind, torch.nn.Module | None] = {
+        "autoencoder": workings.autoencoder,
+        "classifier": next((each for each in classifiers if each is not None), None),
+    }
+    return {kind: network for kind, network in found.items() if network is not None}
+
+
+def save(kind: Kind, network: torch.nn.Module, encoding: Encoding, folder: Path) -> None:
+    folder.mkdir(parents=True)
+    card = _Card(kind=kind, encoding=encoding)
+    (folder / "model.json").write_text(card.model_dump_json(), encoding="utf-8")
+    network = copy.deepcopy(network).cpu().eval()
+    vars(network).pop("losses", None)  # A NumPy array, which only a full unpickler could load.
+    torch.save(network, folder / "network.pt")
+
+
+def _load_pyfunc(folder: str) -> Scorer:
+    """Load without running pickled code: the file may name layers and tensors, nothing else."""
+    try:
+        card = _Card.model_validate_json(Path(folder, "model.json").read_bytes())
+    except ValidationError:
+        raise InputError(
+            "this model is in another format; load it with the version of tidegauge named in "
+            "its run's tidegauge.version tag"
+        ) from None
+    file = Path(folder, "network.pt")
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(file)
+    named = [pkgutil.resolve_name(name) for name in names if name.startswith(_TRUSTED)]
+    layers = [x for x in named if isinstance(x, type) and issubclass(x, torch.nn.Module)]
+    with torch.serialization.safe_globals(list(layers)):
+        network = torch.load(file, weights_only=True)
+    return Scorer(kind=card.kind, encoding=card.encoding, network=network)

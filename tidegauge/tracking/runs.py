@@ -1,0 +1,193 @@
+"""Writing a check to MLflow. Every step may be repeated, and the last marks the run finished."""
+
+import json
+import re
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow.pyfunc
+from mlflow import MlflowClient
+from mlflow.entities import (
+    Dataset,
+    DatasetInput,
+    InputTag,
+    LoggedModelOutput,
+    Metric,
+    Param,
+    Run,
+    RunTag,
+)
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model
+
+from tidegauge.errors import InputError
+from tidegauge.tracking import models
+from tidegauge.tracking.bundle import ARTIFACTS, MODELS
+from tidegauge.tracking.entry import Entry
+from tidegauge.tracking.store import RunLink, Store
+
+_CHECK = "tidegauge.check"
+_OUTCOME = "tidegauge.outcome"
+_CHECKED_AT = "tidegauge.checked_at"
+_HOUR_MS = 3_600_000
+# Not tidegauge itself, which an index might resolve to someone else's package.
+_REQUIREMENTS = ("mlflow", "numba", "numpy", "polars", "pydantic", "torch")
+
+
+def open_run(store: Store, entry: Entry) -> RunLink:
+    with store.lock(entry.experiment):
+        run = _find_or_create(_client(store), store, entry)
+    return store.link(run.info.experiment_id, run.info.run_id)
+
+
+def upload(store: Store, entry: Entry, folder: Path) -> RunLink:
+    with store.lock(entry.experiment):
+        client = _client(store)
+        run = _find_or_create(client, store, entry)
+        if run.data.tags[_OUTCOME] == entry.outcome:
+            if run.info.status != "FINISHED":
+                _fill(client, run, entry, folder)
+            _retire_others(client, run, entry)
+    return store.link(run.info.experiment_id, run.info.run_id)
+
+
+def _client(store: Store) -> MlflowClient:
+    return MlflowClient(store.uri)
+
+
+def _milliseconds(entry: Entry) -> int:
+    return max(round(entry.as_of.timestamp() * 1000), 0)
+
+
+def _experiment(client: MlflowClient, store: Store, name: str) -> str:
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        folder = store.artifact_root / re.sub(r"\W+", "-", name)[:60]
+        try:
+            return client.create_experiment(
+                name,
+                artifact_location=folder.as_uri() if store.is_database else None,
+                # Opens on the table of runs, not on the pages for tracing language models.
+                tags={"mlflow.experimentKind": "custom_model_development"},
+            )
+        except MlflowException:
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                raise
+    if experiment.lifecycle_stage != "active":
+        raise InputError(
+            f"the MLflow experiment {name!r} was deleted; restore it with `mlflow experiments "
+            f"restore -x {experiment.experiment_id}`, or set tracking.experiment"
+        )
+    return experiment.experiment_id
+
+
+def _runs_of_check(client: MlflowClient, experiment_id: str, entry: Entry) -> list[Run]:
+    """Oldest first, so that two machines that each created a run agree on which to keep."""
+    runs = client.search_runs([experiment_id], f"tags.`{_CHECK}` = '{entry.check}'")
+    return sorted(runs, key=lambda run: (run.data.tags[_CHECKED_AT], run.info.run_id))
+
+
+def _find_or_create(client: MlflowClient, store: Store, entry: Entry) -> Run:
+    """The run with this outcome or, if the window was since checked again, that later run."""
+    experiment_id = _experiment(client, store, entry.experiment)
+    checked_at = entry.checked_at.isoformat(timespec="microseconds")
+
+    def find() -> Run | None:
+        runs = _runs_of_check(client, experiment_id, entry)
+        same = [run for run in runs if run.data.tags[_OUTCOME] == entry.outcome]
+        later = [run for run in runs if run.data.tags[_CHECKED_AT] > checked_at]
+        if later and later[-1] not in same:
+            return later[-1]
+        return same[0] if same else None
+
+    if run := find():
+        return run
+    marks = {_CHECK: entry.check, _OUTCOME: entry.outcome, _CHECKED_AT: checked_at}
+    run = client.create_run(experiment_id, _milliseconds(entry), entry.tags | marks, entry.name)
+    return find() or run
+
+
+def _retire_others(client: MlflowClient, run: Run, entry: Entry) -> None:
+    """Move earlier runs of the window to MLflow's deleted view, where their links still open."""
+    for other in _runs_of_check(client, run.info.experiment_id, entry):
+        if other.info.run_id != run.info.run_id:
+            client.set_tag(other.info.run_id, "superseded_by", run.info.run_id)
+            client.delete_run(other.info.run_id)
+
+
+def _fill(client: MlflowClient, run: Run, entry: Entry, folder: Path) -> None:
+    run_id, when = run.info.run_id, _milliseconds(entry)
+    # A step that grows with the window lines the checks up on MLflow's default charts.
+    metrics = [Metric(key, value, when, when // _HOUR_MS) for key, value in entry.metrics.items()]
+    metrics += [
+        Metric(key, loss, when, step)
+        for key, curve in entry.curves.items()
+        for step, loss in enumerate(curve)
+    ]
+    client.log_batch(
+        run_id,
+        metrics=metrics,
+        params=[Param(*param) for param in entry.params.items()],
+        tags=[RunTag(*tag) for tag in entry.tags.items()],
+        synchronous=True,
+    )
+    client.log_inputs(run_id, [_dataset(entry, side) for side in entry.windows])
+    client.log_artifacts(run_id, str(folder / ARTIFACTS))
+    for saved in sorted((folder / MODELS).glob("*")):
+        model_id = _log_model(client, run, saved)
+        if entry.registered_model and saved.name == "classifier":
+            _register(client, entry.registered_model, run_id, model_id)
+    client.set_terminated(run_id, end_time=when)
+
+
+def _dataset(entry: Entry, side: str) -> DatasetInput:
+    window = entry.windows[side]
+    origin = {key: text for key, text in entry.params.items() if key.startswith(f"{side}.")}
+    columns = [{"name": name, "type": kind} for name, kind in entry.types.items()]
+    dataset = Dataset(
+        name=side,
+        digest=window.digest[:32] or "empty",
+        source_type="code",
+        source=json.dumps({"tags": origin}),
+        schema=json.dumps({"mlflow_colspec": columns}) if columns else None,
+        profile=json.dumps({"num_rows": window.rows_seen}),
+    )
+    return DatasetInput(dataset, [InputTag("mlflow.data.context", side)])
+
+
+def _log_model(client: MlflowClient, run: Run, saved: Path) -> str:
+    """Log a model so that ``runs:/<run>/<name>`` finds it, completing a half-logged one."""
+    experiment_id, run_id, name = run.info.experiment_id, run.info.run_id, saved.name
+    found = client.search_logged_models(
+        [experiment_id], f"source_run_id = '{run_id}' AND name = '{name}'"
+    )
+    model = found[0] if found else client.create_logged_model(experiment_id, name, run_id)
+    if model.status == "READY":
+        return model.model_id
+    with TemporaryDirectory() as temporary:
+        mlflow.pyfunc.save_model(
+            temporary,
+            loader_module=models.__name__,
+            data_path=str(saved),
+            mlflow_model=Model(run_id=run_id, model_id=model.model_id),
+            pip_requirements=[f"{p}=={version(p).partition('+')[0]}" for p in _REQUIREMENTS],
+        )
+        client.log_model_artifacts(model.model_id, temporary)
+    if not found or model.model_id not in _outputs(client.get_run(run_id)):
+        client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
+    client.finalize_logged_model(model.model_id, "READY")
+    return model.model_id
+
+
+def _outputs(run: Run) -> list[str]:
+    return [output.model_id for output in run.outputs.model_outputs] if run.outputs else []
+
+
+def _register(client: MlflowClient, name: str, run_id: str, model_id: str) -> None:
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    if all(each.name != name for each in client.search_model_versions(f"run_id = '{run_id}'")):
+        client.create_model_version(name, f"models:/{model_id}", run_id, model_id=model_id)

@@ -1,0 +1,37 @@
+"""MLflow's own web interface on a store that has no server."""
+
+import os
+import socket
+import sys
+from typing import NoReturn
+
+from tidegauge.errors import InputError
+from tidegauge.tracking.store import Store
+
+_LOOPBACK = "127.0.0.1"
+
+
+def check_port(port: int) -> None:
+    """Refuse a port that is taken, which MLflow would notice only once it has started."""
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except (OSError, OverflowError):
+        raise InputError(
+            f"port {port} is not free; if MLflow is already open at http://{_LOOPBACK}:{port} "
+            "use that, or choose another with --port"
+        ) from None
+
+
+def serve(store: Store, *, port: int) -> NoReturn:
+    """Become an MLflow server on loopback, so that signals to this process stop it."""
+    store.ready()
+    settings = {
+        # Not an argument, since other users can read those.
+        "MLFLOW_BACKEND_STORE_URI": store.uri,
+        "MLFLOW_ARTIFACTS_DESTINATION": store.artifact_root.as_uri(),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    options = ["--host", _LOOPBACK, "--port", str(port), "--workers", "1"]
+    quiet = ["--uvicorn-opts", "--log-level warning"]
+    command = [sys.executable, "-P", "-m", "mlflow", "server", *options, *quiet]
+    os.execve(sys.executable, command, os.environ | settings)

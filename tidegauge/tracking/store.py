@@ -1,0 +1,157 @@
+"""Which MLflow store is meant, making it safe to use, and how its failures are told."""
+
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self, TypeVar
+from urllib.parse import quote, unquote
+
+from filelock import FileLock
+
+from tidegauge.config.environment import NO_TELEMETRY
+from tidegauge.config.home import home
+from tidegauge.config.tracking import Tracking
+from tidegauge.errors import InputError, TidegaugeError, TransientError
+
+T = TypeVar("T")
+
+UI_PORT = 5000
+_SQLITE = "sqlite:///"
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+_DEFAULTS = {
+    # Left alone, one call to a hung server takes twenty minutes.
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+}
+
+
+@dataclass(frozen=True)
+class RunLink:
+    """A check's MLflow run, and where a person opens it."""
+
+    run_id: str
+    url: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Store:
+    """An MLflow server or database. ``uri`` may hold a password; ``address`` never does."""
+
+    uri: str = field(repr=False)
+    ui_url: str | None = None
+
+    @classmethod
+    def of(cls, tracking: Tracking) -> Self:
+        """The configured store, else ``MLFLOW_TRACKING_URI``, else the one in the home folder."""
+        configured = tracking.uri and tracking.uri.get_secret_value()
+        uri = configured or os.environ.get("MLFLOW_TRACKING_URI") or _sqlite(home() / "mlflow.db")
+        return cls(uri=uri, ui_url=tracking.ui_url)
+
+    @property
+    def address(self) -> str:
+        return _without_secrets(self.uri)
+
+    @property
+    def is_database(self) -> bool:
+        return self.uri.startswith(_DATABASES)
+
+    @property
+    def file(self) -> Path | None:
+        """The database, if it is SQLite."""
+        path = unquote(self.uri.removeprefix(_SQLITE).partition("?")[0])
+        return Path(path).resolve() if self.uri.startswith(_SQLITE) else None
+
+    @property
+    def artifact_root(self) -> Path:
+        """Where files go when no server decides. MLflow would take the working directory."""
+        return (self.file.parent if self.file else home()) / "mlartifacts"
+
+    @property
+    def ui(self) -> str:
+        served = self.address if self.uri.startswith("http") else f"http://127.0.0.1:{UI_PORT}"
+        return _without_secrets(self.ui_url or served).rstrip("/")
+
+    def link(self, experiment_id: str, run_id: str) -> RunLink:
+        return RunLink(run_id, f"{self.ui}/#/experiments/{experiment_id}/runs/{run_id}")
+
+    def lock(self, name: str) -> FileLock:
+        """A lock among this machine's processes, which a killed holder gives up."""
+        digest = hashlib.sha256(f"{self.address} {name}".encode()).hexdigest()[:16]
+        return FileLock(home() / "locks" / f"mlflow-{digest}.lock")
+
+    def ready(self) -> Self:
+        """Set MLflow up for unattended use, before it is imported, and create a new SQLite file."""
+        for name, value in (NO_TELEMETRY | _DEFAULTS).items():
+            os.environ.setdefault(name, value)
+        # It would print the server's address, password included, into the output of --json.
+        os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
+        if self.file and not self.file.exists():
+            try:
+                _create(self.file, self.artifact_root)
+            except OSError as error:
+                raise self._explain(error) from None
+        return self
+
+    def attempt(self, work: Callable[[], T], *, seconds: float) -> T:
+        """Do ``work`` against the store, giving up after ``seconds`` whatever it is stuck on."""
+        outcome: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        if not wait([outcome], seconds).done:
+            raise TransientError(f"MLflow at {self.address} did not answer within {seconds:g} s")
+        if error := outcome.exception():
+            raise self._explain(error) from None  # MLflow's own messages quote the password.
+        return outcome.result()
+
+    def _explain(self, error: BaseException) -> TidegaugeError:
+        if isinstance(error, TidegaugeError):
+            return error
+        status = getattr(error, "get_http_status_code", lambda: 500)()
+        while cause := error.__cause__ or error.__context__:
+            error = cause
+        reason = " ".join(_without_secrets(str(error)).split())[:300]
+        if status >= 500 or status in (408, 409, 429):
+            return TransientError(f"MLflow at {self.address} failed: {reason}")
+        return InputError(
+            f"MLflow at {self.address} refused: {reason}; check tracking.uri or "
+            "MLFLOW_TRACKING_URI, and the credentials"
+        )
+
+
+def _without_secrets(text: str) -> str:
+    """Drop the user, password and query of every URL.
+
+    >>> _without_secrets("no route to https://ana:p@ss/1@host/mlflow?token=2 today")
+    'no route to https://host/mlflow today'
+    """
+    return re.sub(r"://(?!/)(?:\S*@)?([^\s?]*)\S*", r"://\1", text)
+
+
+def _sqlite(file: Path) -> str:
+    return _SQLITE + quote(file.as_posix(), safe="/: ")
+
+
+def _create(file: Path, artifact_root: Path) -> None:
+    """Migrate under another name: MLflow's migrations survive neither a rival nor a kill."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with FileLock(f"{file}.lock"):
+        if file.exists():
+            return
+        draft = file.with_name(f"{file.name}.new")
+        for leftover in (draft, Path(f"{draft}-journal")):
+            leftover.unlink(missing_ok=True)
+        SqlAlchemyStore(_sqlite(draft), artifact_root.as_uri()).engine.dispose()
+        draft.replace(file)
