@@ -2,25 +2,61 @@
 
 import hashlib
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr
 
+from tidegauge.config.base import Duration
+from tidegauge.config.operations import Channel, Dask, Name, Retrain, Schedule, Validation, as_list
+from tidegauge.config.redaction import Secrets
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Source
 from tidegauge.config.timing import Windows
-from tidegauge.windows import Bounds
+from tidegauge.config.tracking import Tracking
+from tidegauge.windows import DAY, Bounds
 
 
 class Monitor(Settings):
-    """One config file. ``reference`` is a source of its own, such as the training file."""
+    """One config file.
 
-    name: str
+    Attributes
+    ----------
+    reference
+        A source of its own for the reference, such as the training file.
+    cooldown
+        How long an incident that stays the same goes without another alert.
+    """
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: Name
     source: Source
     reference: Source | None = None
     time_column: str
     windows: Windows = Windows()
     seed: Annotated[int, Field(ge=0)] | None = None
+    validation: Validation = Validation()
+    schedule: Schedule | None = None
+    alerts: Annotated[tuple[Channel, ...], BeforeValidator(as_list)] = ()
+    cooldown: Duration = 7 * DAY
+    retrain: Retrain | None = None
+    tracking: Tracking = Tracking()
+    dask: Dask | None = None
+
+    _variables: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    def model_post_init(self, context: Any) -> None:
+        self._variables = (context or {}).get("variables", {})
+
+    @property
+    def settings(self) -> Settings:
+        """The part that decides a verdict. It holds no secret, so it may be stored or sent."""
+        given = Settings.model_fields.keys() & self.model_fields_set
+        return Settings.model_construct(**{name: getattr(self, name) for name in given})
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets(self._variables, self)
 
     def bounds(self, as_of: datetime) -> Bounds:
         """The windows of the check that ends at ``as_of``."""

@@ -1,0 +1,50 @@
+"""Tests touch no real home, server or telemetry, and share the servers that they start."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+
+from tests.servers import mlflow_running, prefect_running
+from tidegauge.config.environment import NO_TELEMETRY
+
+# Prefect reads its settings when it is imported, which may be before any fixture runs.
+_PREFECT_HOME = tempfile.mkdtemp(prefix="prefect-")
+for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_"))]:
+    del os.environ[_name]
+os.environ.update(NO_TELEMETRY, PREFECT_HOME=_PREFECT_HOME)
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_PREFECT_HOME, ignore_errors=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _session_home(tmp_path_factory):
+    os.environ["TIDEGAUGE_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A ``TIDEGAUGE_HOME`` for this test alone."""
+    monkeypatch.setenv("TIDEGAUGE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tmp_path_factory):
+    """The URL of a real MLflow server."""
+    with mlflow_running(tmp_path_factory.mktemp("mlflow")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    """The API URL of a real Prefect server, which is quick to miss a worker."""
+    quick = {
+        "PREFECT_SERVER_SERVICES_FOREMAN_LOOP_SECONDS": "2",
+        "PREFECT_SERVER_SERVICES_FOREMAN_DEPLOYMENT_LAST_POLLED_TIMEOUT_SECONDS": "8",
+    }
+    with prefect_running(tmp_path_factory.mktemp("prefect"), **quick) as url:
+        yield url

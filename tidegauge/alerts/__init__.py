@@ -1,0 +1,1 @@
+"""Deciding when to tell someone, remembering what was told, and telling them."""

@@ -1,0 +1,58 @@
+"""Taking the data since a change as the new reference.
+
+A few days are too few to test against. So the reference first rolls, up to the current window
+and with no gap, and settles once the accepted rows fill it. The monitor is never blind meanwhile.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+from tidegauge.alerts.ledger import Acceptance, editing_ledger, read_ledger
+from tidegauge.config.monitor import Monitor
+from tidegauge.config.timing import FixedDates
+from tidegauge.errors import InputError
+from tidegauge.windows import shift, to_utc
+
+
+def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
+    """Accept the rows from ``since``, by default from the start of the drift. Gives that time."""
+    with editing_ledger(monitor) as ledger:
+        incident, now = ledger.incident, datetime.now(UTC)
+        since = since or (incident.drifting_since if incident else None)
+        if since is None:
+            raise InputError(f"{monitor.name} has no drift to accept; give a time with --since")
+        since = to_utc(since, monitor.windows.timezone)
+        after = max([since, *(end for end in ledger.outcomes if end <= now)])
+        ledger.acceptance = Acceptance(since=since, after=after, replaces=_reference_of(monitor))
+        if incident and incident.status == "drift":
+            closed = {"status": "no_drift", "heard": False, "retrained": True, "told": after}
+            ledger.incident = incident.model_copy(update=closed)
+    return since
+
+
+def revoke(monitor: Monitor) -> None:
+    """Go back to the config's reference."""
+    with editing_ledger(monitor) as ledger:
+        ledger.acceptance = None
+
+
+def with_accepted_reference(monitor: Monitor, as_of: datetime) -> Monitor:
+    """The monitor as it checks that window. Windows already checked keep their reference."""
+    accepted, windows = read_ledger(monitor).acceptance, monitor.windows
+    if not accepted or accepted.replaces != _reference_of(monitor) or as_of <= accepted.after:
+        return monitor
+    configured = windows.reference
+    rolls = isinstance(configured, timedelta) and monitor.reference is None
+    length = configured if isinstance(configured, timedelta) else configured.end - configured.start
+    filled = shift(accepted.since, length, windows.timezone)
+    reference: timedelta | FixedDates = length
+    if filled <= monitor.bounds(as_of).current.start:
+        if rolls:
+            return monitor
+        reference = FixedDates.parse({"from": accepted.since, "to": filled})
+    windows = windows.model_copy(update={"reference": reference, "gap": timedelta(0)})
+    return monitor.model_copy(update={"reference": None, "windows": windows})
+
+
+def _reference_of(monitor: Monitor) -> str:
+    source = monitor.reference and monitor.reference.describe()
+    return f"{monitor.windows.reference} of {source or 'the source'}"

@@ -1,0 +1,156 @@
+"""What follows from one more result: which alert, and whether to retrain. No I/O."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from tidegauge.config.monitor import Monitor
+from tidegauge.config.operations import Retrain
+from tidegauge.results import Result, Status
+
+Outcome = Status | Literal["check_failed"]
+Kind = Literal["opened", "changed", "worse", "reminder", "recovered"]
+
+
+class Incident(BaseModel):
+    """A run of windows that someone should know about.
+
+    A rolling reference takes in a lasting change bit by bit, and meanwhile the change is found
+    on some days and not on others. So an incident that ends while its start lies inside the
+    reference stays on as ``no_drift``, and the same cause coming back is a repeat of it.
+
+    Attributes
+    ----------
+    told
+        The end of the last window alerted on.
+    heard
+        Whether the last alert was of trouble, so that its end is news.
+    columns, effect
+        The causes and the largest effect alerted on.
+    drifting_since
+        The start of the first window of material drift.
+    lasting
+        The ends of the latest windows of material drift in a row.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    status: Outcome
+    opened: datetime
+    told: datetime
+    heard: bool = True
+    columns: frozenset[str] = frozenset()
+    effect: float = 0.0
+    drifting_since: datetime | None = None
+    lasting: tuple[datetime, ...] = ()
+    retrained: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """The incident after a window, the alert to send for it, and whether to retrain now."""
+
+    incident: Incident | None
+    alert: Kind | None = None
+    retrain: bool = False
+
+
+def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
+    """Take the next window's result. Taking the same one again changes nothing."""
+    start, end = result.current.start, result.current.end
+    assert start is not None
+    assert end is not None
+    if not result.alerting:
+        return _calm(incident, result)
+    if result.status != "drift":
+        return advance_unchecked(incident, result.status, end, monitor)
+
+    if incident and incident.status == "no_drift" and not _is_echo(incident, result):
+        incident = None
+    kind = _news(incident, "drift", end, monitor)
+    incident = incident or Incident(status="drift", opened=end, told=end)
+    material = result.severity != "negligible"
+    if not kind and material and _is_worse(incident, result):
+        kind = "worse" if incident.heard else "opened"
+    if kind:
+        causes = {column for finding in result.findings for column in finding.columns}
+        incident = _with(
+            incident,
+            told=end,
+            heard=True,
+            columns=incident.columns | causes,
+            effect=max(incident.effect, result.effect or 0),
+        )
+    if not material:
+        return Step(_with(incident, status="drift", lasting=()), kind)
+
+    needed = monitor.retrain.after if monitor.retrain else Retrain.model_fields["after"].default
+    lasting = tuple(sorted({*incident.lasting, end}))[-needed:]
+    retrain = len(lasting) == needed and not incident.retrained
+    incident = _with(
+        incident,
+        status="drift",
+        drifting_since=incident.drifting_since or start,
+        lasting=lasting,
+        retrained=incident.retrained or retrain,
+    )
+    return Step(incident, kind, retrain)
+
+
+def advance_unchecked(
+    incident: Incident | None, status: Outcome, end: datetime, monitor: Monitor
+) -> Step:
+    """Take a window that could not be tested. It neither adds to a run of drift nor ends it."""
+    if incident and incident.status == "no_drift":
+        incident = None
+    if incident is None:
+        return Step(Incident(status=status, opened=end, told=end), "opened")
+    kind = _news(incident, status, end, monitor)
+    return Step(_with(incident, status=status, told=end, heard=True) if kind else incident, kind)
+
+
+def _calm(incident: Incident | None, result: Result) -> Step:
+    if incident is None:
+        return Step(None)
+    resting = _with(incident, status="no_drift", heard=False, lasting=())
+    return Step(
+        resting if is_absorbing(incident, result) else None, "recovered" if incident.heard else None
+    )
+
+
+def is_absorbing(incident: Incident, result: Result) -> bool:
+    """Whether the reference holds rows from both before and after the drift began."""
+    start, since, end = result.reference.start, incident.drifting_since, result.reference.end
+    return bool(start and since and end and start < since < end)
+
+
+def _is_echo(incident: Incident, result: Result) -> bool:
+    return is_absorbing(incident, result) and not _has_new_cause(incident, result)
+
+
+def _has_new_cause(incident: Incident, result: Result) -> bool:
+    return bool(result.findings) and incident.columns.isdisjoint(result.findings[0].columns)
+
+
+def _is_worse(incident: Incident, result: Result) -> bool:
+    """So that a small or false alarm does not use up the alert that a real one needs."""
+    effect = result.effect or 0
+    return effect > 2 * incident.effect or _has_new_cause(incident, result)
+
+
+def _news(
+    incident: Incident | None, status: Outcome, end: datetime, monitor: Monitor
+) -> Kind | None:
+    if incident is None:
+        return "opened"
+    if incident.status not in (status, "no_drift"):
+        return "changed"
+    if end > incident.told and end - incident.told >= monitor.cooldown:
+        return "reminder" if incident.heard else "opened"
+    return None
+
+
+def _with(incident: Incident, **changes: object) -> Incident:
+    return incident.model_copy(update=changes)

@@ -1,0 +1,143 @@
+"""What an alert says, to programs as fields and to people as text."""
+
+import re
+import unicodedata
+from datetime import datetime
+from typing import Any, Literal
+from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
+
+from pydantic import BaseModel, ConfigDict
+
+from tidegauge.alerts.incidents import Kind, Outcome
+from tidegauge.config.check import Check
+from tidegauge.results import Result, Severity
+
+_CAUSES_SHOWN = 5
+_LONGEST_LINE = 300
+_TO_FULL_WIDTH = 0xFEE0
+_MARKUP = re.compile(r"[@<>\[\]*~|\\{}`]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|:(?=//)|(?<=www)\.")
+_TROUBLE = {
+    "drift": "drift",
+    "invalid_data": "invalid data",
+    "insufficient_data": "too little data",
+    "check_failed": "the check failed",
+}
+_LEADS = {"worse": "getting worse: ", "reminder": "still: ", "changed": "now: "}
+
+
+class Alert(BaseModel):
+    """The JSON that a webhook receives. Sent twice, an alert has the same ``id``.
+
+    Attributes
+    ----------
+    kind
+        A step of an incident; ``notice`` for trouble that leaves the incident as it is, such as
+        an old window checked late; or ``test``.
+    title, text
+        Safe to post as they are. The other fields hold names and values unchanged.
+    pvalues
+        Each detector's own.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: Literal[1] = 1
+    id: UUID
+    monitor: str
+    kind: Kind | Literal["notice", "test"]
+    status: Outcome | Literal["test"]
+    title: str
+    text: str
+    check_id: str | None = None
+    window_start: datetime | None = None
+    window_end: datetime | None = None
+    pvalue: float | None = None
+    pvalues: dict[str, float] = {}
+    effect: float | None = None
+    severity: Severity | None = None
+    columns: list[str] = []
+    causes: list[str] = []
+    mlflow_run_id: str | None = None
+    mlflow_run_url: str | None = None
+
+    @property
+    def body(self) -> str:
+        """The text below the title."""
+        return self.text.partition("\n")[2]
+
+
+def defuse(text: str) -> str:
+    """One line that no chat or mail program reads as a mention, link or markup.
+
+    Such signs become their full-width twins, which read the same.
+
+    >>> defuse("`dep_delay` is @here") == "'dep_delay' is \\uff20here"
+    True
+    """
+    printable = "".join(" " if unicodedata.category(c)[0] in "CZ" else c for c in text)
+    line = " ".join(printable.replace("`", "'").split())
+    line = line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "..."
+    return _MARKUP.sub(lambda match: chr(ord(match[0]) + _TO_FULL_WIDTH), line)
+
+
+def result_alert(
+    check: Check,
+    result: Result,
+    kind: Kind | Literal["notice"],
+    *,
+    run_id: str | None,
+    run_url: str | None,
+    remarks: list[str],
+) -> Alert:
+    """The alert for a result. ``remarks`` follow the causes."""
+    causes = result.problems or [finding.sentence for finding in result.findings]
+    trouble = " ".join(filter(None, [result.severity, _TROUBLE.get(result.status)]))
+    lines = [defuse(result.summary), *(f"- {defuse(cause)}" for cause in causes[:_CAUSES_SHOWN])]
+    if len(causes) > _CAUSES_SHOWN:
+        lines.append(f"- and {len(causes) - _CAUSES_SHOWN} more")
+    pointer = run_url or "MLflow did not answer. The result is kept, and a later run will log it."
+    return _alert(
+        check,
+        "recovered" if kind == "recovered" else _LEADS.get(kind, "") + trouble,
+        [*lines, *map(defuse, remarks), pointer],
+        (result.current.digest, result.pvalue, result.effect),
+        kind=kind,
+        status=result.status,
+        pvalue=result.pvalue,
+        pvalues={name: detector.pvalue for name, detector in result.detectors.items()},
+        effect=result.effect,
+        severity=result.severity,
+        columns=list(dict.fromkeys(c for finding in result.findings for c in finding.columns)),
+        causes=causes,
+        mlflow_run_id=run_id,
+        mlflow_run_url=run_url,
+    )
+
+
+def failure_alert(check: Check, reason: str, kind: Kind | Literal["notice"]) -> Alert:
+    """The alert for a check that raised an error or was killed."""
+    reason = reason.partition("\nTraceback")[0]
+    lines = [defuse(reason), f"Once that is mended: {defuse(check.command)}"]
+    headline = _LEADS.get(kind, "") + _TROUBLE["check_failed"]
+    return _alert(check, headline, lines, (), kind=kind, status="check_failed", causes=[reason])
+
+
+def trial_alert(monitor: str) -> Alert:
+    """An alert that shows whether a channel works."""
+    title = f"{monitor}: test alert"
+    text = f"{title}\nThis channel works. Nothing is wrong."
+    return Alert(id=uuid4(), monitor=monitor, kind="test", status="test", title=title, text=text)
+
+
+def _alert(check: Check, headline: str, lines: list[str], facts: tuple, **fields: Any) -> Alert:
+    title = f"{check.monitor.name} {check.label}: {headline}"
+    return Alert(
+        id=uuid5(NAMESPACE_URL, f"{check.id} {fields['status']} {facts}"),
+        monitor=check.monitor.name,
+        title=title,
+        text="\n".join([title, *lines]),
+        check_id=check.id,
+        window_start=check.window.start,
+        window_end=check.as_of,
+        **fields,
+    )

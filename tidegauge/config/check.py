@@ -1,0 +1,54 @@
+"""One monitor at one moment, and what it is called."""
+
+import shlex
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from tidegauge.config.load import load_monitor
+from tidegauge.config.monitor import Monitor
+from tidegauge.windows import DAY, Window, to_utc
+
+
+@dataclass(frozen=True)
+class Check:
+    """The window of ``monitor`` that ends at ``as_of``, which is in UTC."""
+
+    monitor: Monitor
+    as_of: datetime
+    config: Path
+
+    @classmethod
+    def of(cls, config: str | Path, as_of: datetime | None, *, scheduled: datetime) -> Self:
+        """Without ``as_of``, the last window whose rows had all arrived when ``scheduled``."""
+        monitor = load_monitor(config)
+        end = to_utc(as_of or monitor.windows.latest(scheduled), monitor.windows.timezone)
+        return cls(monitor, end, Path(config))
+
+    @property
+    def id(self) -> str:
+        return f"{self.monitor.name}@{self._stamp}"
+
+    @property
+    def window(self) -> Window:
+        return self.monitor.bounds(self.as_of).current
+
+    @property
+    def label(self) -> str:
+        """The window on the monitor's clock, by its days if it is whole days."""
+        zone = ZoneInfo(self.monitor.windows.timezone)
+        start, end = self.window.start.astimezone(zone), self.as_of.astimezone(zone)
+        if start.time() == end.time() == datetime.min.time():
+            return " to ".join(dict.fromkeys(f"{day:%Y-%m-%d}" for day in (start, end - DAY)))
+        return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M %Z}"
+
+    @property
+    def command(self) -> str:
+        """What runs this check again."""
+        return shlex.join(["tidegauge", "run", str(self.config), "--as-of", self._stamp])
+
+    @property
+    def _stamp(self) -> str:
+        return self.as_of.isoformat().replace("+00:00", "Z")

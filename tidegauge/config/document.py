@@ -1,0 +1,99 @@
+"""YAML as a config needs it: bounded, with no repeated keys and no surprising types."""
+
+import re
+from typing import Any, ClassVar
+
+import yaml
+
+from tidegauge.errors import InputError
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
+
+_TAG = "tag:yaml.org,2002:"
+_INTEGER = r"[-+]?(0|[1-9][0-9_]{0,30})"
+_TYPED = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": _INTEGER,
+    "float": rf"({_INTEGER}\.[0-9]*|[-+]?\.[0-9]+)([eE][-+]?[0-9]+)?|{_INTEGER}[eE][-+]?[0-9]+",
+    "merge": "<<",
+}
+_REMEDIES = {
+    r"'\t'": "indent with spaces, not tabs",
+    "alias": "put quotes around a value that begins with *",
+    "escape": "use single quotes around a value with backslashes",
+    "document": "keep one monitor in each file",
+    "": "check the indentation, and put quotes around values with ${...}, ':' or '#'",
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads ``no``, ``on``, ``007``, ``06:00`` and dates as text, which each setting then types."""
+
+    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
+        None: [(_TAG + kind, re.compile(f"({pattern})$")) for kind, pattern in _TYPED.items()]
+    }
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        _refuse_depth(self.depth)
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+def read_document(content: bytes) -> Any:
+    """The data in a YAML file. An error gives the line, never its text, which may be secret."""
+    if len(content) > MAX_BYTES:
+        raise InputError(f"it is over {MAX_BYTES:,} bytes; give the monitor's YAML, not its data")
+    try:
+        loader = _Loader(content)
+        root = loader.get_single_node()
+        if root is None:
+            return None
+        _inspect(root)
+        return loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        told = f"{error.context} {error.problem}"
+        remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in told)
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"line {line} is not valid YAML; {remedy}") from None
+    except yaml.YAMLError:
+        raise InputError("it is not UTF-8 text; give the monitor's YAML, saved as UTF-8") from None
+
+
+def _inspect(root: yaml.Node) -> None:
+    """Walk the document with its aliases expanded, but never far."""
+    waiting, values, characters = [(root, 1)], 0, 0
+    while waiting:
+        node, depth = waiting.pop()
+        _refuse_depth(depth)
+        values += 1
+        if values > MAX_VALUES or characters > MAX_BYTES:
+            raise InputError(f"it expands past {MAX_VALUES:,} values or 1 MB; use fewer aliases")
+        if node.tag.removeprefix(_TAG) not in {*_TYPED, "str", "seq", "map"}:
+            raise InputError(f"line {node.start_mark.line + 1} has a !tag; remove it or quote it")
+        if isinstance(node, yaml.ScalarNode):
+            characters += len(node.value)
+        elif isinstance(node, yaml.MappingNode):
+            _refuse_repeats([key for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
+            waiting += [(child, depth + 1) for pair in node.value for child in pair]
+        else:
+            waiting += [(child, depth + 1) for child in node.value]
+
+
+def _refuse_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"it is nested more than {MAX_DEPTH} levels deep; flatten it")
+
+
+def _refuse_repeats(keys: list[yaml.ScalarNode]) -> None:
+    lines: dict[str, int] = {}
+    for key in keys:
+        line = key.start_mark.line + 1
+        if key.value in lines:
+            raise InputError(f"{key.value} is on lines {lines[key.value]} and {line}; keep one")
+        lines[key.value] = line

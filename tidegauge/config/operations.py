@@ -1,0 +1,134 @@
+"""The sections of a config that say whom to tell, what to start and where to compute."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from tidegauge.config.base import Duration, Section
+from tidegauge.config.redaction import urls_unlogged
+from tidegauge.windows import parse_duration
+
+
+def _matching(pattern: str, remedy: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(remedy)
+        return text
+
+    return AfterValidator(check)
+
+
+def _as_schedule(given: Any) -> str:
+    text = " ".join(str(given).split())
+    if re.fullmatch(r"@[a-z]+|(\S+ ){4}\S+", text):
+        return text
+    try:
+        if parse_duration(text):
+            return text
+    except ValueError:
+        pass
+    raise ValueError("is neither five cron fields nor a duration; write it like '0 6 * * *' or 1h")
+
+
+def as_list(given: Any) -> Any:
+    """One item may stand for a list of them."""
+    return given if isinstance(given, list | tuple) else [given]
+
+
+Name = Annotated[
+    str, _matching(r"\w([\w .-]{0,98}\w)?", "use up to 100 letters, digits, spaces and _ - .")
+]
+Schedule = Annotated[str, PlainValidator(_as_schedule)]
+_Trimmed = Annotated[SecretStr, AfterValidator(lambda s: SecretStr(s.get_secret_value().strip()))]
+
+
+class Channel(Section):
+    """One place where alerts go.
+
+    Attributes
+    ----------
+    webhook
+        A URL that takes the alert as JSON by POST, with ``headers``.
+    notify
+        An Apprise URL.
+    block
+        The slug of a Prefect notification block.
+    """
+
+    webhook: _Trimmed | None = None
+    headers: dict[str, _Trimmed] = Field(default_factory=dict)
+    notify: _Trimmed | None = None
+    block: (
+        Annotated[str, _matching(r"[\w-]+/[\w-]+", "write it like slack-webhook/ml-alerts")] | None
+    ) = None
+
+    @property
+    def kind(self) -> str:
+        return "webhook" if self.webhook else "notify" if self.notify else "block"
+
+    @property
+    def address(self) -> str:
+        """The URL or slug. It may hold a token."""
+        url = self.webhook or self.notify
+        return url.get_secret_value() if url else str(self.block)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _needs_a_kind(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            raise ValueError("say what it is: {webhook: URL}, {notify: URL} or {block: SLUG}")
+        return given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(map(bool, (self.webhook, self.notify, self.block))) != 1:
+            raise ValueError("give one of webhook, notify and block; list further channels apart")
+        if self.headers and not self.webhook:
+            raise ValueError("only a webhook takes headers; remove them")
+        if self.webhook and not re.fullmatch(r"(?i)https?://[^\s/]\S*", self.address):
+            raise ValueError("webhook is not an http(s) URL; for slack:// and the like use notify")
+        if self.notify:
+            from apprise import Apprise
+
+            with urls_unlogged():
+                if not Apprise().add(self.address):
+                    raise ValueError("notify is not a URL that Apprise knows; see its service list")
+        return self
+
+
+class Retrain(Section):
+    """The Prefect deployment to start once a material drift has lasted ``after`` windows."""
+
+    deployment: Annotated[str, _matching(r"[^/]+/[^/]+", "write it as FLOW-NAME/DEPLOYMENT-NAME")]
+    after: Annotated[int, Field(ge=1)] = 2
+
+
+class Validation(Section):
+    """The user's own expectations: a suite that Great Expectations saved, and any written here."""
+
+    suite: Path | None = None
+    expectations: Annotated[tuple[dict[str, Any], ...], BeforeValidator(as_list)] = ()
+
+    @field_validator("suite")
+    @classmethod
+    def _beside_the_config(cls, suite: Path | None, info: ValidationInfo) -> Path | None:
+        return suite and (info.context or {}).get("folder", Path()) / suite.expanduser()
+
+
+class Dask(Section):
+    """The scheduler of a Dask cluster, and how long to wait for a worker that fits."""
+
+    address: str
+    wait: Duration = timedelta(seconds=30)

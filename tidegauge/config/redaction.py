@@ -1,0 +1,84 @@
+"""Keeping a monitor's secrets out of messages and logs."""
+
+import logging
+import re
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote, unquote
+
+from pydantic import BaseModel, SecretStr
+
+from tidegauge.errors import TidegaugeError
+
+_SHORTEST = 4  # Hiding every "1" or "us" would garble a message and protect nothing.
+_PASSWORD = re.compile(r"(://[^/:@\s]*:)(\S+)@")
+_CHATTY = ("apprise", "httpx", "urllib3.connectionpool")
+
+
+class Secrets:
+    """The values of a config's ``${VARIABLES}`` and secret fields, and what to show instead.
+
+    >>> Secrets({"TOKEN": "s3cr3t"}).hide("no such table s3cr3t in sql://me:pw@host")
+    'no such table ${TOKEN} in sql://me:***@host'
+    """
+
+    def __init__(self, variables: Mapping[str, str], config: BaseModel | None = None) -> None:
+        fields = list(_secret_fields(config))
+        passwords = [match[2] for field in fields if (match := _PASSWORD.search(field))]
+        shown = dict.fromkeys(fields + passwords, "***")
+        shown |= {value: f"${{{name}}}" for name, value in variables.items()}
+        self._shown = {
+            spelling: instead
+            for secret, instead in shown.items()
+            for spelling in (secret, quote(secret, safe=""), unquote(secret))
+            if len(spelling) >= _SHORTEST
+        }
+
+    def hide(self, text: str) -> str:
+        """``text`` without any of the secrets, or the password of any URL."""
+        if longest_first := sorted(self._shown, key=len, reverse=True):
+            pattern = "|".join(map(re.escape, longest_first))
+            text = re.sub(pattern, lambda match: self._shown[match[0]], text)
+        return _PASSWORD.sub(r"\1***@", text)
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Take the secrets out of any error raised inside, and out of its causes."""
+        try:
+            yield
+        except TidegaugeError as error:
+            error.args = tuple(self.hide(str(part)) for part in error.args)
+            raise error from None
+        except Exception as error:
+            told = "".join(traceback.format_exception(error))
+            if self.hide(told) == told:
+                raise
+            raise RuntimeError(self.hide(f"{type(error).__name__}: {error}\n{told}")) from None
+
+
+@contextmanager
+def urls_unlogged() -> Iterator[None]:
+    """Silence the libraries that log the URLs they are given, tokens included."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    for name in _CHATTY:
+        logging.getLogger(name).addFilter(drop)
+    try:
+        yield
+    finally:
+        for name in _CHATTY:
+            logging.getLogger(name).removeFilter(drop)
+
+
+def _secret_fields(value: Any) -> Iterator[str]:
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, BaseModel | dict):
+        yield from _secret_fields(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secret_fields(item)
