@@ -45,6 +45,14 @@ class DetectorResult(_Record):
     details: dict[str, float | int | str] = {}
 
 
+class ColumnResult(_Record):
+    """One watched column taken alone, with a p-value adjusted for everything tested."""
+
+    pvalue: float
+    effect: float
+    role: Role = "feature"
+
+
 class Segment(_Record):
     """The rows in which ``column`` has ``value``."""
 
@@ -108,7 +116,8 @@ class Result(_Record):
         One p-value for all detectors together; None when the data could not be tested. It is
         never below ``smallest_pvalue``.
     effect
-        The largest effect among the findings, in [0, 1], with a 95% ``effect_interval``.
+        The largest effect among the findings, in [0, 1], with a 95% ``effect_interval``. Without
+        drift, the effect in the column that came closest.
     alerting
         Whether someone should be told: drift of at least ``min_effect``, or untestable data.
     unit
@@ -132,6 +141,7 @@ class Result(_Record):
     alerting: bool
     findings: list[Finding] = []
     detectors: dict[str, DetectorResult] = {}
+    columns: dict[str, ColumnResult] = {}
     segments: list[SegmentResult] = []
     examples: list[Example] = []
     skipped: dict[str, str] = {}
@@ -149,3 +159,50 @@ class Result(_Record):
     def exit_code(self) -> int:
         """As ``diff`` exits: 0 for no drift, 1 for drift, 2 when it could not be checked."""
         return {"no_drift": 0, "drift": 1}.get(self.status, 2)
+
+
+class Replayed(_Record):
+    """One past check. ``alert`` is the kind that would have been sent, such as ``opened``."""
+
+    as_of: datetime
+    status: Status
+    summary: str
+    pvalue: float | None
+    effect: float | None
+    severity: Severity | None
+    findings: list[Finding]
+    columns: dict[str, ColumnResult]
+    alert: str | None
+    retrain: bool
+
+
+class Backtest(_Record):
+    """What a monitor would have done between two times, and what it can and cannot see.
+
+    Attributes
+    ----------
+    alerts
+        How many would have been sent, recoveries aside.
+    false_alarms, trials
+        How often it found drift after the periods were dealt at random into the windows.
+    smallest_shift, smallest_null_rate
+        What it caught in four trials of five, in a column picked at random: a shift in standard
+        deviations, and a share of new nulls. None if nothing tried was enough.
+    min_effect
+        The lowest setting that keeps to ``alerts_per_month``; None if none does.
+    """
+
+    format_version: Literal[1] = 1
+    monitor: str
+    start: datetime
+    end: datetime
+    alpha: float
+    checks: list[Replayed]
+    alerts: int
+    retrainings: int
+    false_alarms: int
+    trials: int
+    smallest_shift: float | None
+    smallest_null_rate: float | None
+    alerts_per_month: float
+    min_effect: float | None

@@ -11,7 +11,7 @@ from tidegauge.detectors import Evidence
 from tidegauge.detectors.autoencoder import Autoencoder
 from tidegauge.detectors.design import Design
 from tidegauge.encoding import Encoding
-from tidegauge.results import Result, WindowSummary
+from tidegauge.results import Result, Segment, WindowSummary
 from tidegauge.windows import Periods, Window
 
 
@@ -49,9 +49,11 @@ class Prepared:
     settings
         As given, with ``time_column`` and ``unit`` resolved.
     periods
-        How time is cut, if there is a time column. ``pooled`` holds that column in UTC.
+        How time is cut, if there is a time column. ``pooled`` holds that column zoned.
     codes
         Variables x rows: each of ``encoding.variables`` as a small integer.
+    segments
+        The pooled rows of each segment that is tested.
     """
 
     pooled: pl.DataFrame
@@ -64,6 +66,7 @@ class Prepared:
     encoding: Encoding
     codes: NDArray[np.uint8]
     skipped: dict[str, str]
+    segments: dict[Segment, NDArray[np.int64]]
     design: Design
     seed: int
 

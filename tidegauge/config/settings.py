@@ -1,10 +1,14 @@
 """How two tables are compared, whether they come from files or from a monitor's windows."""
 
-from typing import Annotated
+import math
+from collections.abc import Iterator
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tidegauge.config.base import Names, Section
+from tidegauge.config.detectors import DEFAULT_DETECTORS, Detectors
+from tidegauge.detectors.contract import PERMUTATIONS
 
 
 class Columns(Section):
@@ -20,6 +24,11 @@ class Columns(Section):
     target: Names = ()
     key: str | None = None
 
+    @property
+    def declared(self) -> set[str]:
+        """The columns given a type or a role, which are watched whatever they look like."""
+        return {name for part, names in self if part not in ("ignore", "key") for name in names}
+
 
 class Settings(Section):
     """Everything that decides a verdict, besides the rows and the seed."""
@@ -28,8 +37,34 @@ class Settings(Section):
     unit: str | None = None
     columns: Columns = Columns()
     segments: Names = ()
-    alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    alpha: Annotated[float, Field(ge=1e-4, lt=1)] = 0.05
     min_effect: Annotated[float, Field(ge=0, le=1)] = 0.0
+    detectors: Detectors = DEFAULT_DETECTORS
+    permutations: Annotated[int, Field(ge=1, le=100_000)] | None = None
     device: str = "auto"
     max_rows: Annotated[int, Field(ge=1000)] = 1_000_000
     store_values: bool = False
+
+    @model_validator(mode="after")
+    def _can_reject(self) -> Self:
+        if 1 / (self.arrangements + 1) > self.alpha:
+            raise ValueError(
+                f"permutations is {self.permutations}, too few ever to reject at alpha "
+                f"{self.alpha:g}; use at least {math.ceil(1 / self.alpha) - 1}"
+            )
+        return self
+
+    @property
+    def arrangements(self) -> int:
+        """How many permutations to draw: by default 999, or more for a small alpha."""
+        return self.permutations or max(PERMUTATIONS, math.ceil(10 / self.alpha) - 1)
+
+    def named_columns(self) -> Iterator[tuple[str, str]]:
+        """Each setting that needs a column, with that column's name."""
+        unit = None if self.unit in ("row", "period") else self.unit
+        single = {"time_column": self.time_column, "unit": unit, "columns.key": self.columns.key}
+        yield from ((key, name) for key, name in single.items() if name is not None)
+        yield from (("segments", name) for name in self.segments)
+        for part, names in self.columns:
+            if part not in ("ignore", "key"):
+                yield from ((f"columns.{part}", name) for name in names)

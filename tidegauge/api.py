@@ -1,0 +1,263 @@
+"""Comparing two tables, without Prefect or a server. The flow runs these same steps as tasks."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import PrivateAttr
+
+from tidegauge.attribution import explain, headline
+from tidegauge.config.base import Length, Names, Section
+from tidegauge.config.settings import Settings
+from tidegauge.config.source import Parsing
+from tidegauge.detectors import SSLC2ST, Autoencoder, Evidence
+from tidegauge.detectors.devices import explain_out_of_memory, resolve_device
+from tidegauge.detectors.scan import Scan
+from tidegauge.errors import InputError, InsufficientData, UncheckableData
+from tidegauge.preparation import prepare, summarise
+from tidegauge.results import DetectorResult, Result, severity_of
+from tidegauge.sources import read_tables
+from tidegauge.verdict import decide
+from tidegauge.windows import DAY, Periods, format_duration
+from tidegauge.workings import Prepared, Sample, Workings
+
+__all__ = ["Comparison", "check", "compare", "conclude", "detect", "prepare", "pretrain", "refuse"]
+
+Progress = Callable[[str], object]
+
+
+class Comparison(Result):
+    """A result that can also draw itself, as a page or in a notebook."""
+
+    _workings: Workings = PrivateAttr()
+
+    def to_html(self) -> str:
+        """The report, as one self-contained page."""
+        from tidegauge.report import render
+
+        return render(self._workings)
+
+    def _repr_html_(self) -> str:
+        from tidegauge.report import render_inline
+
+        return render_inline(self._workings)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Result) and self.model_dump() == other.model_dump()
+
+
+class _Arguments(Section):
+    period: Length
+    ignore: Names
+
+
+def compare(
+    reference: Any,
+    current: Any,
+    time: str | None = None,
+    unit: str | None = None,
+    ignore: Sequence[str] = (),
+    alpha: float = 0.05,
+    rng: int | np.random.Generator | None = 0,
+    *,
+    period: str | timedelta = DAY,
+    parsing: Mapping[str, Any] | Parsing | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Comparison:
+    """Test whether ``current`` has drifted from ``reference``, and say how.
+
+    Parameters
+    ----------
+    reference, current
+        Polars or pandas frames, arrays, or paths.
+    time, period
+        The event time, whose whole periods are then permuted. By default a timestamp column is
+        adopted if the tables share no period in it and have enough periods.
+    unit
+        ``"row"``, or a column such as ``user_id`` whose rows belong together.
+    ignore
+        Columns to leave out.
+    alpha
+        The chance of a false alarm, over all detectors and columns together.
+    rng
+        A seed, or a generator to draw one from. The result records it.
+    parsing
+        How text files are read, where they are ambiguous: ``{"date_format": "%d/%m/%Y"}``.
+    progress
+        Called with the name of each step as it starts.
+    **settings
+        Any of a config's ``columns``, ``segments``, ``detectors``, ``permutations``,
+        ``min_effect``, ``device``, ``max_rows`` and ``store_values``.
+
+    Examples
+    --------
+    >>> reference, current = np.random.default_rng(0).normal(size=(2, 500, 3))
+    >>> current[:, 1] += 1
+    >>> result = compare(reference, current)
+    >>> result.status, result.findings[0].columns
+    ('drift', ('column_1',))
+    """
+    arguments = _Arguments.parse({"period": period, "ignore": ignore})
+    checked = Settings.parse({**settings, "time_column": time, "unit": unit, "alpha": alpha})
+    columns = checked.columns.model_copy(
+        update={"ignore": checked.columns.ignore + arguments.ignore}
+    )
+    checked = checked.model_copy(update={"columns": columns})
+    resolve_device(checked.device)
+    seed, periods = _seed(rng), Periods(length=arguments.period)
+    step = progress or (lambda _: None)
+    step("Reading")
+    samples = read_tables(
+        reference,
+        current,
+        checked,
+        seed=seed,
+        periods=periods,
+        parsing=Parsing.parse(parsing or {}),
+    )
+    workings = check(*samples, checked, seed=seed, periods=periods, progress=step)
+    comparison = Comparison(**dict(workings.result))
+    comparison._workings = workings
+    return comparison
+
+
+def check(
+    reference: Sample,
+    current: Sample,
+    settings: Settings,
+    *,
+    seed: int,
+    periods: Periods | None = None,
+    progress: Progress = lambda _: None,
+) -> Workings:
+    """Run every step on two windows."""
+    progress("Encoding")
+    try:
+        prepared = prepare(reference, current, settings, seed=seed, periods=periods)
+    except UncheckableData as error:
+        return Workings(
+            result=refuse(error, reference, current, settings, seed=seed, periods=periods)
+        )
+    progress("Pretraining")
+    autoencoder, evidence = pretrain(prepared), {}
+    for name in settings.detectors.names:
+        progress(f"Running {name}")
+        evidence[name] = detect(name, prepared, autoencoder)
+    progress("Explaining")
+    result = conclude(prepared, evidence)
+    return Workings(result=result, prepared=prepared, autoencoder=autoencoder, evidence=evidence)
+
+
+@explain_out_of_memory()
+def pretrain(prepared: Prepared) -> Autoencoder | None:
+    """Fit the autoencoder on both windows, once, if a chosen detector starts from one."""
+    for _, detector in prepared.settings.detectors:
+        if isinstance(detector, SSLC2ST):
+            return detector.pretraining.fit(
+                _rows(prepared), rng=_stream(prepared, "pretrain")
+            ).cpu()
+    return None
+
+
+@explain_out_of_memory()
+def detect(name: str, prepared: Prepared, autoencoder: Autoencoder | None) -> Evidence:
+    """Run one of the chosen detectors under the shared design."""
+    detector, design = prepared.settings.detectors[name], prepared.design
+    if isinstance(detector, Scan):
+        variables = prepared.encoding.variables
+        return detector.evaluate(
+            prepared.codes,
+            design,
+            scales=[variable.scale for variable in variables],
+            columns=[variable.name for variable in variables],
+            segments=list(prepared.segments.values()),
+        )
+    rng = _stream(prepared, name)
+    if isinstance(detector, SSLC2ST):
+        return detector.evaluate(_rows(prepared), design, rng=rng, autoencoder=autoencoder)
+    return detector.evaluate(_rows(prepared), design, rng=rng)
+
+
+def conclude(prepared: Prepared, evidence: dict[str, Evidence]) -> Result:
+    """Decide from all the evidence, and explain the decision."""
+    settings, verdict = prepared.settings, decide(evidence)
+    explanation = explain(prepared, evidence, verdict.pvalue, verdict.hypotheses)
+    drift, effect = verdict.pvalue <= settings.alpha, explanation.effect
+    severity = severity_of(effect.size) if drift else None
+    return Result(
+        status="drift" if drift else "no_drift",
+        summary=headline(severity, verdict.pvalue, effect.size, explanation.findings),
+        pvalue=verdict.pvalue,
+        smallest_pvalue=prepared.design.smallest_pvalue,
+        effect=effect.size,
+        effect_interval=effect.interval,
+        severity=severity,
+        alerting=drift and effect.size >= settings.min_effect,
+        findings=explanation.findings,
+        columns=explanation.columns,
+        segments=explanation.segments,
+        examples=explanation.examples,
+        detectors={
+            name: DetectorResult(pvalue=e.pvalue, statistic=e.statistic, details=e.details)
+            for name, e in evidence.items()
+        },
+        skipped=prepared.skipped,
+        reference=prepared.reference,
+        current=prepared.current,
+        **_context(settings, prepared.seed, prepared.periods),
+    )
+
+
+def refuse(
+    error: UncheckableData,
+    reference: Sample,
+    current: Sample,
+    settings: Settings,
+    *,
+    seed: int,
+    periods: Periods | None = None,
+) -> Result:
+    """The result for windows that cannot be tested."""
+    few = isinstance(error, InsufficientData)
+    more = f" (and {len(error.problems) - 1} more)" if len(error.problems) > 1 else ""
+    return Result(
+        status="insufficient_data" if few else "invalid_data",
+        summary=f"{'Too little' if few else 'Invalid'} data: {error.problems[0]}{more}.",
+        problems=list(error.problems),
+        alerting=True,
+        reference=summarise(reference),
+        current=summarise(current),
+        **_context(settings, seed, periods),
+    )
+
+
+def _context(settings: Settings, seed: int, periods: Periods | None) -> dict[str, Any]:
+    unit = settings.unit or ("period" if settings.time_column else "row")
+    return {
+        "alpha": settings.alpha,
+        "unit": unit,
+        "time_column": settings.time_column,
+        "period": format_duration((periods or Periods()).length) if unit == "period" else None,
+        "seed": seed,
+    }
+
+
+def _rows(prepared: Prepared) -> torch.Tensor:
+    return torch.from_numpy(prepared.features()).to(resolve_device(prepared.settings.device))
+
+
+def _stream(prepared: Prepared, step: str) -> np.random.Generator:
+    """A step's own random numbers, the same wherever and in whatever order it runs."""
+    return np.random.default_rng([prepared.seed, zlib.crc32(step.encode())])
+
+
+def _seed(rng: int | np.random.Generator | None) -> int:
+    if rng is None or isinstance(rng, np.random.Generator):
+        return int(np.random.default_rng(rng).integers(2**32))
+    if not isinstance(rng, int | np.integer) or rng < 0:
+        raise InputError(f"the seed is {rng!r}; give a whole number from 0, or a NumPy Generator")
+    return int(rng)

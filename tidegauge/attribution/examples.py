@@ -1,0 +1,68 @@
+"""The rows of the current window that look least like the reference."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from tidegauge.attribution.effects import Cells
+from tidegauge.detectors.design import Floats
+from tidegauge.encoding.schema import as_text, kind_of
+from tidegauge.results import Example
+from tidegauge.workings import Prepared
+
+_EXAMPLES = 10
+_LEADING_CAUSES = 5
+_CAUTION = 3
+_TIE_BREAK = 0.05
+
+
+def most_drifted(
+    prepared: Prepared, causes: list[Cells], scores: NDArray[np.float32] | None
+) -> list[Example]:
+    """Rank rows by how surely the causes mark them as current, then by the classifier's score."""
+    n, settings = prepared.reference_rows, prepared.settings
+    odds = np.zeros(len(prepared.pooled) - n)
+    for cells in causes[:_LEADING_CAUSES]:
+        inside = np.ones(len(cells.codes), dtype=np.bool_) if cells.within is None else cells.within
+        odds += _log_odds(cells, inside, n)[cells.codes[n:]] * inside[n:]
+    if scores is not None:
+        odds += _TIE_BREAK * logit(scores[n:].clip(1e-6, 1 - 1e-6))
+    top = np.argsort(-odds, kind="stable")[:_EXAMPLES]
+    rows = prepared.pooled[n + top]
+    keys = as_text(rows[settings.columns.key]) if settings.columns.key else [None] * len(top)
+    printable = pl.DataFrame([c for c in rows if kind_of(c.dtype) not in ("vector", "other")])
+    return [
+        Example(
+            position=prepared.positions[n + row],
+            score=expit(odds[row]),
+            key=key,
+            values=printable.row(k, named=True) if settings.store_values else None,
+        )
+        for k, (row, key) in enumerate(zip(top, keys, strict=True))
+    ]
+
+
+def _log_odds(cells: Cells, inside: NDArray[np.bool_], n: int) -> Floats:
+    """For each cell, a cautious log ratio of current to reference density, from 0 up.
+
+    An ordered cell takes the best of the ranges that hold it, since alone it may have few rows.
+    """
+    size = int(cells.codes.max()) + 1
+    before = np.bincount(cells.codes[:n][inside[:n]], minlength=size)
+    after = np.bincount(cells.codes[n:][inside[n:]], minlength=size)
+    prior = np.log((after.sum() + 1) / (before.sum() + 1))
+    odds = _cautious_logit(after, before)
+    if cells.scale != "nominal" and size > 1:
+        spans = [np.cumsum(c[1:]) - (np.cumsum(c[1:]) - c[1:])[:, None] for c in (after, before)]
+        ranges = _cautious_logit(*np.maximum(spans, 0))
+        best = np.maximum.accumulate(np.maximum.accumulate(ranges[:, ::-1], axis=1)[:, ::-1])
+        odds[1:] = np.diagonal(best)
+    return np.maximum(odds - prior, 0)
+
+
+def _cautious_logit(hits: NDArray[np.number], misses: NDArray[np.number]) -> Floats:
+    """The logit of Wilson's lower bound on the share of hits."""
+    total, z = np.maximum(hits + misses, 1), _CAUTION
+    low = (hits + z**2 / 2 - z * np.sqrt(hits * misses / total + z**2 / 4)) / (total + z**2)
+    return logit(low.clip(1e-9))

@@ -1,0 +1,143 @@
+"""Changes in plain words."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from tidegauge.detectors.design import Floats
+from tidegauge.detectors.scan.pairs import GROUPS
+from tidegauge.detectors.variables import Codes
+from tidegauge.results import Finding, Kind, Severity
+
+Described = tuple[Kind, str]
+
+_LONGEST_LEVEL = 60
+
+
+def headline(
+    severity: Severity | None, pvalue: float, effect: float, findings: list[Finding]
+) -> str:
+    """The verdict in a sentence. ``severity`` is None when there is no drift."""
+    if severity is None:
+        return f"No drift (p = {pvalue:.2g})."
+    opening = "Drift, but negligible" if severity == "negligible" else f"{severity.title()} drift"
+    more = f", and {len(findings) - 1} more" if len(findings) > 1 else ""
+    return f"{opening} (p = {pvalue:.2g}, effect {effect:.2g}). {findings[0].sentence}{more}."
+
+
+def describe_nulls(before: pl.Series, after: pl.Series) -> Described:
+    shares = before.null_count() / len(before), after.null_count() / len(after)
+    return "nulls", f"nulls {_percents(*shares)}"
+
+
+def describe_levels(before: pl.Series, after: pl.Series) -> Described:
+    """Name the level that moved most for its size."""
+    level, was, now = _most_moved(before, after)
+    distinct = before.n_unique(), after.n_unique()
+    if max(was, now) < 0.01 and max(distinct) > 200:
+        return (
+            "levels",
+            f"its many rare levels changed ({distinct[0]:,} distinct to {distinct[1]:,})",
+        )
+    name = level if len(level) <= _LONGEST_LEVEL else level[:_LONGEST_LEVEL] + "..."
+    name = name if name and name == name.strip() and name.isprintable() else repr(name)
+    if was == 0:
+        return "new_level", f"new level {name}, {_percents(now)}"
+    return "levels", f"level {name} {_percents(was, now)}"
+
+
+def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
+    """Tell one value's share, a shift, a spread or a tail, whichever fits the change."""
+    old, new = (np.sort(window.drop_nulls().to_numpy()) for window in (before, after))
+    grid = np.unique(np.concatenate([w[:: max(len(w) // 500, 1)] for w in (old, new)]))
+    below = [np.searchsorted(window, grid, side="right") / len(window) for window in (old, new)]
+    gaps = below[1] - below[0]
+    largest = np.abs(gaps).max()
+    value, was, now = _most_moved(before, after)
+    if (
+        abs(now - was) > 0.7 * np.ptp(np.append(gaps, 0))
+        and max(was * len(old), now * len(new)) > 2
+    ):
+        return "levels", f"value {_figures(value)[0]} {_percents(was, now)}"
+    lows, medians, highs = np.transpose([_quantiles(old), _quantiles(new)]).tolist()
+    if min(gaps.max(), -gaps.min()) > 0.5 * largest and (lows[0], highs[0]) != (lows[1], highs[1]):
+        a, b, c, d = _figures(lows[0], highs[0], lows[1], highs[1])
+        return "scale", f"middle 80% was {a} to {b}, now {c} to {d}"
+    at_median = gaps[np.searchsorted(grid, min(medians)).clip(max=len(grid) - 1)]
+    if medians[0] != medians[1] and abs(at_median) > 0.6 * largest:
+        return "shift", "median {} to {}".format(*_figures(*medians))
+    pooled = (below[0] * len(old) + below[1] * len(new)) / (len(old) + len(new))
+    cut = np.argmax(np.abs(gaps) / np.sqrt(pooled * (1 - pooled) + 1e-3))
+    side, shares = "up to", (below[0][cut], below[1][cut])
+    if pooled[cut] > 0.5:
+        side, shares = "above", (1 - shares[0], 1 - shares[1])
+    return "shape", f"values {side} {_figures(grid[cut])[0]} {_percents(*shares)}"
+
+
+def describe_pair(first: str, second: str, before: Codes, after: Codes) -> Described:
+    """Whether two columns are less tied than they were, more, or tied in another way."""
+    rows = min(len(before), len(after))  # Equal sizes make the estimates equally biased.
+    was, now = _information(before[:rows]), _information(after[:rows])
+    if now < 0.3 * was:
+        return "relationship", f"`{first}` no longer follows `{second}`"
+    if now < 0.9 * was:
+        return "relationship", f"`{first}` follows `{second}` less closely"
+    if was < 0.3 * now:
+        return "relationship", f"`{first}` now follows `{second}`"
+    return "relationship", f"`{first}` relates to `{second}` differently"
+
+
+def _information(cells: Codes) -> float:
+    """Mutual information in a table of joint cells, less its expected value by chance."""
+    joint = np.bincount(cells, minlength=GROUPS**2).reshape(GROUPS, GROUPS) / len(cells)
+    rows, columns = joint.sum(1), joint.sum(0)
+    seen = joint > 0
+    information = joint[seen] @ np.log(joint[seen] / np.outer(rows, columns)[seen])
+    chance = (seen.sum() - np.count_nonzero(rows) - np.count_nonzero(columns) + 1) / 2 / len(cells)
+    return max(float(information - max(chance, 0)), 1e-3)
+
+
+def _most_moved(before: pl.Series, after: pl.Series) -> tuple:
+    """The value whose share moved most on the arcsine scale, and its two shares."""
+    was, now = (
+        window.drop_nulls().alias("value").value_counts(normalize=True, name=name)
+        for window, name in ((before, "was"), (after, "now"))
+    )
+    shares = was.join(now, on="value", how="full", coalesce=True).fill_null(0)
+    moved = pl.col("now").sqrt().arcsin() - pl.col("was").sqrt().arcsin()
+    # Of two levels that traded places, name the one that rose.
+    return shares.top_k(1, by=[(moved.abs() + moved / 100).round(9), "value"]).row(0)
+
+
+def _quantiles(ordered: Floats) -> Floats:
+    return ordered[(np.array([0.1, 0.5, 0.9]) * len(ordered)).astype(int)]
+
+
+def _percents(*shares: float) -> str:
+    """Shares with as few decimals as tell them apart, and apart from zero."""
+    for decimals in range(5):
+        texts = [f"{share:.{decimals}%}" if share else "0%" for share in shares]
+        rounded = [round(share, decimals + 2) for share in shares]
+        if len(set(rounded)) == len(shares) and np.count_nonzero(rounded) == np.count_nonzero(
+            shares
+        ):
+            break
+    return " to ".join(texts)
+
+
+def _figures(*numbers: float) -> list[str]:
+    """Numbers with three significant digits, or as many more as tell them apart."""
+    for digits in range(3, 16):
+        texts = [_figure(number, digits) for number in numbers]
+        if len(set(texts)) == len(set(numbers)):
+            break
+    return texts
+
+
+def _figure(number: float, digits: int) -> str:
+    if not math.isfinite(number) or not 1e-4 <= abs(number) < 1e15:
+        return f"{number:.{digits}g}"
+    decimals = max(digits - 1 - math.floor(math.log10(abs(number))), 0)
+    text = f"{number:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text

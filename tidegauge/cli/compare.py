@@ -1,0 +1,107 @@
+"""``tidegauge compare``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from tidegauge.cli.summary import print_result, progress
+from tidegauge.config.source import Parsing
+from tidegauge.errors import InputError
+
+Columns = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
+Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
+
+
+def compare(
+    reference: str,
+    current: str,
+    /,
+    *,
+    time: str | None = None,
+    period: str = "1d",
+    unit: str | None = None,
+    ignore: Columns = (),
+    segment: Columns = (),
+    categorical: Columns = (),
+    numeric: Columns = (),
+    text: Columns = (),
+    image: Columns = (),
+    key: str | None = None,
+    alpha: float = 0.05,
+    seed: int = 0,
+    device: str = "auto",
+    json: Flag = False,
+    report: Path | None = None,
+    parsing: Annotated[Parsing | None, Parameter(name="*", group="Reading text files")] = None,
+) -> int:
+    """Compare two files. Exits 0 for no drift, 1 for drift, 2 if they could not be checked.
+
+    Parameters
+    ----------
+    reference
+        A file, folder or glob.
+    current
+        The rows to check against it.
+    time
+        The event time column, whose whole periods are then permuted.
+    period
+        How long a period is.
+    unit
+        What is permuted: row, or a column such as user_id.
+    ignore
+        A column to leave out. Repeat it for more.
+    segment
+        A column to test within each value of.
+    categorical
+        A column whose numbers are codes.
+    numeric
+        A column to test as numbers, even if it looks like an id.
+    text
+        A column of free text.
+    image
+        A column of images or their paths.
+    key
+        The column that names the oddest rows.
+    alpha
+        The chance of a false alarm.
+    seed
+        The same seed gives the same numbers.
+    device
+        auto, cpu or cuda.
+    json
+        Print the result as JSON, and nothing else.
+    report
+        Write an HTML report to this file.
+    """
+    if report and (report.is_dir() or not report.parent.is_dir()):
+        raise InputError(f"cannot write {report}; give --report a file in a folder that exists")
+    with progress() as step:
+        from tidegauge import api
+
+        result = api.compare(
+            reference,
+            current,
+            time=time,
+            period=period,
+            unit=unit,
+            ignore=ignore,
+            alpha=alpha,
+            rng=seed,
+            parsing=parsing,
+            progress=step,
+            device=device,
+            segments=segment,
+            columns={
+                "categorical": categorical,
+                "numeric": numeric,
+                "text": text,
+                "image": image,
+                "key": key,
+            },
+        )
+        if report:
+            step("Drawing the report")
+            report.write_text(result.to_html(), encoding="utf-8")
+    print_result(result, as_json=json)
+    return result.exit_code

@@ -1,0 +1,102 @@
+"""Results and progress in the terminal. Users' text is never read as markup."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tidegauge.results import Result, WindowSummary
+
+_COLOURS = {"drift": "red", "no_drift": "green"}
+_MOST_LINES = 12
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Yields a function that shows the step in hand beside a spinner, on a terminal's stderr."""
+    with Console(stderr=True).status("Starting") as status:
+        yield lambda step: status.update(Text(step))
+
+
+def plain_text(text: str, style: str = "") -> Text:
+    """Text with no control characters, which a terminal would obey."""
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style=style)
+
+
+def print_result(result: Result, *, as_json: bool) -> None:
+    """Print the JSON and nothing else, or a summary to read."""
+    if as_json:
+        print(result.model_dump_json(indent=2))
+        return
+    console = Console(highlight=False)
+    console.print(
+        plain_text(result.summary, f"bold {_COLOURS.get(result.status, 'yellow')}"), soft_wrap=True
+    )
+    for problem in result.problems[1:]:
+        console.print(plain_text(f"Also: {problem}."), soft_wrap=True)
+    for title, roles in (
+        ("Features", {"feature"}),
+        ("Predictions and targets", {"prediction", "target"}),
+    ):
+        if table := _findings(result, title, roles):
+            console.print("", table)
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="dim", no_wrap=True)
+    facts.add_column(overflow="fold")
+    for label, fact in _facts(result):
+        facts.add_row(label, plain_text(fact))
+    console.print()
+    console.print(facts)
+
+
+def _findings(result: Result, title: str, roles: set[str]) -> Table | None:
+    findings = [finding for finding in result.findings if finding.role in roles]
+    table = Table(box=None, pad_edge=False)
+    table.add_column(title, overflow="fold")
+    table.add_column("Effect (95%)", no_wrap=True)
+    table.add_column("p", no_wrap=True)
+    for finding in findings[:_MOST_LINES]:
+        low, high = finding.effect_interval
+        effect = f"{finding.effect:.3f} ({low:.2f}-{high:.2f})"
+        table.add_row(plain_text(finding.sentence), effect, f"{finding.pvalue:.2g}")
+    if len(findings) > _MOST_LINES:
+        table.add_row(f"and {len(findings) - _MOST_LINES} more; --json lists them all")
+    return table if findings else None
+
+
+def _facts(result: Result) -> Iterator[tuple[str, str]]:
+    yield "Reference", _window(result.reference, result.unit)
+    yield "Current", _window(result.current, result.unit)
+    if result.unit == "period":
+        yield "Unit", f"whole periods of {result.period} in {result.time_column}"
+    elif result.unit == "row":
+        yield "Unit", "rows, taken to be independent"
+    else:
+        yield "Unit", f"all rows of one {result.unit}"
+    if result.detectors:
+        pvalues = ", ".join(f"{name} {d.pvalue:.2g}" for name, d in result.detectors.items())
+        yield "p-values", f"{pvalues} (none can be below {result.smallest_pvalue:.2g})"
+    if result.examples:
+        keyed = result.examples[0].key is not None
+        rows = ", ".join(e.key or "null" if keyed else str(e.position) for e in result.examples[:5])
+        yield "Oddest rows", rows if keyed else f"{rows} (counting from 0)"
+    skipped = [f"{name}: {reason}" for name, reason in result.skipped.items()]
+    if len(skipped) > _MOST_LINES:
+        skipped[_MOST_LINES:] = [f"and {len(skipped) - _MOST_LINES} more"]
+    for line, reason in enumerate(skipped):
+        yield "" if line else "Left out", reason
+
+
+def _window(window: WindowSummary, unit: str) -> str:
+    parts = [f"{window.rows_seen:,} rows"]
+    if window.rows_used and window.rows_used < window.rows_seen:
+        parts.append(f"{window.rows_used:,} used")
+    if window.units and unit != "row":
+        parts.append(
+            f"{window.units:,} {'period' if unit == 'period' else 'unit'}{'s' * (window.units > 1)}"
+        )
+    if window.start and window.end:
+        parts.append(f"{window.start:%Y-%m-%d %H:%M} to {window.end:%Y-%m-%d %H:%M} UTC")
+    return ", ".join(parts)

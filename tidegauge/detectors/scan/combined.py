@@ -1,0 +1,147 @@
+"""Sharing one false-alarm budget between columns, pairs and segments."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+
+from tidegauge.detectors.design import Design, Integers
+from tidegauge.detectors.evidence import Evidence
+from tidegauge.detectors.scan.columns import histogram, scan_nulls, scan_values
+from tidegauge.detectors.scan.deviance import Arrangements, Singles
+from tidegauge.detectors.scan.pairs import Coarse, choose_pairs, scan_pairs
+from tidegauge.detectors.variables import NULL, Codes, Scale
+from tidegauge.errors import InputError
+
+_COLUMNS, _PAIRS, _DIFFUSE = 0.7, 0.25, 0.05
+_SEGMENTS = 0.4
+_PAIRS_A_BLOCK = 32
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """One thing that may have changed. ``diffuse`` is a small shift in many variables."""
+
+    test: Literal["nulls", "values", "pair", "diffuse"]
+    variables: tuple[int, ...]
+    segment: int | None = None
+
+
+Block = tuple[list[Hypothesis], Singles]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ScanEvidence(Evidence):
+    """Evidence, with the hypotheses that could explain it, strongest first.
+
+    Attributes
+    ----------
+    strengths
+        Each hypothesis's observed surprise, less the log of its share of the budget.
+    remainders
+        Hypotheses x arrangements: the statistic had the stronger hypotheses not been tested. It
+        serves to adjust p-values step by step, so that one huge change does not hide the next.
+    """
+
+    hypotheses: list[Hypothesis] = field(repr=False)
+    strengths: Singles = field(repr=False)
+    remainders: Singles = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scan:
+    """Tests of each variable's nulls and values, and of pairs, in the whole and in segments.
+
+    Attributes
+    ----------
+    pairs
+        The most pairs to test. Past it, the most correlated in the pooled rows are taken.
+    """
+
+    pairs: int = 1000
+
+    def __post_init__(self) -> None:
+        if self.pairs < 0:
+            raise InputError(f"pairs is {self.pairs}; use 0 or more")
+
+    def evaluate(
+        self,
+        codes: Codes,
+        design: Design,
+        *,
+        scales: list[Scale],
+        columns: list[str],
+        segments: Sequence[Integers] = (),
+    ) -> ScanEvidence:
+        """Scan ``codes``, variables x pooled rows.
+
+        Variables with the same name in ``columns`` share one column's budget. Each of ``segments``
+        lists some of the pooled rows.
+        """
+        codes = np.take(codes, design.rows, axis=1)
+        kept: list[tuple[Hypothesis, Singles]] = []
+        rest = np.full(len(design.arrangements), -np.inf, dtype=np.float32)
+        members = (np.isin(design.rows, rows, kind="table") for rows in segments)
+        for segment, rows in chain([(None, slice(None))], enumerate(members)):
+            share = 1 - _SEGMENTS * bool(segments) if segment is None else _SEGMENTS / len(segments)
+            counts = np.bincount(design.row_bins[rows], minlength=design.bins)
+            part = np.ascontiguousarray(codes[:, rows])
+            for hypotheses, scores in self._scan(
+                part, Arrangements.of(design, counts), scales, columns
+            ):
+                scores += math.log(share)
+                # Below zero a hypothesis cannot be significant; only its maximum is still needed.
+                keep = (scores[:, 0] > 0) | (np.arange(len(scores)) == scores[:, 0].argmax())
+                kept += [
+                    (replace(hypotheses[k], segment=segment), scores[k].copy())
+                    for k in np.flatnonzero(keep)
+                ]
+                rest = np.maximum(rest, scores[~keep].max(axis=0, initial=-np.inf))
+        kept.sort(key=lambda entry: -entry[1][0])
+        scores = np.array([row for _, row in kept])
+        remainders = np.maximum(np.maximum.accumulate(scores[::-1])[::-1], rest)
+        return ScanEvidence.from_statistics(
+            remainders[0],
+            details={"rows": len(design.rows), "variables": len(codes), "segments": len(segments)},
+            hypotheses=[hypothesis for hypothesis, _ in kept],
+            strengths=scores[:, 0],
+            remainders=remainders,
+        )
+
+    def _scan(
+        self, codes: Codes, arrangements: Arrangements, scales: list[Scale], columns: list[str]
+    ) -> Iterator[Block]:
+        parts = Counter(columns)
+        hypotheses, scores, shifts, pooled = [], [], [], []
+        for v, (scale, column) in enumerate(zip(scales, columns, strict=True)):
+            counts = histogram(codes[v], arrangements)
+            pooled.append(counts.sum(axis=0))
+            charge = math.log(_COLUMNS / len(parts) / parts[column])
+            values, shift = scan_values(counts, scale, arrangements)
+            shifts.append(shift)
+            hypotheses.append(Hypothesis("values", (v,)))
+            scores.append(values + charge)
+            if pooled[v][NULL]:
+                hypotheses.append(Hypothesis("nulls", (v,)))
+                scores.append(scan_nulls(counts, arrangements) + charge)
+        yield hypotheses, np.array(scores)
+
+        varying = [v for v, counts in enumerate(pooled) if np.count_nonzero(counts[1:]) > 1]
+        if len(varying) > 2:
+            leaders = tuple(sorted(varying, key=lambda v: -shifts[v][0]))
+            diffuse = arrangements.surprise_of_sum(np.array(shifts)[varying])
+            yield [Hypothesis("diffuse", leaders)], diffuse[None] + math.log(_DIFFUSE)
+
+        eligible = np.array([v for v in varying if parts[columns[v]] == 1])
+        if len(eligible) > 1 and self.pairs:
+            coarse = Coarse.of(codes, pooled, scales)
+            pairs = choose_pairs(coarse, eligible, self.pairs)
+            for block in np.array_split(pairs, math.ceil(len(pairs) / _PAIRS_A_BLOCK)):
+                yield (
+                    [Hypothesis("pair", tuple(pair)) for pair in block.tolist()],
+                    scan_pairs(coarse, block, arrangements) + math.log(_PAIRS / len(pairs)),
+                )

@@ -1,0 +1,119 @@
+"""From per-bin histograms to the surprise (about -log p) of each feature under each arrangement.
+
+The approximations here only decide how the budget is shared between features. The p-value comes
+from the permutations, and is exact whatever they give.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.detectors.design import Design, Integers
+
+Singles = NDArray[np.float32]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arrangements:
+    """A design's arrangements, applied to some of its rows.
+
+    Attributes
+    ----------
+    offsets
+        Where each bin starts among those rows.
+    shares
+        The current window's share of the rows under each arrangement.
+    freedom
+        Degrees of freedom for the variation between units; 0 when rows are independent.
+    """
+
+    offsets: Integers
+    contrasts: Singles
+    shares: Singles
+    freedom: int
+
+    @classmethod
+    def of(cls, design: Design, counts: Integers) -> Self:
+        shares = design.arrangements @ counts / counts.sum()
+        units = np.count_nonzero(counts) // (2 if design.paired else 1)
+        return cls(
+            offsets=np.append(0, np.cumsum(counts)),
+            contrasts=np.ascontiguousarray(design.contrasts(counts).T, dtype=np.float32),
+            shares=np.where(design.paired, 0.5, shares).clip(1e-6, 1 - 1e-6).astype(np.float32),
+            freedom=max(units - 2, 1) if design.grouped else 0,
+        )
+
+    def deviances(
+        self, histograms: Singles, tables: Singles, present: NDArray[np.bool_]
+    ) -> Singles:
+        """Chi-squared statistics with one degree of freedom, as (..., features, arrangements).
+
+        ``histograms`` is (..., bins, cells) and ``tables`` (..., cells, features). Features are
+        centred over the ``present`` cells and are zero in the others.
+        """
+        counts = histograms.sum(axis=-2)[..., None, :] * present
+        rows = np.float32(self.offsets[-1])
+        centred = tables - counts @ tables / np.maximum(counts.sum(-1, keepdims=True), 1)
+        centred *= present[:, None]
+        spread = np.sqrt(counts @ (centred * centred) / rows)
+        centred /= np.where(spread > 1e-5, spread, np.inf)
+        skews = counts @ (centred * centred * centred) / rows
+        sums = np.swapaxes(histograms @ centred, -1, -2)
+        scores = sums.reshape(-1, sums.shape[-1]) @ self.contrasts
+        _to_deviances(scores, skews.ravel(), self.shares, float(rows), self.freedom)
+        return scores.reshape(*sums.shape[:-1], -1)
+
+    def surprise_of_sum(self, deviances: Singles) -> Singles:
+        """For the sum of correlated deviances, whose cube root is nearly normal."""
+        roots = np.cbrt(deviances.sum(axis=0))
+        centre, high = np.quantile(roots, [0.5, 0.9])
+        # Independent terms vary least. The bound stops a discrete statistic from looking extreme.
+        spread = max((high - centre) / 1.28, 0.4 * max(centre, 0.5) / len(deviances) ** 0.5)
+        squares = np.maximum((roots - centre) / spread, 0) ** 2
+        if self.freedom:
+            squares = self.freedom * np.log1p(squares / self.freedom)
+        return (surprise(squares) + np.log(2)).astype(np.float32)
+
+
+def surprise(deviances: Singles) -> Singles:
+    """Close to minus the log of a chi-squared tail with one degree of freedom."""
+    return (deviances + np.log1p(np.float32(np.pi / 2) * deviances)) / 2
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _to_deviances(
+    scores: Singles, skews: Singles, shares: Singles, rows: float, freedom: int
+) -> None:
+    """Turn z-scores into deviances in place.
+
+    A skewed feature behaves like a flag on ``rows / skew**2`` rows, whose likelihood ratio has
+    truer tails than z squared. Between periods or entities, it is then divided by the variation
+    that the arrangement leaves unexplained, as in an analysis of deviance.
+    """
+    for feature, skew in enumerate(skews):
+        z = scores[feature]
+        flagged = rows / max(skew * skew, 1e-4)
+        total = (freedom + 1) * np.sum(z * z) / len(z)
+        # Units may vary less than independent rows would, but rare flags cannot show it.
+        least = 0.05 + 1 / (1 + min(flagged, rows) / (5 * (freedom + 2)))
+        for k, share in enumerate(shares):
+            deviance = square = np.float64(z[k] * z[k])
+            if square > 3:
+                deviance = _likelihood_ratio(z[k] if skew > 0 else -z[k], flagged, share)
+            if freedom:
+                dispersion = max((total - square) / freedom, least)
+                deviance = freedom * np.log1p(deviance / dispersion / freedom)
+            z[k] = deviance
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, inline="always")
+def _likelihood_ratio(z: float, flagged: float, share: float) -> float:
+    expected = flagged * share
+    spread = np.sqrt(expected * (1 - share))
+    inside = min(max(expected + z * spread, 1e-9), flagged - 1e-9)
+    outside = flagged - inside
+    ratio = inside * np.log(inside / expected) + outside * np.log(outside / (flagged - expected))
+    return 2 * ratio + z * z - ((inside - expected) / spread) ** 2

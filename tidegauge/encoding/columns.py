@@ -1,0 +1,168 @@
+"""How one column becomes codes for the scan and features for the joint detectors.
+
+Each is fitted on pooled values, and in a way that their order cannot affect.
+"""
+
+import math
+import zlib
+from typing import Literal, Self
+
+import numba
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+from scipy.special import ndtr
+
+from tidegauge.detectors.design import Floats
+from tidegauge.detectors.variables import (
+    MOST_CODES,
+    NULL,
+    Codes,
+    Scale,
+    normal_scores,
+    standardised,
+)
+
+# Quantiles evenly spaced on the normal scale resolve the tails as well as the middle.
+_QUANTILES = ndtr(np.linspace(-4, 4, 127))
+_NAMED_LEVELS = 127
+_ONE_HOT_LEVELS = 8
+
+
+class Variable(BaseModel):
+    """One row of codes. ``counts`` holds how many pooled rows had each, null first."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    counts: list[int] = []
+
+    @property
+    def scale(self) -> Scale:
+        raise NotImplementedError
+
+    def _value_features(self, counts: Floats) -> Floats:
+        raise NotImplementedError
+
+    def table(self) -> Floats:
+        """Codes x features: what the joint detectors see of a row with that code."""
+        counts = np.array(self.counts, dtype=np.float64)
+        table = self._value_features(counts)
+        if counts[NULL]:
+            table = np.column_stack([table, np.arange(len(counts)) == NULL])
+        return table - counts @ table / counts.sum()
+
+    def counted(self, codes: Codes, size: int) -> Self:
+        """This variable with the counts of ``codes``, which run from 0 to ``size``."""
+        return self.model_copy(update={"counts": np.bincount(codes, minlength=size + 1).tolist()})
+
+
+class Number(Variable):
+    """Numbers by rank, which tames heavy tails. Code k covers ``(cuts[k - 2], cuts[k - 1]]``.
+
+    A timestamp is first turned into seconds after the column named in ``origin``.
+    """
+
+    kind: Literal["number"] = "number"
+    cuts: list[float]
+    discrete: bool
+    origin: str | None = None
+
+    @classmethod
+    def fit(cls, values: pl.Series, origin: str | None = None) -> tuple[Self, Codes]:
+        ordered = np.sort(_floats(values))
+        ordered = ordered[: np.searchsorted(ordered, np.nan)]
+        distinct = ordered[np.append(ordered[1:] > ordered[:-1], True)[: len(ordered)]]
+        discrete = len(distinct) < min(MOST_CODES, len(ordered) / 2)
+        cuts = distinct[:-1] if discrete else _quantile_cuts(ordered)
+        finite = np.unique(np.nan_to_num(cuts)).tolist()
+        column = cls(name=values.name, cuts=finite, discrete=discrete, origin=origin)
+        codes = column.encode(values)
+        return column.counted(codes, len(finite) + 1), codes
+
+    @property
+    def scale(self) -> Scale:
+        return "discrete" if self.discrete else "continuous"
+
+    def encode(self, values: pl.Series) -> Codes:
+        cuts = np.full(MOST_CODES, np.inf)
+        cuts[: len(self.cuts)] = self.cuts
+        return _locate(_floats(values), cuts)
+
+    def _value_features(self, counts: Floats) -> Floats:
+        return standardised(normal_scores(counts)[:, None], counts)
+
+
+class Category(Variable):
+    """The commonest levels by name, and the rest hashed into as many buckets."""
+
+    kind: Literal["category"] = "category"
+    levels: list[str]
+    buckets: int
+
+    @classmethod
+    def fit(cls, values: pl.Series) -> tuple[Self, Codes]:
+        tally = values.drop_nulls().rename("level").value_counts()
+        ranked = tally.sort(["count", "level"], descending=[True, False])["level"]
+        column = cls(
+            name=values.name,
+            levels=ranked[:_NAMED_LEVELS].to_list(),
+            buckets=min(max(len(ranked) - _NAMED_LEVELS, 0), _NAMED_LEVELS),
+        )
+        codes = column.encode(values, ranked)
+        return column.counted(codes, len(column.levels) + column.buckets), codes
+
+    @property
+    def scale(self) -> Scale:
+        return "nominal"
+
+    def encode(self, values: pl.Series, distinct: pl.Series | None = None) -> Codes:
+        distinct = values.drop_nulls().unique() if distinct is None else distinct
+        named = {level: code for code, level in enumerate(self.levels, 1)}
+        codes = [named.get(level) or self._bucket(level) for level in distinct.to_list()]
+        return values.replace_strict(
+            distinct, codes, default=NULL, return_dtype=pl.UInt8
+        ).to_numpy()
+
+    def _bucket(self, level: str) -> int:
+        """With no buckets, a level that fitting never saw counts as the rarest that it did."""
+        if not self.buckets:
+            return len(self.levels)
+        return len(self.levels) + 1 + zlib.crc32(level.encode()) % self.buckets
+
+    def _value_features(self, counts: Floats) -> Floats:
+        # Two levels lie as far apart as two typical numbers do.
+        one_hot = np.eye(len(counts))[:, 1 : _ONE_HOT_LEVELS + 1]
+        if len(self.levels) == 2:
+            return math.sqrt(2) * one_hot[:, :1]
+        if len(self.levels) <= _ONE_HOT_LEVELS:
+            return one_hot
+        rarity = standardised(normal_scores(counts)[:, None], counts)
+        return np.column_stack([one_hot, rarity / 2])
+
+
+def _floats(values: pl.Series) -> Floats:
+    return values.cast(pl.Float64).to_numpy()
+
+
+def _quantile_cuts(ordered: Floats) -> Floats:
+    """Quantiles, with a cut just below each so that a much repeated value gets its own code."""
+    if not len(ordered):
+        return ordered
+    cuts = np.unique(ordered[(_QUANTILES * len(ordered)).astype(int)])
+    first, after = np.searchsorted(ordered, cuts), np.searchsorted(ordered, cuts, side="right")
+    repeated = (after - first > max(2, len(ordered) / 1000)) & (first > 0)
+    return np.append(cuts[after < len(ordered)], ordered[first[repeated] - 1])
+
+
+@numba.njit(cache=True, nogil=True)
+def _locate(values: Floats, cuts: Floats) -> NDArray[np.uint8]:
+    """A binary search without branches, several times as fast as NumPy's on shuffled values."""
+    codes = np.empty(len(values), dtype=np.uint8)
+    for row, value in enumerate(values):
+        below = 0
+        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+            below += step * (cuts[below + step - 1] < value)
+        codes[row] = NULL if np.isnan(value) else below + 1
+    return codes

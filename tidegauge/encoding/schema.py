@@ -1,0 +1,182 @@
+"""Making the two windows agree on names and types, or saying why they cannot."""
+
+from typing import Literal
+
+import polars as pl
+
+from tidegauge.config.base import nearest
+from tidegauge.config.settings import Settings
+from tidegauge.errors import InputError, InvalidData
+
+Kind = Literal["number", "text", "boolean", "time", "vector", "empty", "other"]
+
+MOST_COLUMNS = 10_000
+_IN_WORDS: dict[Kind, str] = {
+    "number": "numbers",
+    "text": "words",
+    "boolean": "true or false",
+    "time": "timestamps",
+    "vector": "lists of numbers",
+    "other": "nested values",
+}
+
+
+def kind_of(dtype: pl.DataType) -> Kind:
+    """The family of a type, whatever its width. Clock times and durations count as numbers."""
+    if isinstance(dtype, pl.List | pl.Array):
+        inner = kind_of(dtype.inner)  # type: ignore[arg-type]
+        return "vector" if inner in ("number", "vector") else "other"
+    if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
+        return "number"
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return "text"
+    if dtype in (pl.Datetime, pl.Date):
+        return "time"
+    return "boolean" if dtype == pl.Boolean else "empty" if dtype == pl.Null else "other"
+
+
+def plain(values: pl.Series) -> pl.Series:
+    """A column in the one type that stands for its kind, with NaN as null."""
+    dtype = values.dtype
+    if dtype == pl.Duration:
+        return values.dt.total_microseconds() / 1e6
+    if dtype == pl.Time:
+        return values.cast(pl.Int64) / 1e9
+    if dtype.is_float():
+        return values.fill_nan(None) if values.is_nan().any() else values
+    if dtype.is_decimal():
+        return values.cast(pl.Float64)
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return values.dt.cast_time_unit("us")
+    if kind_of(dtype) == "time":
+        return values.cast(pl.Datetime("us")).dt.replace_time_zone("UTC")
+    return values.cast(pl.String) if kind_of(dtype) == "text" else values
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Levels, with whole numbers spelt alike whether they were stored as floats or integers."""
+    text = values.cast(pl.String)
+    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def align(
+    reference: pl.DataFrame, current: pl.DataFrame, settings: Settings
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Both windows with the reference's columns, sorted by name, each in one type.
+
+    Ignored columns are dropped unless another setting needs them.
+
+    Raises
+    ------
+    InvalidData
+        Listing every column that is missing from the current window or has changed its kind.
+    """
+    if reference.width > MOST_COLUMNS:
+        raise InputError(
+            f"the reference has {reference.width:,} columns and the limit is {MOST_COLUMNS:,}; "
+            "ignore some, or pack an embedding into one list column"
+        )
+    for key, name in settings.named_columns():
+        if name not in reference.columns:
+            raise InputError(f"{key}: no column {name!r}, {nearest(name, reference.columns)}")
+    needed = {name for _, name in settings.named_columns()}
+    names = sorted(set(reference.columns) - (set(settings.columns.ignore) - needed))
+    theirs = match_names(names, current.columns)
+    pairs, problems = [], []
+    for name in names:
+        if name not in theirs:
+            problems.append(
+                f"`{name}` is missing from the current window; restore it, or ignore the column"
+            )
+            continue
+        try:
+            pairs.append(_agree(reference[name], current[theirs[name]].alias(name), settings))
+        except InvalidData as error:
+            problems += error.problems
+    if problems:
+        raise InvalidData(*problems)
+    return pl.DataFrame([pair[0] for pair in pairs]), pl.DataFrame([pair[1] for pair in pairs])
+
+
+def match_names(names: list[str], others: list[str]) -> dict[str, str]:
+    """Each name's counterpart: itself, or a spare one that differs in case or outer spaces."""
+    exact = set(names) & set(others)
+    spare = {other.strip().casefold(): other for other in others if other not in exact}
+    found = {name: name if name in exact else spare.get(name.strip().casefold()) for name in names}
+    return {name: other for name, other in found.items() if other is not None}
+
+
+def _agree(before: pl.Series, after: pl.Series, settings: Settings) -> tuple[pl.Series, pl.Series]:
+    before, after = plain(before), plain(after)
+    if after.null_count() == len(after):
+        after = before.clear(len(after))
+    elif before.null_count() == len(before):
+        before = after.clear(len(before))
+    kinds = kind_of(before.dtype), kind_of(after.dtype)
+    if set(kinds) <= {"number", "text", "boolean"}:
+        return _agree_scalars(before, after, settings)
+    if kinds[0] != kinds[1]:
+        raise _changed(before.name, *kinds)
+    if kinds[0] == "time":
+        return before, after.cast(before.dtype)
+    if kinds[0] == "vector" and before.dtype != after.dtype:
+        return _as_list(before), _as_list(after)
+    return (before, after) if before.dtype == after.dtype else (before, before.clear(len(after)))
+
+
+def _agree_scalars(
+    before: pl.Series, after: pl.Series, settings: Settings
+) -> tuple[pl.Series, pl.Series]:
+    name, kinds = before.name, (kind_of(before.dtype), kind_of(after.dtype))
+    wants_numbers = name in settings.columns.numeric or kinds[0] == "number"
+    numbers = _as_numbers(before, wants_numbers)
+    others = None if numbers is None else _as_numbers(after, wants_numbers)
+    if numbers is not None and others is not None and kinds != ("boolean", "boolean"):
+        if name not in settings.columns.categorical or "text" not in kinds:
+            before, after = _one_width(numbers, others)
+        if name not in settings.columns.categorical:
+            return before, after
+    elif name in settings.columns.numeric and "text" in kinds:
+        raise InvalidData(f"`{name}` is declared numeric but holds words; mend the data")
+    elif kinds == ("number", "text") and name not in settings.columns.categorical:
+        raise _changed(name, *kinds)
+    if "boolean" in kinds:
+        return as_text(before).str.to_lowercase(), as_text(after).str.to_lowercase()
+    return as_text(before), as_text(after)
+
+
+def _as_numbers(values: pl.Series, wanted: bool) -> pl.Series | None:
+    """The column as numbers, or None if it holds words or, unless wanted, codes such as 007."""
+    if values.dtype != pl.String:
+        return values.cast(pl.UInt8) if values.dtype == pl.Boolean else values
+    for text in (values.drop_nulls().head(20), values):  # Most columns of words fail at once.
+        numbers = text.str.strip_chars().cast(pl.Float64, strict=False)
+        if numbers.null_count() > text.null_count():
+            return None
+    coded = not wanted and values.str.contains(r"^0\d|^\d{16}").any()
+    return None if coded else numbers.fill_nan(None)
+
+
+def _one_width(before: pl.Series, after: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Floats take the narrower width, since 0.1 in 32 bits is not 0.1 in 64."""
+    dtypes = before.dtype, after.dtype
+    if dtypes[0] == dtypes[1]:
+        return before, after
+    if all(dtype.is_integer() for dtype in dtypes):
+        width: type[pl.DataType] = pl.Int128 if pl.UInt64 in dtypes else pl.Int64
+    else:
+        width = next((w for w in (pl.Float16, pl.Float32) if w in dtypes), pl.Float64)
+    return before.cast(width), after.cast(width)
+
+
+def _as_list(values: pl.Series) -> pl.Series:
+    if isinstance(values.dtype, pl.Array):
+        values = values.reshape((len(values), -1))
+    return values.cast(pl.List(pl.Float32))
+
+
+def _changed(name: str, before: Kind, after: Kind) -> InvalidData:
+    return InvalidData(
+        f"`{name}` holds {_IN_WORDS[before]} in the reference but {_IN_WORDS[after]} in the "
+        "current window; mend what writes it, or declare its type under columns"
+    )

@@ -1,0 +1,190 @@
+"""From two windows of raw rows to codes and a permutation design."""
+
+import numpy as np
+import polars as pl
+
+from tidegauge.config.detectors import BINS
+from tidegauge.config.settings import Settings
+from tidegauge.detectors.design import FOLDS, Design, Integers, deal
+from tidegauge.detectors.variables import Codes
+from tidegauge.encoding import fit_encoding
+from tidegauge.encoding.schema import align, as_text, match_names
+from tidegauge.encoding.skipping import reason_to_skip
+from tidegauge.encoding.units import Units, choose_units, fill_unknown
+from tidegauge.errors import InputError, InsufficientData, InvalidData
+from tidegauge.results import Segment, WindowSummary
+from tidegauge.windows import Periods
+from tidegauge.workings import Prepared, Sample
+
+FEWEST_ROWS = 20
+MOST_SEGMENTS = 300
+
+
+def prepare(
+    reference: Sample,
+    current: Sample,
+    settings: Settings,
+    *,
+    seed: int,
+    periods: Periods | None = None,
+) -> Prepared:
+    """Pool and encode the windows, and deal their units into bins.
+
+    Raises
+    ------
+    InvalidData, InsufficientData
+        If the windows cannot be tested.
+    """
+    _require_rows(reference, current)
+    before, after = align(reference.frame, current.frame, settings)
+    pooled, n = before.vstack(after).rechunk(), len(before)
+    units = choose_units(pooled, n, settings, periods or Periods())
+    watched, skipped = _screen(pooled, n, settings, units)
+    extra = set(current.frame.columns) - set(
+        match_names(reference.frame.columns, current.frame.columns).values()
+    )
+    skipped |= dict.fromkeys(sorted(extra), "only in the current window")
+    skipped |= dict.fromkeys(settings.columns.ignore, "ignored")
+    encoding, codes = fit_encoding(pooled, watched, units.time_column)
+
+    segments = [as_text(pooled[name].alias("level")) for name in settings.segments]
+    order = _content_order(codes, n, units.labels, segments)
+    rng = np.random.default_rng([seed, 0])
+    labels = None if units.labels is None else fill_unknown(units, units.labels[order], n, rng)
+    design = deal(
+        n,
+        len(after),
+        units=labels,
+        bins=BINS,
+        folds=FOLDS,
+        permutations=settings.arrangements,
+        rng=rng,
+    )
+    _require_resolution(design, settings.alpha, units)
+    used = design.rows[design.rows < n], design.rows[design.rows >= n]
+    positions = [
+        np.arange(len(s.frame)) if s.positions is None else s.positions
+        for s in (reference, current)
+    ]
+    return Prepared(
+        pooled=pooled[order],
+        reference_rows=n,
+        positions=np.concatenate(positions)[order],
+        reference=summarise(reference, used[0], labels),
+        current=summarise(current, used[1], labels),
+        settings=settings.model_copy(update={"unit": units.name, "time_column": units.time_column}),
+        periods=units.periods,
+        encoding=encoding,
+        codes=np.take(codes, order, axis=1),
+        skipped=skipped,
+        segments=_segments(settings, [levels[order] for levels in segments], n),
+        design=design,
+        seed=seed,
+    )
+
+
+def summarise(
+    sample: Sample, used: Integers | None = None, labels: Integers | None = None
+) -> WindowSummary:
+    """Describe a window, of which the pooled rows ``used`` were tested."""
+    frame = pl.DataFrame(
+        [sample.frame[name].alias(str(k)) for k, name in enumerate(sorted(sample.frame.columns))]
+    )
+    digest = frame.hash_rows().to_numpy().sum() if frame.width else 0
+    rows = 0 if used is None else len(used)
+    return WindowSummary(
+        start=sample.window and sample.window.start,
+        end=sample.window and sample.window.end,
+        rows_seen=sample.seen,
+        rows_used=rows,
+        units=rows if labels is None else np.count_nonzero(np.bincount(labels[used])),
+        digest=f"{digest:016x}",
+    )
+
+
+def _require_rows(reference: Sample, current: Sample) -> None:
+    problems = [
+        f"the {name} window has {len(sample.frame)} rows and {FEWEST_ROWS} are needed; "
+        + (
+            f"check that the data arrived, or widen windows.{name}"
+            if sample.window
+            else "give more"
+        )
+        for name, sample in (("reference", reference), ("current", current))
+        if len(sample.frame) < FEWEST_ROWS
+    ]
+    if problems:
+        raise InsufficientData(*problems)
+
+
+def _require_resolution(design: Design, alpha: float, units: Units) -> None:
+    if design.smallest_pvalue <= alpha:
+        return
+    current = int(design.current.sum())
+    counts = f"{design.bins - current} reference and {current} current"
+    if units.name == "period":
+        found, remedy = f"{counts} periods", "lengthen the reference or shorten the period"
+    else:
+        found, remedy = f"{counts} values of `{units.name}`", "choose a unit with more values"
+    raise InsufficientData(
+        f"{found} allow no p-value below {design.smallest_pvalue:.3g}, and alpha is {alpha:g}; {remedy}"
+    )
+
+
+def _screen(
+    pooled: pl.DataFrame, reference_rows: int, settings: Settings, units: Units
+) -> tuple[list[str], dict[str, str]]:
+    """The columns to watch, and why each of the others is left out."""
+    columns = settings.columns
+    roles = {
+        columns.key: "the key",
+        None if units.name in ("row", "period") else units.name: "the unit",
+        units.time_column: "the time column",
+    } | dict.fromkeys(columns.ignore, "ignored")
+    times = pooled[units.time_column] if units.time_column else None
+    reasons = {
+        values.name: roles.get(values.name)
+        or reason_to_skip(
+            values, reference_rows, times, units.periods, declared=values.name in columns.declared
+        )
+        for values in pooled
+    }
+    skipped = {name: reason for name, reason in reasons.items() if reason}
+    if len(skipped) == pooled.width:
+        listed = ", ".join(f"`{name}` ({reason})" for name, reason in list(skipped.items())[:10])
+        raise InvalidData(f"no column is left to test: {listed}; declare a type under columns")
+    return [name for name in reasons if name not in skipped], skipped
+
+
+def _content_order(
+    codes: Codes, reference_rows: int, labels: Integers | None, segments: list[pl.Series]
+) -> Integers:
+    """Each window's rows sorted by a hash of all that the tests see, so that file order is moot."""
+    keys = np.zeros(codes.shape[1], dtype=np.uint64)
+    extras = [levels.rank("dense").fill_null(0).to_numpy() for levels in segments]
+    for part in [*codes, *extras, *([] if labels is None else [labels.view(np.uint64)])]:
+        keys ^= part
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+    n = reference_rows
+    return np.concatenate([np.argsort(keys[:n]), n + np.argsort(keys[n:])])
+
+
+def _segments(
+    settings: Settings, columns: list[pl.Series], reference_rows: int
+) -> dict[Segment, Integers]:
+    """The pooled rows of each segment that has enough of them, and some in both windows."""
+    segments = {}
+    for name, levels in zip(settings.segments, columns, strict=True):
+        groups = levels.fill_null("null").to_frame().with_row_index().group_by("level").agg("index")
+        for level, index in (
+            groups.filter(pl.col("index").list.len() >= FEWEST_ROWS).sort("level").iter_rows()
+        ):
+            rows = np.array(index, dtype=np.int64)
+            if rows.min() < reference_rows <= rows.max():
+                segments[Segment(column=name, value=level)] = rows
+    if len(segments) > MOST_SEGMENTS:
+        raise InputError(
+            f"segments: {', '.join(settings.segments)} make {len(segments):,} segments and the "
+            f"limit is {MOST_SEGMENTS}; use a column with fewer values"
+        )
+    return segments
