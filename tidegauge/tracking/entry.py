@@ -148,6 +148,9 @@ def _metrics(result: Result) -> Iterator[tuple[str, float | None]]:
     for name, detector in result.detectors.items():
         yield f"detectors/{name}/pvalue", detector.pvalue
         yield f"detectors/{name}/statistic", detector.statistic
+    for name, column in result.columns.items():
+        yield f"columns/{metric_key(name)}/pvalue", column.pvalue
+        yield f"columns/{metric_key(name)}/effect", column.effect
     for finding in reversed(result.findings):  # So that the strongest of a column is kept.
         place = "findings/" + " and ".join(map(metric_key, finding.columns[:2] or ["all"]))
         if segment := finding.segment:

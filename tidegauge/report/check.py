@@ -1,0 +1,118 @@
+"""What the page about one check shows, and how much of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+
+from tidegauge.report import evidence, pictures, words
+from tidegauge.report.columns import Column, cut
+from tidegauge.report.plots import Bars, Plot
+from tidegauge.results import Finding, Result
+from tidegauge.workings import Prepared, Workings
+
+Rows = NDArray[np.int64] | None
+
+_FINDINGS_DRAWN = 6
+_COLUMNS_DRAWN = 60
+_BINS, _PAIR_BINS, _SKETCH_BINS = 36, 24, 24
+
+
+@dataclass(frozen=True)
+class Card:
+    """A finding with its pictures."""
+
+    finding: Finding
+    pictures: list[Plot | Bars]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A column's line in the table of all of them."""
+
+    name: str
+    sketch: Plot | None = None
+    summary: tuple[str, str, str] | None = None
+
+
+def describe(workings: Workings) -> dict[str, object]:
+    """The variables of ``check.html``."""
+    result, prepared = workings.result, workings.prepared
+    names = _ranked(result)
+    return {
+        "result": result,
+        "headline": words.headline(result),
+        "advice": words.advice(result),
+        "timezone": prepared.periods.timezone if prepared and prepared.periods else "UTC",
+        "unit": _unit(result),
+        "cards": [
+            Card(finding, _pictures(workings, finding))
+            for finding in result.findings[:_FINDINGS_DRAWN]
+        ],
+        "lines": [_line(prepared, name) for name in names[:_COLUMNS_DRAWN] if prepared],
+        "undrawn": names[_COLUMNS_DRAWN:],
+        "flagged": {name for finding in result.findings for name in finding.columns},
+        "chance": {n: evidence.against_chance(e) for n, e in (workings.evidence or {}).items()},
+        "representation": evidence.representation(workings),
+        "settings": _settings(prepared) if prepared else "",
+    }
+
+
+def _unit(result: Result) -> str:
+    """What was permuted, as a noun that can be counted."""
+    if result.unit == "period":
+        return {"1d": "day", "1h": "hour", "7d": "week"}.get(result.period or "", "period")
+    return "row" if result.unit == "row" else f"`{result.unit}` value"
+
+
+def _settings(prepared: Prepared) -> str:
+    """Those that differ from the defaults, as they would stand in a config."""
+    changed = prepared.settings.model_dump(mode="json", exclude_defaults=True)
+    return yaml.safe_dump(changed, allow_unicode=True, sort_keys=False, default_flow_style=None)
+
+
+def _ranked(result: Result) -> list[str]:
+    """Columns with a finding, then the rest from the most suspect."""
+    columns = result.columns
+    found = [name for finding in result.findings for name in finding.columns if name in columns]
+    rest = sorted(columns, key=lambda name: (columns[name].pvalue, -columns[name].effect))
+    return list(dict.fromkeys(found + rest))
+
+
+def _column(prepared: Prepared, name: str, bins: int, rows: Rows = None) -> Column | None:
+    """None for an embedding, whose numbers would tell a reader nothing."""
+    values, split = prepared.encoding.values(prepared.pooled, name), prepared.reference_rows
+    if values.dtype.is_nested():
+        return None
+    if rows is not None:
+        values, split = values.alias("").gather(rows), int(np.sum(rows < split))
+    return cut(name, values, split, bins=bins)
+
+
+def _line(prepared: Prepared, name: str) -> Line:
+    if column := _column(prepared, name, _SKETCH_BINS):
+        return Line(name, pictures.sketch(column), column.summary())
+    return Line(name)
+
+
+def _pictures(workings: Workings, finding: Finding) -> list[Plot | Bars]:
+    if not (prepared := workings.prepared):
+        return []
+    rows = np.sort(prepared.segments[finding.segment]) if finding.segment else None
+    pair = len(finding.columns) > 1
+    cuts = [_column(prepared, n, _PAIR_BINS if pair else _BINS, rows) for n in finding.columns[:2]]
+    columns = [column for column in cuts if column]
+    if not columns or len(columns) < len(cuts):
+        return []
+    nulls = finding.kind == "nulls"
+    drawn: list[Plot | Bars | None]
+    if pair:
+        drawn = [*pictures.joint(columns[1], columns[0])]
+    else:
+        drawn = [pictures.missingness(columns[0]) if nulls else pictures.distribution(columns[0])]
+    if prepared.periods and (time_column := prepared.settings.time_column):
+        times = prepared.pooled[time_column].alias("")
+        times = times if rows is None else times.gather(rows)
+        drawn.append(pictures.over_time(columns, times, prepared.periods, nulls=nulls))
+    return [picture for picture in drawn if picture]

@@ -1,0 +1,155 @@
+"""A watched column in both windows, cut into the bins that its pictures share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tidegauge.report.plots import Floats, Scale, Tick
+from tidegauge.report.words import many, number, percent
+
+_LEVELS = 7
+_TAIL = 0.005
+_GOLDEN = 0.6180339887
+_QUANTILE_ROWS = 20_000
+_WIDEST = 1e150  # Anything larger overflows when squared.
+# A value is named only if it is common, so that a page shows nobody's e-mail address.
+_COMMON_SHARE, _COMMON_ROWS = 0.01, 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column:
+    """Either numbers on a ``scale``, or levels with ``labels``.
+
+    Attributes
+    ----------
+    values
+        One a row, the reference's first: the number, or the level's position. NaN is missing.
+    split
+        How many of the rows are the reference's.
+    whole
+        Whether the numbers are integers.
+    """
+
+    name: str
+    values: Floats
+    split: int
+    bins: int
+    scale: Scale | None = None
+    whole: bool = False
+    labels: tuple[str, ...] = ()
+
+    @cached_property
+    def codes(self) -> NDArray[np.int64]:
+        """Each row's bin, or ``bins`` if it is missing. The end bins take in the far tails."""
+        places = self.values
+        if self.whole:  # Spread over its own unit, or bins of unequal reach would make a comb.
+            places = places + np.arange(len(places)) * _GOLDEN % 1 - 0.5
+        places = self.scale(places) * (self.bins / 100) if self.scale else places
+        return np.nan_to_num(np.minimum(places, self.bins - 1), nan=self.bins).astype(np.int64)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Windows x bins, with the share of missing values last."""
+        sides = np.split(self.codes, [self.split])
+        return np.array([np.bincount(s, minlength=self.bins + 1) / max(len(s), 1) for s in sides])
+
+    @property
+    def missing(self) -> Floats:
+        return self.shares[:, -1]
+
+    @property
+    def mover(self) -> int:
+        """The level whose share grew most."""
+        return int(np.diff(self.shares[:, :-1], axis=0).argmax())
+
+    @property
+    def ticks(self) -> list[Tick]:
+        if self.scale:
+            return self.scale.ticks()
+        return [Tick((i + 0.5) * 100 / self.bins, label) for i, label in enumerate(self.labels)]
+
+    def summary(self) -> tuple[str, str, str]:
+        """One figure that describes the column, and its value in each window."""
+        moves = np.ptp(self.shares, axis=0)
+        if moves[-1] > 0.9 * moves.max():
+            return "missing", percent(self.missing[0]), percent(self.missing[1])
+        if not self.scale:
+            before, after = map(percent, self.shares[:, self.mover])
+            return f"share of {self.labels[self.mover]}", before, after
+        sides = (side[~np.isnan(side)] for side in np.split(self.values, [self.split]))
+        before, after = (number(np.median(side)) if len(side) else "none" for side in sides)
+        return "median", before, after
+
+
+def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
+    """Cut a column of floats or strings into about ``bins`` bins, or into its main levels."""
+    values = values.alias("")  # Polars would read a name such as ^a$ as a pattern.
+    if values.dtype == pl.String:
+        return _levels(name, values, split)
+    values = values.fill_nan(None).clip(-_WIDEST, _WIDEST)
+    if values.head(1000).n_unique() <= _LEVELS and values.n_unique() <= _LEVELS:
+        return _levels(name, values, split)
+    numbers = values.to_numpy()
+    sides = [side[~np.isnan(side)] for side in np.split(numbers, [split])]
+    samples = [side[:: len(side) // _QUANTILE_ROWS + 1] for side in sides if len(side)]
+    marks = np.array(
+        [np.quantile(s, [_TAIL, 0.1, 0.9, 1 - _TAIL], method="nearest") for s in samples]
+    )
+    (low, bulk_low), (bulk_high, high) = marks.min(axis=0)[:2], marks.max(axis=0)[2:]
+    pooled = np.concatenate(samples)
+    whole = np.array_equal(pooled, pooled.round())
+    if high - low <= 1e-13 * abs(high) + 1 / _WIDEST:
+        pad = abs(high) / 10 + 1
+        scale = Scale(low - pad, high + pad)
+    elif high - low > 4 * (bulk_high - bulk_low) and (knee := _knee(pooled)) < (high - low) / 20:
+        scale = Scale(low, high, knee)
+    elif whole and high - low < bins:
+        scale, bins = Scale(low - 0.5, high + 0.5), int(high - low) + 1
+    else:
+        scale = Scale(low, high)
+    return Column(name=name, values=numbers, split=split, bins=bins, scale=scale, whole=whole)
+
+
+def _knee(sample: Floats) -> float:
+    """Where a long-tailed column's scale turns logarithmic: about its typical size."""
+    return max(float(np.median(np.abs(sample[sample != 0]))), 1 / _WIDEST)
+
+
+def _levels(name: str, values: pl.Series, split: int) -> Column:
+    """The levels that moved most and the commonest, then all others as one."""
+    sizes = max(split, 1), max(len(values) - split, 1)
+    rows = pl.DataFrame({"level": values, "current": np.arange(len(values)) >= split})
+    levels = (
+        rows.drop_nulls()
+        .group_by("level")
+        .agg(
+            rows=pl.len(),
+            before=(~pl.col("current")).sum() / sizes[0],
+            after=pl.col("current").sum() / sizes[1],
+        )
+        .with_columns(share=pl.max_horizontal("before", "after"))
+        .sort("share", "level", descending=[True, False])
+    )
+    common = levels.filter(pl.col("share") >= _COMMON_SHARE, pl.col("rows") >= _COMMON_ROWS)
+    moved = common.sort(-(pl.col("after") - pl.col("before")).abs(), maintain_order=True)
+    chosen = pl.concat([moved["level"].head(_LEVELS - 3), common["level"]])
+    chosen = chosen.unique(maintain_order=True).head(_LEVELS)
+    shown = common["level"].filter(common["level"].is_in(chosen.implode()))
+    if values.dtype == pl.String:
+        labels = [level if level.strip() else repr(level) for level in shown]
+    else:
+        shown = shown.sort()
+        labels = [f"{level:.10g}" for level in shown]
+    if (others := len(levels) - len(shown)) or not labels:
+        labels.append(many(others, "other value" if labels else "rare value"))
+    positions = values.replace_strict(shown, pl.Series(range(len(shown))), default=len(shown))
+    return Column(
+        name=name,
+        values=np.where(values.is_null().to_numpy(), np.nan, positions.to_numpy()),
+        split=split,
+        bins=len(labels),
+        labels=tuple(labels),
+    )
