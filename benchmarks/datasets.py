@@ -32,3 +32,12 @@ def hdgm(
         current[:, 1] = correlation * current[:, 0] + np.sqrt(0.75) * current[:, 1]
         current += shift
     return reference + cluster_gap * clusters[0], current + cluster_gap * clusters[1]
+
+
+def draw(population: Pair, total: int, rng: np.random.Generator) -> Pair:
+    """Half of ``total`` rows from each of two populations, without replacement."""
+    reference, current = population
+    return (
+        reference[rng.choice(len(reference), total // 2, replace=False)],
+        current[rng.choice(len(current), total // 2, replace=False)],
+    )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tidegauge.detectors.devices import explain_out_of_memory
@@ -63,7 +62,7 @@ class Autoencoder(nn.Module):
         self.scaler = Scaler(pooled, rng)
         build = _convolutional if pooled.ndim in (3, 4) else _dense
         self.encoder, self.decoder = build(tuple(pooled.shape[1:]), width)
-        self.losses: NDArray[np.float32] = np.empty(0, dtype=np.float32)
+        self.losses: tuple[float, ...] = ()
         initialise(self, rng)
         self.to(pooled.device)
 
@@ -115,7 +114,7 @@ class Pretraining:
         size = self.batch_size if pooled.ndim == 2 else math.ceil(self.batch_size / 4)
         batches = torch.as_tensor(rng.integers(len(pooled), size=(self.steps, size)))
         adam = Adam(model.parameters(), rate=self.learning_rate)
-        model.losses = adam.minimise(loss, batches.to(pooled.device)).cpu().numpy()
+        model.losses = tuple(adam.minimise(loss, batches.to(pooled.device)).tolist())
         return model.eval()
 
 

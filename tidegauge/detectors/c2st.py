@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
+from tidegauge.detectors.classifier import Classifier, Judgement
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import FOLDS, Design, Floats
 from tidegauge.detectors.devices import explain_out_of_memory
 from tidegauge.detectors.evidence import Evidence, tail_share
-from tidegauge.detectors.naming import Measure, name_bins
+from tidegauge.detectors.naming import Measure, affordable_block, name_bins
 from tidegauge.detectors.network import FineTuning, Trainer
 from tidegauge.detectors.progressive import HeldOut, Progression
 from tidegauge.detectors.training import chunk_rows, repeatable, require_positive
+from tidegauge.detectors.wide import BLOCK
 from tidegauge.errors import InputError
 
 
@@ -100,24 +102,19 @@ class C2ST(Detector):
         trainer = Trainer(
             self.fine_tuning, autoencoder, pooled, classes=classes, stages=stages - 1, rng=rng
         )
-        classifier: nn.Module
-        if naming:
-            statistics, classifier, scores = name_bins(
-                trainer, design, stages=stages, measure=self._measure
-            )
-        else:
-            progression = Progression(trainer, design, stages=stages, wide=self.wide)
-            held_out = progression.run(hidden=self._measure == "hidden")
-            statistics, classifier = self._combine(held_out, rng), progression.classifier
-            scores = np.full(len(pooled), np.nan, dtype=np.float32)
-            for stage in held_out:
-                scores[stage.rows] = _sigmoid(stage.logits)
+        block = affordable_block(design.bins, pooled[0].numel()) if naming else BLOCK
+        # Naming a row's bin by the wide path would cost a quadratic form a bin.
+        uses_wide = self._measure == "outputs" or (self._measure == "accuracy" and not naming)
+        classifier = Classifier(trainer, design, block=block if self.wide and uses_wide else 0)
+        judge = name_bins if naming else self._tell_windows
+        judgement = judge(classifier, trainer, design, stages=stages, measure=self._measure)
+        scores = _sigmoid(judgement.logits)
         unscored = np.isnan(scores)
         rest = torch.as_tensor(np.flatnonzero(unscored), device=pooled.device)
         parts = [classifier(pooled[index]) for index in rest.split(chunk_rows(pooled))]
         scores[unscored] = torch.cat(parts).cpu().numpy()
         return ClassifierEvidence.from_statistics(
-            statistics,
+            judgement.statistics,
             details={
                 "device": str(pooled.device),
                 "rows": len(design.rows),
@@ -137,6 +134,22 @@ class C2ST(Detector):
     def _start(self, pooled: Tensor, rng: np.random.Generator) -> Autoencoder:
         return Autoencoder(pooled, width=Pretraining.width, rng=rng)
 
+    def _tell_windows(
+        self,
+        classifier: Classifier,
+        trainer: Trainer,
+        design: Design,
+        *,
+        stages: int,
+        measure: Measure,
+    ) -> Judgement:
+        progression = Progression(classifier, trainer, design)
+        held_out = list(progression.run(stages, hidden=measure == "hidden"))
+        logits = np.full(len(trainer.pooled), np.nan, dtype=np.float32)
+        for stage in held_out:
+            logits[stage.rows] = stage.logits
+        return Judgement(self._combine(held_out, trainer.rng), logits)
+
     def _combine(self, held_out: list[HeldOut], rng: np.random.Generator) -> Floats:
         """Add the stages' statistics as normal scores, the better-trained stages counting more.
 
@@ -150,10 +163,10 @@ class C2ST(Detector):
     def _compare(self, stage: HeldOut) -> Floats:
         """Equation 1 or 2 of the SSL-C2ST paper; for outputs, the signed root of the latter."""
         if stage.hidden is not None:
-            return np.square(stage.compare(stage.hidden - stage.hidden[0])).sum(1)
+            return np.square(stage.compare(stage.hidden)).sum(1)
         scores = _sigmoid(stage.logits)
         values = (scores > 0.5).astype(np.float32) if self._measure == "accuracy" else scores
-        return stage.compare(values - values[0])
+        return stage.compare(values)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Testing a few periods: the network names each row's bin, so it uses no window label.
+"""Testing a few periods: the classifier names each row's bin, so it uses no window label.
 
 A classifier of windows would learn the periods themselves, and there are too few to hold some
 out. One that names bins serves every arrangement alike, which keeps the p-value exact.
@@ -8,63 +8,122 @@ from typing import Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
-from tidegauge.detectors.design import Design, Floats
+from tidegauge.detectors.classifier import Classifier, Judgement
+from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.network import Trainer
-from tidegauge.detectors.training import chunk_rows
+from tidegauge.detectors.wide import BLOCK, VIEWS, WidePath
 
 Measure = Literal["accuracy", "outputs", "hidden"]
 
+_NETWORK_WEIGHT = 0.3
+_MOST_SUMS = 2**24
 
-class BinClassifier(nn.Module):
-    """Gives each row a score in [0, 1]: higher is more like the current window, 0.5 is neither."""
 
-    shares: Tensor
-
-    def __init__(self, scaler: nn.Module, network: nn.Module, design: Design) -> None:
-        super().__init__()
-        self.scaler, self.network = scaler, network
-        rows = design.counts[:, None] * np.stack([~design.current, design.current], 1)
-        self.register_buffer("shares", torch.from_numpy(rows / rows.sum(0)).float())
-
-    def score(self, probabilities: Tensor) -> Tensor:
-        likelihoods = probabilities @ self.shares
-        return likelihoods[:, 1] / likelihoods.sum(1)
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return self.score(self.network(self.scaler(rows)).softmax(1))
+def affordable_block(bins: int, columns: int) -> int:
+    """The widest block of the wide path whose sums can be kept for every bin."""
+    return int(np.clip(_MOST_SUMS // (VIEWS * bins * columns), 1, BLOCK))
 
 
 def name_bins(
-    trainer: Trainer, design: Design, *, stages: int, measure: Measure
-) -> tuple[Floats, BinClassifier, NDArray[np.float32]]:
-    """The statistic of every arrangement, the classifier, and held-out scores (NaN if none).
+    classifier: Classifier, trainer: Trainer, design: Design, *, stages: int, measure: Measure
+) -> Judgement:
+    """How much more often held-out rows are placed in their own window, in every arrangement."""
+    paths = np.zeros((len(design.rows), 2), dtype=np.float32)
+    statistics, paths[:, 0] = _name_by_network(classifier, trainer, design, stages, measure)
+    if classifier.wide is not None:
+        by_ridge, paths[:, 1] = _name_by_ridge(classifier.wide, trainer, design)
+        statistics = _standardise(by_ridge) + _NETWORK_WEIGHT * _standardise(statistics)
+    held = ~np.isnan(paths[:, 0])
+    current = design.current[design.row_bins][held]
+    tensor = torch.as_tensor(paths[held], device=trainer.pooled.device)
+    if classifier.wide is not None and 0 < current.sum() < len(current):
+        gaps = paths[held][current].mean(0) - paths[held][~current].mean(0)
+        classifier.blend(tensor, tensor.new_tensor(gaps).clamp(min=0))
+    logits = np.full(len(trainer.pooled), np.nan, dtype=np.float32)
+    logits[design.rows[held]] = classifier.logits(tensor).cpu().numpy()
+    return Judgement(statistics, logits)
 
-    Each bin's rows are dealt into stages, and each stage is scored before it is learned from.
-    """
-    pooled, network, bins = trainer.pooled, trainer.network, design.row_bins
-    classifier = BinClassifier(trainer.scaler, network, design).to(pooled.device)
-    stage = (np.arange(len(bins)) + trainer.rng.integers(stages, size=design.bins)[bins]) % stages
-    stage = np.unique(stage, return_inverse=True)[1]
-    scores = np.full(len(pooled), np.nan, dtype=np.float32)
+
+def _deal_rows(design: Design, parts: int, rng: np.random.Generator) -> Integers:
+    """A part for each of the design's rows, even within every bin, and none of them empty."""
+    part = (
+        np.arange(len(design.rows)) + rng.integers(parts, size=design.bins)[design.row_bins]
+    ) % parts
+    if (part == part[0]).all():  # only a handful of one-row bins can agree like this
+        return _deal_rows(design, parts, rng)
+    return (np.cumsum(np.bincount(part) > 0) - 1)[part]
+
+
+def _name_by_network(
+    classifier: Classifier, trainer: Trainer, design: Design, stages: int, measure: Measure
+) -> tuple[Floats, Floats]:
+    """Score each stage of every bin's rows, then learn from it. The first's scores are NaN."""
+    network, bins = trainer.network, design.row_bins
+    stage = _deal_rows(design, stages, trainer.rng)
+    scores = np.full(len(bins), np.nan)
     sums = np.zeros((design.bins, network.head.in_features if measure == "hidden" else design.bins))
-    step = chunk_rows(pooled)
     for k in range(1, stage.max() + 1):
         trainer.train(design.rows[stage < k], bins[stage < k])
-        held = np.flatnonzero(stage == k)
-        for chunk in np.split(held, range(step, len(held), step)):
-            index = torch.as_tensor(design.rows[chunk], device=pooled.device)
-            values = network.hidden(trainer.scaler(pooled.index_select(0, index)))
+        present, counts = np.unique(bins[stage == k], return_counts=True)
+        ratios, parts = [], []
+        for scaled, sizes in trainer.chunks(design.rows[stage == k], counts):
+            values = network.hidden(scaled)
             probabilities = network.head(values).softmax(1)
-            scores[design.rows[chunk]] = classifier.score(probabilities).cpu().numpy()
+            ratios.append(classifier.log_ratio(probabilities))
             if measure == "outputs":
                 values = probabilities
             elif measure == "accuracy":
                 values = (probabilities == probabilities.amax(1, keepdim=True)).float()
-            present, starts = np.unique(bins[chunk], return_index=True)
-            sums[present] += np.add.reduceat((values - values.mean(0)).cpu().numpy(), starts)
+            starts = np.cumsum(sizes) - sizes
+            parts.append(np.add.reduceat(values.cpu().numpy(), starts, dtype=np.float64))
+        scores[stage == k] = torch.cat(ratios).cpu().numpy()
+        totals = np.concatenate(parts)
+        centred = totals - np.outer(counts / counts.sum(), totals.sum(0))
+        sums[present] += np.where(np.abs(centred) > 1e-6 * np.abs(totals), centred, 0)
     differences = design.contrasts(np.bincount(bins[stage > 0], minlength=design.bins)) @ sums
     weights = differences if measure == "hidden" else design.contrasts() * design.counts
-    return (differences * weights).sum(1), classifier, scores
+    return (differences * weights).sum(1), scores
+
+
+def _name_by_ridge(wide: WidePath, trainer: Trainer, design: Design) -> tuple[Floats, Floats]:
+    """Regress the bins' names on their wide features in each half, and score the other half.
+
+    The regression discounts whatever varies from bin to bin anyway, such as the weather.
+    """
+    half = _deal_rows(design, 2, trainer.rng)
+    rows = [design.rows[half == h] for h in (0, 1)]
+    counts = [np.bincount(design.row_bins[half == h], minlength=design.bins) for h in (0, 1)]
+    residuals = [_residuals(wide, trainer, *part) for part in zip(rows, counts, strict=True)]
+    precision = ((residuals[0] + residuals[1]).square().mean(0) / 2).clamp(min=1).rsqrt()
+    residuals = [each.mul_(precision) for each in residuals]
+    contrasts = [design.contrasts(each) * np.sqrt(each) for each in counts]
+    statistics, scores = np.zeros(len(design.arrangements)), np.zeros(len(half))
+    total = torch.zeros_like(wide.weights)
+    for train, test in ((0, 1), (1, 0)):
+        gram = (residuals[train] @ residuals[train].T).double()
+        gram.diagonal().add_(torch.linalg.eigvalsh(gram).median() + design.bins / 4)
+        head = torch.linalg.inv(gram)
+        named = (residuals[test] @ residuals[train].T).double() @ head
+        statistics += (contrasts[test] @ named.cpu().numpy() * contrasts[train]).sum(1)
+        observed = (head @ head.new_tensor(contrasts[train][0])).float()
+        wide.weights = (observed @ residuals[train] * precision).view_as(total)
+        total += wide.weights / 2
+        parts = [wide(scaled) for scaled, _ in trainer.chunks(rows[test], counts[test])]
+        scores[half == test] = torch.cat(parts).cpu().numpy()
+    wide.weights = total
+    return statistics, scores
+
+
+def _residuals(wide: WidePath, trainer: Trainer, rows: Integers, counts: Integers) -> Tensor:
+    """Bins x features: each bin's mean less the overall mean, times the root of its size."""
+    chunks = trainer.chunks(rows, counts)
+    sums = torch.stack([s for scaled, sizes in chunks for s in wide.expand(scaled).sums(sizes)])
+    sums, sizes = sums.triu_().flatten(1), sums.new_tensor(counts)[:, None]
+    mean = sums.sum(0) / len(rows)
+    return sums.addcmul_(sizes, mean, value=-1).div_(sizes.clamp(min=1).sqrt())
+
+
+def _standardise(statistics: Floats) -> Floats:
+    return (statistics - statistics.mean()) / max(statistics.std(), 1e-12)

@@ -1,6 +1,7 @@
 """The fine-tuned network: a copy of the encoder under a new head."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tidegauge.detectors.autoencoder import Autoencoder
-from tidegauge.detectors.training import Adam, Linear, initialise, require_positive
+from tidegauge.detectors.training import Adam, Linear, chunk_rows, initialise, require_positive
 from tidegauge.errors import InputError
+
+_DECAY_ROWS = 2000
 
 
 class Network(nn.Module):
@@ -41,15 +44,17 @@ class FineTuning:
     ----------
     freeze_encoder
         Train only the layers after the encoder.
-    steps, batch_size, learning_rate, weight_decay
+    steps, batch_size, learning_rate
         Adam's schedule over all stages together. Images use a quarter of the batch.
+    weight_decay
+        The pull back towards the starting weights. Like any prior it fades, past 2,000 rows.
     """
 
     freeze_encoder: bool = False
     steps: int = 270
     batch_size: int = 128
-    learning_rate: float = 0.005
-    weight_decay: float = 1.0
+    learning_rate: float = 0.01
+    weight_decay: float = 4.0
 
     def __post_init__(self) -> None:
         require_positive(self, "steps", "batch_size", "learning_rate")
@@ -79,7 +84,7 @@ class Trainer:
         self.adam = Adam(
             (parameter for parameter in self.network.parameters() if parameter.requires_grad),
             rate=settings.learning_rate,
-            decay=settings.weight_decay,
+            decay=settings.weight_decay * min(1, _DECAY_ROWS / len(pooled)),
         )
         size = settings.batch_size if pooled.ndim == 2 else -(-settings.batch_size // 4)
         self.shape = (-(-settings.steps // stages), size)
@@ -97,6 +102,16 @@ class Trainer:
     def _loss(self, batch: Tensor) -> Tensor:
         scaled = self.scaler(self.pooled.index_select(0, batch[0]))
         return nn.functional.cross_entropy(self.network(scaled), batch[1])
+
+    def chunks(
+        self, rows: NDArray[np.int64], counts: NDArray[np.int64]
+    ) -> Iterator[tuple[Tensor, list[int]]]:
+        """Scaled rows a few whole bins at a time, with those bins' sizes."""
+        cuts = np.flatnonzero(np.diff(counts.cumsum() // chunk_rows(self.pooled))) + 1
+        index, start = torch.as_tensor(rows, device=self.pooled.device), 0
+        for sizes in np.split(counts, cuts):
+            chosen = index[start : (start := start + int(sizes.sum()))]
+            yield self.scaler(self.pooled.index_select(0, chosen)), sizes.tolist()
 
     @property
     def losses(self) -> NDArray[np.float32]:

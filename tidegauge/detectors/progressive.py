@@ -1,40 +1,20 @@
-"""Telling the windows apart, each stage's rows scored by what the stages before taught."""
+"""Telling the windows apart, each stage's rows scored by what the stages before it taught."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
+from tidegauge.detectors.classifier import LEAST_SPREAD, Classifier
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.network import Trainer
-from tidegauge.detectors.training import chunk_rows, sample_rows
-from tidegauge.detectors.wide import Tally, WidePath, shrink
+from tidegauge.detectors.shrinkage import Tally, shrink
 
-_WHITENING_ROWS = 4096
 _LEAST_TRUST = 0.05
-
-
-class WindowClassifier(nn.Module):
-    """Gives each row a score in [0, 1]: higher is more like the current window, 0.5 is neither."""
-
-    mix: Tensor
-    bias: Tensor
-
-    def __init__(self, scaler: nn.Module, network: nn.Module, wide: WidePath | None) -> None:
-        super().__init__()
-        self.scaler, self.network, self.wide = scaler, network, wide
-        self.register_buffer("mix", torch.tensor([1.0, 0.0]))
-        self.register_buffer("bias", torch.zeros(()))
-
-    def forward(self, rows: Tensor) -> Tensor:
-        scaled = self.scaler(rows)
-        logits = self.network(scaled)
-        logit = self.mix[0] * (logits[:, 1] - logits[:, 0]) + self.bias
-        if self.wide is not None:
-            logit = logit + self.mix[1] * self.wide(scaled)
-        return logit.sigmoid()
+_NETWORK_NULL_ODDS = 0.5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,101 +22,80 @@ class HeldOut:
     """One stage's rows, bin after bin, as seen by a classifier that had not met them."""
 
     rows: Integers
-    starts: Integers
+    counts: Integers
     contrasts: Floats
     logits: NDArray[np.float32]
     hidden: NDArray[np.float32] | None
 
-    def compare(self, values: NDArray[np.number | np.bool_]) -> Floats:
+    def compare(self, values: NDArray[np.floating]) -> Floats:
         """The scaled difference between the windows' means of ``values``, in each arrangement."""
-        return self.contrasts @ np.add.reduceat(values, self.starts, dtype=np.float64)
+        starts = np.cumsum(self.counts) - self.counts
+        # Taking one row from all makes constant values tie exactly.
+        return self.contrasts @ np.add.reduceat(values - values[0], starts, dtype=np.float64)
 
 
 class Progression:
-    """Progressive validation over a design's folds, merged into ``stages``."""
+    """Progressive validation of a classifier over a design's folds."""
 
-    def __init__(self, trainer: Trainer, design: Design, *, stages: int, wide: bool) -> None:
-        self.trainer, self.design, self.stages = trainer, design, stages
-        pooled = trainer.pooled
-        path = None
-        if wide:
-            path = WidePath(trainer.scaler(sample_rows(pooled, _WHITENING_ROWS, trainer.rng)))
-            self.wide_tally = Tally.like(path.weights)
-        self.network_tally = Tally.like(pooled.new_zeros(1, 1))
-        self.classifier = WindowClassifier(trainer.scaler, trainer.network, path).to(pooled.device)
+    def __init__(self, classifier: Classifier, trainer: Trainer, design: Design) -> None:
+        self.classifier, self.trainer, self.design = classifier, trainer, design
+        self.network_tally = Tally.like(trainer.pooled.new_zeros(1, 1))
+        if classifier.wide is not None:
+            self.wide_tally = Tally.like(classifier.wide.weights)
 
-    def run(self, *, hidden: bool) -> list[HeldOut]:
-        """Score each stage but the first, then learn from it. The last is only scored."""
+    def run(self, stages: int, *, hidden: bool) -> Iterator[HeldOut]:
+        """Merge the folds into stages, and train before scoring each but the first."""
         design, wide = self.design, self.classifier.wide
-        stage = design.fold * self.stages // design.folds
+        stage = design.fold * stages // design.folds
         row_stages, labels = stage[design.row_bins], design.current[design.row_bins]
-        held_out = []
-        for k in range(self.stages):
+        if wide is not None:
+            self._sweep(np.flatnonzero(stage == 0), design.rows[row_stages == 0], hidden=False)
+        for k in range(1, stages):
             bins, rows = np.flatnonzero(stage == k), design.rows[row_stages == k]
-            if k:
-                self.trainer.train(design.rows[row_stages < k], labels[row_stages < k])
-            gap = wide.fit(self.wide_tally) if wide is not None and k else None
-            paths, features = self._sweep(bins, rows, hidden=hidden)
-            if not k:
-                continue
-            if gap is not None:
-                self._blend(paths, gap, bins)
-            counts = design.counts[bins]
+            self.trainer.train(design.rows[row_stages < k], labels[row_stages < k])
+            if wide is None:
+                paths, features = self._sweep(bins, rows, hidden=hidden)
+            else:
+                error, gap = self.wide_tally.error, wide.fit(self.wide_tally)
+                paths, features = self._sweep(bins, rows, hidden=hidden)
+                network_gap = self._network_gap(paths[:, 0], bins, error)
+                self.classifier.blend(paths, torch.stack([network_gap, gap]))
             part = replace(
                 design, current=design.current[bins], arrangements=design.arrangements[:, bins]
             )
-            held_out.append(
-                HeldOut(
-                    rows=rows,
-                    starts=np.cumsum(counts) - counts,
-                    contrasts=part.contrasts(counts),
-                    logits=(paths @ self.classifier.mix + self.classifier.bias).cpu().numpy(),
-                    hidden=features.cpu().numpy() if hidden else None,
-                )
+            yield HeldOut(
+                rows=rows,
+                counts=design.counts[bins],
+                contrasts=part.contrasts(design.counts[bins]),
+                logits=self.classifier.logits(paths).cpu().numpy(),
+                hidden=features.cpu().numpy() if hidden else None,
             )
-        return held_out
 
     def _sweep(self, bins: Integers, rows: Integers, *, hidden: bool) -> tuple[Tensor, Tensor]:
         """Both paths' raw scores for a stage's rows, which join the wide tally on the way."""
-        pooled, network, wide = self.trainer.pooled, self.trainer.network, self.classifier.wide
-        counts = self.design.counts[bins]
-        chunks = np.split(bins, np.flatnonzero(np.diff(counts.cumsum() // chunk_rows(pooled))) + 1)
-        sizes = [self.design.counts[chunk].tolist() for chunk in chunks]
-        indices = torch.as_tensor(rows, device=pooled.device).split([sum(size) for size in sizes])
+        network, wide = self.trainer.network, self.classifier.wide
+        currents = iter(self.design.current[bins].tolist())
         paths, kept = [], []
-        for chunk, size, index in zip(chunks, sizes, indices, strict=True):
-            scaled = self.trainer.scaler(pooled.index_select(0, index))
+        for scaled, sizes in self.trainer.chunks(rows, self.design.counts[bins]):
             features = network.hidden(scaled)
-            kept.append(features if hidden else features[:0].clone())
-            deep = network.head(features).diff()[:, 0]
+            kept.append(features if hidden else features.new_empty(0))
+            deep = self.classifier.log_ratio(network.head(features).softmax(1))
             broad = torch.zeros_like(deep)
             if wide is not None:
                 factors = wide.expand(scaled)
                 broad = wide.score(factors)
-                currents = self.design.current[chunk].tolist()
-                for entry in zip(factors.sums(size), size, currents, strict=True):
-                    self.wide_tally.add(*entry)
+                for sums, size in zip(factors.sums(sizes), sizes, strict=True):
+                    self.wide_tally.add(sums, size, next(currents))
             paths.append(torch.stack([deep, broad], 1))
         return torch.cat(paths), torch.cat(kept)
 
-    def _blend(self, paths: Tensor, wide_gap: Tensor, bins: Integers) -> None:
-        """Weigh the two paths by a linear discriminant, without the labels of these rows.
-
-        The gap that each path should open between the windows comes from earlier stages: the
-        wide path's from its posterior, the network's from how it did on their held-out rows.
-        """
-        tally, error = self.network_tally, self.wide_tally.error
-        mean, spread = paths.mean(0), paths.std(0, correction=0)
-        spread = spread + 1e-4 * torch.stack([torch.ones_like(wide_gap), wide_gap]) + 1e-20
-        standard = (paths - mean) / spread
-        record = shrink(tally.zscores().clamp(min=0), paths.new_full((1,), 0.5))[0, 0] * tally.error
-        gaps = torch.stack([record + _LEAST_TRUST * error, wide_gap / spread[1]])
-        share = sum(self.design.counts[self.design.current]) / len(self.design.rows)
-        overlap = (standard[:, 0] * standard[:, 1]).mean().clamp(0, 0.8)
-        mix = (gaps - overlap * gaps.flip(0)).clamp(min=0) / (1 - overlap**2)
-        mix = mix / (1 - share * (1 - share) * (mix @ gaps)).clamp(min=0.25)
-        self.classifier.mix = mix / spread
-        self.classifier.bias = -mix @ (mean / spread + gaps * (0.5 - share))
-        parts = standard[:, 0].split(self.design.counts[bins].tolist())
+    def _network_gap(self, scores: Tensor, bins: Integers, error: float) -> Tensor:
+        """The gap to expect of the network from its record, which this stage then joins."""
+        tally, spread = self.network_tally, scores.std(correction=0)
+        record = shrink(tally.zscores().clamp(min=0), scores.new_full((1,), _NETWORK_NULL_ODDS))
+        gap = (record[0, 0] * tally.error + _LEAST_TRUST * error) * spread
+        standard = (scores - scores.mean()) / spread.clamp(min=LEAST_SPREAD)
+        parts = standard.split(self.design.counts[bins].tolist())
         for part, current in zip(parts, self.design.current[bins].tolist(), strict=True):
             tally.add(part.sum(), len(part), current)
+        return gap

@@ -43,7 +43,7 @@ def initialise(layers: nn.Module, rng: np.random.Generator) -> None:
 
 
 class Adam:
-    """Adam with decoupled weight decay, on one flat buffer.
+    """Adam on one flat buffer, with decoupled decay towards the weights that it started from.
 
     A step is a handful of kernels whatever the number of layers, and never waits for the device.
     ``torch.optim`` would cost a second to import in every new process.
@@ -53,8 +53,8 @@ class Adam:
         self, parameters: Iterable[nn.Parameter], *, rate: float, decay: float = 0.0
     ) -> None:
         self.parameters, self.rate, self.decay, self.steps = list(parameters), rate, decay, 0
-        self.mean = torch.zeros_like(nn.utils.parameters_to_vector(self.parameters))
-        self.square = torch.zeros_like(self.mean)
+        self.start = nn.utils.parameters_to_vector(self.parameters).detach()
+        self.mean, self.square = torch.zeros_like(self.start), torch.zeros_like(self.start)
 
     def minimise(self, loss: Callable[[Tensor], Tensor], batches: Tensor) -> Tensor:
         """Take one step for each row of ``batches``, and return the losses on the device."""
@@ -70,7 +70,7 @@ class Adam:
             self.mean.lerp_(gradient, 0.1)
             self.square.lerp_(gradient.square_(), 0.01)
             rate = self.rate * math.sqrt(1 - 0.99**self.steps) / (1 - 0.9**self.steps)
-            weights.mul_(1 - self.rate * self.decay)
+            weights.lerp_(self.start, self.rate * self.decay)
             weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-8), value=-rate)
             losses.append(value.detach())
         for parameter in self.parameters:  # views of one buffer would each be pickled whole

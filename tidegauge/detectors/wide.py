@@ -11,7 +11,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-_BLOCK = 64
+from tidegauge.detectors.shrinkage import Tally, shrink
+
+BLOCK = 64
+VIEWS = 3
 _RIDGE = 0.02
 _CLIP = 4.0
 _NULL_ODDS = ((1.0, 3.0, 10.0), (4.0, 8.0, 8.0))  # against a change in each view: columns, pairs
@@ -37,7 +40,7 @@ class WidePath(nn.Module):
 
     The views are the values (means and correlations), their magnitudes (spreads and joint tails),
     and the values times the leading principal component (correlations that differ from one end of
-    the data to the other). Columns are whitened and paired within blocks of at most 64, so the
+    the data to the other). Columns are whitened and paired within blocks, so the
     cost is linear in their number.
     """
 
@@ -48,11 +51,11 @@ class WidePath(nn.Module):
     spread: Tensor
     weights: Tensor
 
-    def __init__(self, sample: Tensor) -> None:
+    def __init__(self, sample: Tensor, block: int) -> None:
         """Fit the whitening to rows whose windows are unknown."""
         super().__init__()
         columns = sample[0].numel()
-        self.blocks = math.ceil(columns / _BLOCK)
+        self.blocks = math.ceil(columns / block)
         size = math.ceil(columns / self.blocks)
         self.padding = self.blocks * size - columns
         self.register_buffer("centre", sample.flatten(1).mean(0))
@@ -64,7 +67,7 @@ class WidePath(nn.Module):
         magnitudes = self._whiten(sample).abs()
         self.register_buffer("typical", magnitudes.mean(1, keepdim=True))
         self.register_buffer("spread", magnitudes.std(1, keepdim=True).clamp(min=0.5))
-        self.register_buffer("weights", sample.new_zeros(3 * self.blocks, size, size))
+        self.register_buffer("weights", sample.new_zeros(VIEWS * self.blocks, size, size))
 
     def _split(self, rows: Tensor) -> Tensor:
         padded = nn.functional.pad(rows.flatten(1) - self.centre, (0, self.padding))
@@ -90,7 +93,7 @@ class WidePath(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         return self.score(self.expand(rows))
 
-    def fit(self, tally: "Tally") -> Tensor:
+    def fit(self, tally: Tally) -> Tensor:
         """Set the weights, and return the difference of mean scores that they should yield."""
         zscores, variance = tally.zscores(), tally.variance()
         size = zscores.shape[1]
@@ -101,61 +104,3 @@ class WidePath(nn.Module):
             effects[:, i, j] = shrink(zscores[:, i, j], odds[1])
         self.weights = effects * variance.rsqrt()
         return effects.square().sum() * tally.error
-
-
-@dataclass
-class Tally:
-    """Running sums over bins, from which each feature's difference of means is standardised."""
-
-    sums: list[Tensor]
-    squares: Tensor
-    rows: list[int]
-    bins: int = 0
-
-    @classmethod
-    def like(cls, features: Tensor) -> "Tally":
-        reference, current, squares = features.new_zeros(3, *features.shape)
-        return cls(sums=[reference, current], squares=squares, rows=[0, 0])
-
-    def add(self, sums: Tensor, rows: int, current: bool) -> None:
-        """Count one bin, given its sum of each feature."""
-        self.sums[current].add_(sums)
-        self.squares.addcmul_(sums, sums, value=1 / rows)
-        self.rows[current] += rows
-        self.bins += 1
-
-    @property
-    def error(self) -> float:
-        """Standard error of a difference of means, for rows of unit variance."""
-        return math.sqrt(sum(1 / max(rows, 1) for rows in self.rows))
-
-    def variance(self) -> Tensor:
-        """A row's variance as seen between bins, which allows for rows that share a unit.
-
-        Features are scaled to about 1. That floor keeps one rare row from passing for a signal.
-        """
-        spread = self.squares - (self.sums[0] + self.sums[1]).square() / max(sum(self.rows), 1)
-        return (spread / max(self.bins - 1, 1)).clamp(min=1)
-
-    def zscores(self) -> Tensor:
-        if not all(self.rows):
-            return torch.zeros_like(self.squares)
-        difference = self.sums[1] / self.rows[1] - self.sums[0] / self.rows[0]
-        return difference * self.variance().rsqrt() / self.error
-
-
-def shrink(zscores: Tensor, null_odds: Tensor) -> Tensor:
-    """Posterior means of the effects behind each row of z-scores.
-
-    A row's effects are all zero, at the given odds. Otherwise a share of them is normal, and the
-    result is averaged over a few such priors, from one strong effect to many faint ones.
-    """
-    size = zscores.shape[1]
-    priors = [(1 / (size + 1), 12.0), (size**-0.5 / 2, 6.0), (0.999, 3.0), (0.999, size**-0.5)]
-    share, variance = zscores.new_tensor(priors).T[:, :, None, None]
-    kept = variance / (1 + variance)
-    log_odds = share.logit() + (kept * zscores.square() - variance.log1p()) / 2
-    evidence = (nn.functional.softplus(log_odds) + (-share).log1p()).sum(2, keepdim=True)
-    null = (null_odds * len(priors)).log().view(1, -1, 1)
-    belief = torch.cat([evidence, null]).softmax(0)[:-1]
-    return (belief * kept * log_odds.sigmoid()).sum(0) * zscores
