@@ -122,11 +122,20 @@ def failure_alert(check: Check, reason: str, kind: Kind | Literal["notice"]) -> 
     return _alert(check, headline, lines, (), kind=kind, status="check_failed", causes=[reason])
 
 
+def silence_alert(monitor: str, headline: str, body: str) -> Alert:
+    """The alert that the Prefect server sends when it hears nothing from a monitor."""
+    return _windowless(monitor, headline, body, kind="notice", status="check_failed")
+
+
 def trial_alert(monitor: str) -> Alert:
     """An alert that shows whether a channel works."""
-    title = f"{monitor}: test alert"
-    text = f"{title}\nThis channel works. Nothing is wrong."
-    return Alert(id=uuid4(), monitor=monitor, kind="test", status="test", title=title, text=text)
+    body = "This channel works. Nothing is wrong."
+    return _windowless(monitor, "test alert", body, kind="test", status="test")
+
+
+def _windowless(monitor: str, headline: str, body: str, **fields: Any) -> Alert:
+    title = f"{monitor}: {headline}"
+    return Alert(id=uuid4(), monitor=monitor, title=title, text=f"{title}\n{body}", **fields)
 
 
 def _alert(check: Check, headline: str, lines: list[str], facts: tuple, **fields: Any) -> Alert:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from textwrap import indent
 from typing import Any
@@ -26,8 +27,7 @@ def load_monitor(path: str | os.PathLike[str]) -> Monitor:
         given = environment.expand(written)
         if environment.missing:
             raise InputError("\n".join(environment.missing))
-        used, folder = environment.used, path.absolute().parent
-        return Monitor.parse(given, folder=folder, variables=used, secrets=used.values())
+        return Monitor.parse(given, folder=path.absolute().parent, variables=environment.used)
     except OSError as error:
         problems = f"{error.strerror}; give the path of a monitor's YAML file"
     except ValueError as error:
@@ -36,6 +36,16 @@ def load_monitor(path: str | os.PathLike[str]) -> Monitor:
     raise InputError(
         f"{path}:" + (f"\n{indent(problems, '  ')}" if "\n" in problems else f" {problems}")
     )
+
+
+def load_monitors(paths: Iterable[Path]) -> dict[Path, Monitor]:
+    """Monitors by their absolute paths. No two may share a name, since it keys their state."""
+    monitors = {path.absolute(): load_monitor(path) for path in paths}
+    first: dict[str, Path] = {}
+    for path, monitor in monitors.items():
+        if (other := first.setdefault(monitor.name, path)) != path:
+            raise InputError(f"{other} and {path} are both named {monitor.name}; rename one")
+    return monitors
 
 
 class _Environment:

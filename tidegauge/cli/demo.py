@@ -1,0 +1,72 @@
+"""``tidegauge demo``"""
+
+import shutil
+
+from rich.console import Console
+
+from tidegauge.alerts.ledger import folder_of
+from tidegauge.cli import COULD_NOT_CHECK
+from tidegauge.cli.run import HEAVY, print_receipt, run_flow
+from tidegauge.cli.session import prefect_session
+from tidegauge.cli.summary import plain_text, print_result, progress
+from tidegauge.config.home import home
+from tidegauge.config.load import load_monitor
+from tidegauge.demo import orders
+from tidegauge.demo.inbox import Inbox
+from tidegauge.windows import DAY
+
+_CONFIG = """\
+name: tidegauge-demo
+source: {path: orders.parquet}
+time_column: ordered_at
+windows: {current: 1d, reference: 28d}
+columns: {key: order_id}
+schedule: "0 6 * * *"
+"""
+
+
+def demo() -> int:
+    """Check a quiet day and a drifted day of generated orders, and receive the alert."""
+    console, folder = Console(highlight=False), home() / "demo"
+    folder.mkdir(parents=True, exist_ok=True)
+    table, config = orders.orders(), folder / "orders.yaml"
+    table.write_parquet(folder / "orders.parquet")
+    config.write_text(_CONFIG)
+    shutil.rmtree(
+        folder_of(load_monitor(config)), ignore_errors=True
+    )  # Or it would not alert again.
+    console.print(
+        f"{len(table):,} generated food orders over {orders.DAYS} days, no two days alike. "
+        "Each check tests one day against 28, as a Prefect flow. Starting Prefect..."
+    )
+    days = {
+        orders.END - DAY: "An ordinary day.",
+        orders.END: f"The next day, {orders.FAULT}.",
+    }
+    with Inbox() as inbox, prefect_session(preload=HEAVY):
+        config.write_text(f"{_CONFIG}alerts: [{{webhook: '{inbox.url}'}}]\n")
+        try:
+            for end, story in days.items():
+                console.print()
+                console.rule(f"{end - DAY:%A %d %B %Y}")
+                console.print(f"{story}\n")
+                with progress() as step:
+                    receipt = run_flow(config, end, step)
+                print_result(receipt.result, as_json=False)
+                print_receipt(receipt)
+        finally:
+            config.write_text(_CONFIG)
+    console.print()
+    console.rule("What the webhook received")
+    for alert in inbox.received:
+        for line in alert["text"].splitlines():
+            console.print(plain_text(line), soft_wrap=True)
+    console.rule("Next")
+    commands = {
+        "tidegauge ui": "both runs in MLflow; the report is under Artifacts",
+        "tidegauge init YOUR_DATA": "a monitor for a table of your own",
+    }
+    for command, purpose in commands.items():
+        console.print(f"{command:26}{purpose}")
+    console.print(plain_text(f"The demo's config is {config}"), soft_wrap=True)
+    return 0 if inbox.received and not receipt.owed else COULD_NOT_CHECK

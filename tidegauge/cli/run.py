@@ -1,0 +1,118 @@
+"""``tidegauge run`` and ``tidegauge backfill``"""
+
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+from rich.console import Console
+
+from tidegauge.cli import COULD_NOT_CHECK
+from tidegauge.cli.session import parse_time, prefect_session
+from tidegauge.cli.summary import plain_text, print_result, progress
+from tidegauge.config.check import Check
+from tidegauge.config.load import load_monitor
+from tidegauge.errors import InputError, TidegaugeError
+from tidegauge.windows import parse_duration, shift, to_utc
+
+if TYPE_CHECKING:
+    from tidegauge.flows.check import Receipt
+
+HEAVY = ("tidegauge.flows.check", "great_expectations")
+
+
+def run(config: Path, /, *, as_of: str | None = None, json: bool = False) -> int:
+    """Check one window. Exits 0 for no drift, 1 for drift, 2 if it could not check or alert.
+
+    Parameters
+    ----------
+    config
+        The monitor's YAML file.
+    as_of
+        When the window ends: 2025-03-31 checks 30 March. By default the last complete window.
+    json
+        Print the result as JSON, and nothing else.
+    """
+    end = parse_time("--as-of", as_of) if as_of else None
+    with redirect_stdout(sys.stderr), progress() as step:
+        load_monitor(config)  # A mistake in it should not wait for Prefect.
+        step("Starting Prefect")
+        with prefect_session(preload=HEAVY):
+            receipt = run_flow(config, end, step)
+    print_result(receipt.result, as_json=json)
+    print_receipt(receipt, stderr=json)
+    return COULD_NOT_CHECK if receipt.owed else receipt.result.exit_code
+
+
+def backfill(
+    config: Path,
+    /,
+    *,
+    start: Annotated[str, Parameter(name="--from")],
+    to: str,
+    every: str | None = None,
+) -> int:
+    """Check past windows and log them to MLflow. Nobody is alerted and nothing retrains.
+
+    Parameters
+    ----------
+    config
+        The monitor's YAML file.
+    start
+        When the first window ends.
+    to
+        When the last window ends, at the latest.
+    every
+        The step between windows. By default windows.current.
+    """
+    monitor = load_monitor(config)
+    zone, stride = monitor.windows.timezone, parse_duration(every) if every else None
+    stride = stride or monitor.windows.current
+    end, last = to_utc(parse_time("--from", start), zone), to_utc(parse_time("--to", to), zone)
+    if end > last:
+        raise InputError("--from is after --to; swap them")
+    console, failed = Console(highlight=False), False
+    with prefect_session(preload=HEAVY):
+        while end <= last:
+            try:
+                with progress() as step:
+                    receipt = run_flow(config, end, step, backfill=True)
+                lines = [receipt.result.summary, *receipt.delays, *receipt.owed]
+                failed |= bool(receipt.delays or receipt.owed)
+            except TidegaugeError as error:
+                lines, failed = [f"Failed: {error}"], True
+            label = Check(monitor, end, config).label
+            console.print(plain_text(f"{label}  {' '.join(lines)}"), soft_wrap=True)
+            end = shift(end, stride, zone)
+    return COULD_NOT_CHECK if failed else 0
+
+
+def run_flow(
+    config: Path, as_of: datetime | None, step: Callable[[str], None], *, backfill: bool = False
+) -> "Receipt":
+    """Run the flow in this process. One that failed after its verdict still gives its receipt."""
+    from tidegauge.flows.check import Unfinished, check_window
+    from tidegauge.flows.progress import listening
+
+    try:
+        with listening(step):
+            return check_window(str(config.expanduser().absolute()), as_of, backfill)
+    except Unfinished as error:
+        return error.receipt
+
+
+def print_receipt(receipt: "Receipt", *, stderr: bool = False) -> None:
+    """Say what was done about a result, and on stderr what was not."""
+    done = [f"Alert sent: {alert.title}" for alert in receipt.alerts]
+    if receipt.retraining:
+        done.append(f"Retraining started: {receipt.retraining}")
+    if receipt.link:
+        done.append(f"MLflow run: {receipt.link.url}")
+    console = Console(stderr=stderr, highlight=False)
+    for line in [""] * bool(done and not stderr) + done:
+        console.print(plain_text(line), soft_wrap=True)
+    for line in receipt.delays + receipt.owed:
+        print(f"tidegauge: {plain_text(line)}", file=sys.stderr)

@@ -1,0 +1,85 @@
+"""``tidegauge serve`` and ``tidegauge deploy``"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from tidegauge.cli.session import exit_on_sigterm
+from tidegauge.config.environment import prepare_environment
+from tidegauge.config.load import load_monitors
+from tidegauge.config.monitor import Monitor
+from tidegauge.errors import InputError
+
+
+def serve(
+    *configs: Path,
+    port: int = 4200,
+    limit: Annotated[int, Parameter(validator=validators.Number(gte=1))] | None = None,
+) -> None:
+    """Run monitors on their schedules until stopped, with a Prefect server if none is configured.
+
+    Parameters
+    ----------
+    configs
+        The monitors' YAML files. Each check reads its file afresh.
+    port
+        For the Prefect server, on this machine's loopback.
+    limit
+        How many checks may run at once. By default one for every four cores.
+    """
+    monitors = _scheduled(configs)
+    from tidegauge.flows.scheduling import serve_monitors
+    from tidegauge.flows.servers import lasting_server
+
+    exit_on_sigterm()
+    with lasting_server(port) as address:
+        _list(monitors)
+        print(f"Prefect is at {address}. Stop with Ctrl-C.", flush=True)
+        serve_monitors(monitors, limit=limit or max(1, (os.cpu_count() or 1) // 4))
+
+
+def deploy(*configs: Path, pool: str, folder: str | None = None) -> None:
+    """Schedule monitors on a work pool of the configured Prefect server.
+
+    Parameters
+    ----------
+    configs
+        The monitors' YAML files. Each check reads its file afresh, on the worker.
+    pool
+        A work pool whose workers have tidegauge installed.
+    folder
+        Where the workers find these files, such as /monitors, if not where they are here.
+    """
+    monitors = _scheduled(configs)
+    from tidegauge.flows.scheduling import deploy_monitors
+    from tidegauge.flows.servers import configured_url
+
+    if not configured_url():
+        raise InputError("no Prefect server is configured; set PREFECT_API_URL, or use serve")
+    if folder and len({path.name for path in monitors}) < len(monitors):
+        raise InputError("two configs have the same file name, so --folder cannot hold both")
+    found = deploy_monitors(monitors, pool=pool, folder=folder)
+    _list(monitors)
+    if found.status != "READY" and not (found.is_push_pool or found.is_managed_pool):
+        print(f"No worker is polling yet. Start one: prefect worker start --pool {pool}")
+
+
+def _scheduled(configs: tuple[Path, ...]) -> dict[Path, Monitor]:
+    """The monitors, once all are known to be fit to schedule."""
+    if not configs:
+        raise InputError("name at least one config file")
+    monitors = load_monitors(configs)
+    prepare_environment(quiet=False)
+    from tidegauge.flows.scheduling import schedule_of
+
+    for monitor in monitors.values():
+        schedule_of(monitor)
+    return monitors
+
+
+def _list(monitors: dict[Path, Monitor]) -> None:
+    for monitor in monitors.values():
+        silent = "" if monitor.alerts else "; it has no alerts, so nobody will be told"
+        print(f"tidegauge/{monitor.name}: {monitor.schedule} ({monitor.windows.timezone}){silent}")

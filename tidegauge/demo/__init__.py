@@ -1,0 +1,1 @@
+"""What the demo checks, and where its alert goes."""

@@ -1,0 +1,40 @@
+"""A webhook on loopback that keeps what it is sent."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+
+class Inbox(ThreadingHTTPServer):
+    """Listens inside a ``with`` block."""
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.received: list[dict[str, Any]] = []
+
+    def take(self, request: BaseHTTPRequestHandler, body: dict[str, Any]) -> int:
+        """Keep one request's JSON, and give the status to answer with."""
+        self.received.append(body)
+        return 200
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Inbox
+
+    def do_POST(self) -> None:
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_response(self.server.take(self, body))
+        self.end_headers()
+
+    def log_message(self, *_: Any) -> None:
+        """Requests are not printed."""

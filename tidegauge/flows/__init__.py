@@ -1,0 +1,1 @@
+"""The order of steps, and where and when they run."""

@@ -1,0 +1,179 @@
+"""The flow: one window of one monitor, from its rows to its alert."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from prefect import flow, get_run_logger
+from prefect.context import FlowRunContext
+from prefect.runtime import flow_run
+
+from tidegauge import api
+from tidegauge.alerts.acceptance import with_accepted_reference
+from tidegauge.alerts.message import Alert
+from tidegauge.config.check import Check
+from tidegauge.errors import TidegaugeError, UncheckableData
+from tidegauge.flows.failures import mark_reported, on_crashed, reason_of, report_failure
+from tidegauge.flows.placement import placement
+from tidegauge.flows.progress import announce
+from tidegauge.results import Result
+from tidegauge.tasks import examining, following
+from tidegauge.tracking import RunLink
+from tidegauge.validation import with_expected_columns
+from tidegauge.workings import Prepared, Workings
+
+
+@dataclass(kw_only=True)
+class Receipt:
+    """A result, and what was done about it.
+
+    Attributes
+    ----------
+    alerts
+        Those that reached every channel, earlier runs' included.
+    retraining
+        The name of the flow run that was started.
+    delays
+        What is put off until a later run, and needs nobody.
+    undelivered, failures
+        The alerts, and whatever else, that are still owed and need somebody.
+    """
+
+    result: Result
+    link: RunLink | None = None
+    alerts: list[Alert] = field(default_factory=list)
+    retraining: str | None = None
+    delays: list[str] = field(default_factory=list)
+    undelivered: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def owed(self) -> list[str]:
+        return self.undelivered + self.failures
+
+
+class Unfinished(TidegaugeError):
+    """The window has its verdict, but an alert, the log or a retraining is still owed."""
+
+    receipt: Receipt
+
+
+def _run_name() -> str:
+    config, as_of = flow_run.parameters["config"], flow_run.parameters.get("as_of")
+    try:
+        check = Check.of(config, as_of, scheduled=flow_run.scheduled_start_time)
+    except TidegaugeError:  # The flow itself will say why.
+        return Path(config).stem
+    return f"{check.monitor.name} {check.label}"
+
+
+@flow(name="tidegauge", flow_run_name=_run_name, on_crashed=[on_crashed], persist_result=False)
+def check_window(config: str, as_of: datetime | None = None, backfill: bool = False) -> Receipt:
+    """Check one window of a monitor for drift.
+
+    Args:
+        config: The monitor's YAML file, as the worker sees it.
+        as_of: When the window ends. By default it follows from the scheduled time.
+        backfill: Log the result, but tell nobody and retrain nothing.
+    """
+    check = Check.of(config, as_of, scheduled=flow_run.scheduled_start_time)
+    this_run = getattr(FlowRunContext.get(), "flow_run", None)
+    try:
+        with check.monitor.secrets.hidden():
+            check = replace(check, monitor=with_accepted_reference(check.monitor, check.as_of))
+            receipt = _follow(check, _examine(check), backfill=backfill)
+    except Exception as error:
+        if not backfill:
+            report_failure(check, reason_of(error))
+        mark_reported(this_run)
+        raise
+    for delay in receipt.delays:
+        get_run_logger().warning(delay)
+    if receipt.failures and not backfill:
+        report_failure(check, "; ".join(receipt.failures))
+    if receipt.owed:
+        mark_reported(this_run)
+        unfinished = Unfinished("\n".join(receipt.owed))
+        unfinished.receipt = receipt
+        raise unfinished
+    return receipt
+
+
+def _examine(check: Check) -> Workings:
+    monitor, settings = check.monitor, check.monitor.settings
+    bounds = monitor.bounds(check.as_of)
+    seed = monitor.seed_for(bounds)
+
+    announce("Reading the windows")
+    reference, current = examining.pull(monitor, bounds, seed)
+    wider = with_expected_columns(monitor)
+    unignored = examining.pull(wider, bounds, seed)[1] if wider else current
+
+    announce("Validating")
+    validated = examining.validate(reference, current, monitor, unignored)
+    announce("Encoding")
+    prepared = validated.error or examining.encode(
+        reference, current, settings, seed, bounds.periods
+    )
+    if isinstance(prepared, UncheckableData):
+        workings = Workings(
+            result=api.refuse(
+                prepared, reference, current, settings, seed=seed, periods=bounds.periods
+            )
+        )
+    else:
+        workings = _test(check, prepared)
+    added = {"monitor": monitor.name, "validation": validated.expectations}
+    return replace(workings, result=workings.result.model_copy(update=added))
+
+
+def _test(check: Check, prepared: Prepared) -> Workings:
+    with placement(check.monitor) as start:
+        announce("Pretraining the autoencoder")
+        autoencoder = start(examining.pretrain, prepared=prepared)()
+        started = {
+            name: start(examining.detect, name=name, prepared=prepared, autoencoder=autoencoder)
+            for name in prepared.settings.detectors.names
+        }
+        evidence = {}
+        for name, finish in started.items():
+            announce(f"Testing with {name}")
+            evidence[name] = finish()
+    announce("Finding the causes")
+    result = examining.decide(prepared, evidence)
+    return Workings(result=result, prepared=prepared, autoencoder=autoencoder, evidence=evidence)
+
+
+def _follow(check: Check, workings: Workings, *, backfill: bool) -> Receipt:
+    """The result is on disk before anyone is told, and nothing that fails here stops the rest."""
+    receipt = Receipt(result=workings.result)
+
+    @contextmanager
+    def carrying_on(step: str) -> Iterator[None]:
+        announce(step)
+        try:
+            yield
+        except Exception as error:
+            receipt.failures.append(check.monitor.secrets.hide(reason_of(error)))
+
+    with carrying_on("Writing the report"):
+        following.keep(check, workings, backfill=backfill)
+    announce("Reaching MLflow")
+    receipt.link = following.open_run(check, receipt.result)
+    if not backfill:
+        announce("Alerting")
+        delivery = following.alert(check, receipt.result, receipt.link)
+        receipt.alerts = delivery.sent if check.monitor.alerts else []
+        receipt.undelivered = delivery.failures
+    with carrying_on("Logging to MLflow"):
+        backlog = following.log(check.monitor)
+        receipt.delays += backlog.delays
+        receipt.failures += dict.fromkeys(backlog.faults)
+    with carrying_on("Finishing"):
+        if check.monitor.retrain and not backfill:
+            receipt.retraining = following.retrain(check.monitor)
+    with carrying_on("Finishing"):
+        following.summarise(check, receipt.result, receipt.link)
+    return receipt

@@ -1,0 +1,54 @@
+"""Telling someone that a check raised an error or was killed."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from prefect import Flow
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.logging import get_logger
+from pydantic import TypeAdapter
+
+from tidegauge.alerts.delivery import deliver
+from tidegauge.alerts.recording import record_failure
+from tidegauge.config.check import Check
+from tidegauge.errors import TidegaugeError, TransientError
+from tidegauge.tasks.routes import all_routes, emit
+
+REPORTED = "tidegauge.failure-reported"
+
+
+def reason_of(error: Exception) -> str:
+    return str(error) if isinstance(error, TidegaugeError) else f"{type(error).__name__}: {error}"
+
+
+def report_failure(check: Check, reason: str) -> None:
+    """Alert, within the cooldown, and send whatever else is due."""
+    record_failure(check, check.monitor.secrets.hide(reason))
+    for failure in deliver(check.monitor, all_routes(check.monitor)).failures:
+        get_logger("tidegauge").error(failure)
+
+
+def mark_reported(flow_run: FlowRun | None) -> None:
+    """Tell the server's watchdog that this run's failure needs no alert from it."""
+    if flow_run is None or flow_run.deployment_id is None:
+        return
+    deployment = {
+        "prefect.resource.id": f"prefect.deployment.{flow_run.deployment_id}",
+        "prefect.resource.role": "deployment",
+    }
+    run = {"prefect.resource.id": f"prefect.flow-run.{flow_run.id}"}
+    with suppress(TransientError):
+        emit(event=REPORTED, resource=run, related=[deployment])
+
+
+def on_crashed(flow: Flow, flow_run: FlowRun, state: State) -> None:
+    """Run by the worker when the flow's process dies. Ctrl-C at a terminal pages nobody."""
+    if flow_run.deployment_id is None:
+        return
+    given = flow_run.parameters
+    if not given.get("backfill"):
+        as_of = TypeAdapter[datetime | None](datetime | None).validate_python(given.get("as_of"))
+        scheduled = flow_run.expected_start_time or datetime.now(UTC)
+        check = Check.of(given["config"], as_of, scheduled=scheduled)
+        report_failure(check, f"The process died, perhaps for lack of memory. {state.message}")
+    mark_reported(flow_run)

@@ -1,0 +1,81 @@
+"""Registering monitors as Prefect deployments, to be run here or by a work pool."""
+
+from datetime import timedelta
+from pathlib import Path, PurePosixPath
+from uuid import UUID
+
+from prefect import get_client, serve
+from prefect.client.schemas.objects import WorkPool
+from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
+from prefect.deployments.runner import RunnerDeployment
+from prefect.exceptions import ObjectNotFound
+from prefect.types.entrypoint import EntrypointType
+
+from tidegauge.config.monitor import Monitor
+from tidegauge.errors import InputError
+from tidegauge.flows.check import check_window
+from tidegauge.flows.watchdog import watch
+from tidegauge.windows import DAY, Periods, parse_duration
+
+
+def schedule_of(monitor: Monitor) -> CronSchedule | IntervalSchedule:
+    """Cron on the monitor's clock, or a run each time that a stretch's rows have all arrived."""
+    text, windows = monitor.schedule, monitor.windows
+    if text is None:
+        raise InputError(f"{monitor.name} has no schedule; add one, such as schedule: '0 6 * * *'")
+    if not text.startswith("@") and text.count(" ") < 2:
+        every = parse_duration(text)
+        if every != DAY:
+            anchor = Periods(length=every, timezone=windows.timezone).start(0) + windows.delay
+            return IntervalSchedule(interval=every, anchor_date=anchor, timezone=windows.timezone)
+        hour, minute = divmod(-(windows.delay // -timedelta(minutes=1)) % 1440, 60)
+        text = f"{minute} {hour} * * *"  # Cron follows the clock when it changes.
+    try:
+        return CronSchedule(cron=text, timezone=windows.timezone)
+    except ValueError:
+        raise InputError(
+            f"{monitor.name}: schedule {text!r} is not valid cron; write it like '0 6 * * *'"
+        ) from None
+
+
+def serve_monitors(monitors: dict[Path, Monitor], *, limit: int) -> None:
+    """Run the monitors on their schedules, each check in its own process, until stopped."""
+    deployments = []
+    for path, monitor in monitors.items():
+        deployments.append(_deployment(monitor, str(path)))
+        _register(deployments[-1], monitor)
+    # Left unpaused, a check that falls due during a restart runs after it.
+    serve(*deployments, limit=limit, pause_on_shutdown=False, print_starting_message=False)
+
+
+def deploy_monitors(monitors: dict[Path, Monitor], *, pool: str, folder: str | None) -> WorkPool:
+    """Register the monitors on a pool, whose workers find the configs in ``folder`` if given."""
+    with get_client(sync_client=True) as client:
+        try:
+            found = client.read_work_pool(pool)
+        except ObjectNotFound:
+            raise InputError(
+                f"Prefect has no work pool {pool!r}; create it with `prefect work-pool create`"
+            ) from None
+    for path, monitor in monitors.items():
+        config = PurePosixPath(folder, path.name) if folder else path
+        _register(_deployment(monitor, str(config), pool), monitor)
+    return found
+
+
+def _deployment(monitor: Monitor, config: str, pool: str | None = None) -> RunnerDeployment:
+    return RunnerDeployment.from_flow(
+        check_window,
+        name=monitor.name,
+        description=f"Checks {monitor.name} for drift.",
+        schedules=[schedule_of(monitor)],
+        parameters={"config": config},
+        concurrency_limit=1,  # Windows that fell behind are caught up one at a time.
+        work_pool_name=pool,
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+
+
+def _register(deployment: RunnerDeployment, monitor: Monitor) -> None:
+    deployment_id: UUID = deployment.apply()  # type: ignore[assignment]
+    watch(monitor, deployment_id)

@@ -1,0 +1,103 @@
+"""The steps after the verdict: keep, alert, log and retrain. Each may be repeated."""
+
+from datetime import datetime
+
+from prefect import get_client
+from prefect.artifacts import create_markdown_artifact
+from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
+from prefect.runtime import flow_run
+
+from tidegauge import spool, tracking
+from tidegauge.alerts.delivery import Delivery, deliver
+from tidegauge.alerts.ledger import editing_ledger, read_ledger
+from tidegauge.alerts.message import defuse
+from tidegauge.alerts.recording import record_result
+from tidegauge.config.check import Check
+from tidegauge.config.monitor import Monitor
+from tidegauge.errors import InputError
+from tidegauge.results import Result
+from tidegauge.tasks import step
+from tidegauge.tasks.routes import all_routes
+from tidegauge.tracking import RunLink
+from tidegauge.workings import Workings
+
+
+@step
+def keep(check: Check, workings: Workings, *, backfill: bool) -> None:
+    """Write the result, report and models to disk."""
+    tags = {"prefect_flow_run": str(flow_run.id)} | ({"backfill": "true"} if backfill else {})
+    with check.monitor.secrets.hidden():
+        spool.keep(check, workings, tags)
+
+
+@step(name="open-run")
+def open_run(check: Check, result: Result) -> RunLink | None:
+    """The MLflow run that the alert will point to, if MLflow is up."""
+    try:
+        return tracking.open_run(result, check.monitor, check_id=check.id)
+    except Exception:  # Nothing may stop the alert, and logging will report this.
+        return None
+
+
+@step
+def alert(check: Check, result: Result, link: RunLink | None) -> Delivery:
+    """Record what the result calls for, then send whatever is due, from earlier runs too."""
+    run_id, run_url = (link.run_id, link.url) if link else (None, None)
+    record_result(check, result, run_id=run_id, run_url=run_url)
+    return deliver(check.monitor, all_routes(check.monitor))
+
+
+@step
+def log(monitor: Monitor) -> spool.Backlog:
+    """Move every kept check into MLflow."""
+
+    def link_retraining(as_of: datetime, link: RunLink) -> None:
+        with editing_ledger(monitor) as ledger:
+            if (due := ledger.retraining) and due.current_end == as_of:
+                due.mlflow_run_id, due.mlflow_run_url = link.run_id, link.url
+
+    with monitor.secrets.hidden():
+        return spool.drain(monitor, link_retraining)
+
+
+@step
+def retrain(monitor: Monitor) -> str | None:
+    """Start the retraining that is due, once its MLflow run is there. Gives the run's name."""
+    due = read_ledger(monitor).retraining
+    if not monitor.retrain or not due or spool.is_waiting(monitor, due.current_end):
+        return None
+    name = monitor.retrain.deployment
+    with get_client(sync_client=True) as client:
+        try:
+            deployment = client.read_deployment_by_name(name)
+            taken = (deployment.parameter_openapi_schema or {}).get("properties", {})
+            run = client.create_flow_run_from_deployment(
+                deployment.id,
+                parameters=due.model_dump(mode="json", include=set(taken)),
+                idempotency_key=f"tidegauge {due.check_id}",
+                tags=["tidegauge"],
+            )
+        except ObjectNotFound:
+            raise InputError(
+                f"retrain.deployment: Prefect has no deployment {name}; deploy it, and the next "
+                "check starts it"
+            ) from None
+        except PrefectHTTPStatusError as error:
+            raise InputError(
+                f"retrain.deployment: Prefect would not start {name}: {error.response.text[:300]}; "
+                "give its other parameters defaults, and the next check starts it"
+            ) from None
+    with editing_ledger(monitor) as ledger:
+        if ledger.retraining == due:
+            ledger.retraining = None
+    return run.name
+
+
+@step
+def summarise(check: Check, result: Result, link: RunLink | None) -> None:
+    """Leave the verdict on the flow run's page."""
+    causes = result.problems or [finding.sentence for finding in result.findings]
+    lines = [f"## {check.monitor.name} {check.label}", "", defuse(result.summary), ""]
+    lines += [f"- {defuse(cause)}" for cause in causes[:10]]
+    lines += ["", f"[Open the run in MLflow]({link.url})" if link else "Not in MLflow yet."]
+    create_markdown_artifact("\n".join(lines), description=result.status)

@@ -1,0 +1,108 @@
+"""The user's own expectations."""
+
+import json
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from tidegauge.config.base import nearest
+from tidegauge.config.monitor import Monitor
+from tidegauge.config.operations import Validation
+from tidegauge.errors import InputError
+from tidegauge.results import Expectation
+from tidegauge.validation.engine import Outcome, Rule, build, evaluate, evaluate_counts
+from tidegauge.workings import Sample
+
+MAX_SUITE_BYTES = 10_000_000
+_BESIDE_KWARGS = ("type", "kwargs", "severity", "meta", "id", "notes", "description")
+
+
+def with_expected_columns(monitor: Monitor) -> Monitor | None:
+    """A monitor that also reads the ignored columns that the rules need, if there are any."""
+    ignore = monitor.columns.ignore
+    needed = _needed(ignore, _rules(monitor.validation).values())
+    if not needed:
+        return None
+    columns = monitor.columns.model_copy(update={"ignore": tuple(set(ignore) - set(needed))})
+    return monitor.model_copy(update={"columns": columns})
+
+
+def check_own(current: Sample, monitor: Monitor) -> tuple[list[Expectation], list[str]]:
+    """Each rule's outcome, and a problem for each that failed and is not just a warning."""
+    rules = [_checked(key, rule) for key, rule in _rules(monitor.validation).items()]
+    counts = [rule for rule in rules if rule["type"].startswith("expect_table_row_count")]
+    others = [rule for rule in rules if rule not in counts]
+    frame = pl.DataFrame([current.frame[name] for name in _needed(current.frame.columns, others)])
+    outcomes = evaluate_counts(counts, current.seen) + evaluate(others, frame.to_pandas())
+    expectations, problems = [], []
+    for rule, outcome in zip(counts + others, outcomes, strict=True):
+        column, description = rule["kwargs"].get("column"), monitor.secrets.hide(_describe(rule))
+        expectations.append(
+            Expectation(description=description, passed=outcome.passed, column=column, suite="user")
+        )
+        if not outcome.passed and str(rule.get("severity") or "critical").lower() == "critical":
+            problems.append(_problem(column, description, outcome))
+    return expectations, problems
+
+
+def _rules(validation: Validation) -> dict[str, Rule]:
+    """The rules by where they are written. In a config, ``kwargs`` may stand beside ``type``."""
+    rules = _read_suite(validation.suite) if validation.suite else {}
+    for index, rule in enumerate(validation.expectations):
+        beside = {key: value for key, value in rule.items() if key not in _BESIDE_KWARGS}
+        rules[f"validation.expectations.{index}"] = {"kwargs": beside} | rule if beside else rule
+    return rules
+
+
+def _read_suite(path: Path) -> dict[str, Rule]:
+    try:
+        if path.stat().st_size > MAX_SUITE_BYTES:
+            raise InputError(f"validation.suite: {path} is over 10 MB; give the suite's JSON")
+        saved = json.loads(path.read_bytes())["expectations"]
+        return {f"validation.suite, expectation {n}": dict(rule) for n, rule in enumerate(saved, 1)}
+    except OSError as error:
+        raise InputError(f"validation.suite: {path}: {error.strerror}; correct the path") from None
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise InputError(
+            f"validation.suite: {path} is not a suite; save suite.to_json_dict() as JSON"
+        ) from None
+
+
+def _checked(key: str, rule: Rule) -> Rule:
+    """The rule with its arguments as the library reads them, or an error that names its place."""
+    from great_expectations.expectations.registry import list_registered_expectation_implementations
+
+    known, name = list_registered_expectation_implementations(), str(rule.get("type", ""))
+    if name not in known:
+        raise InputError(f"{key}: type {name!r} is not an expectation, {nearest(name, known)}")
+    try:
+        column = getattr(build(rule), "column", None)
+    except Exception as error:  # The library raises several kinds.
+        raise InputError(f"{key}: {' '.join(str(error).split())}; correct its arguments") from None
+    return rule | {"kwargs": rule.get("kwargs", {}) | ({"column": column} if column else {})}
+
+
+def _needed(names: Iterable[str], rules: Iterable[Rule]) -> list[str]:
+    """The names that appear anywhere in the rules; all, if one is about the set of columns."""
+    written = json.dumps(list(rules))
+    whole = "expect_table_column" in written
+    return [name for name in names if whole or json.dumps(name)[1:-1] in written]
+
+
+def _describe(rule: Rule) -> str:
+    given = {k: v for k, v in rule["kwargs"].items() if k != "column" and v is not None}
+    arguments = textwrap.shorten(", ".join(f"{k} {v}" for k, v in given.items()), 150)
+    words = rule["type"].removeprefix("expect_").removeprefix("column_").replace("_", " ")
+    return f"expect {words}" + (f" ({arguments})" if arguments else "")
+
+
+def _problem(column: str | None, description: str, outcome: Outcome) -> str:
+    subject = f"`{column}`" if column else "the current window"
+    if not outcome.evaluated:
+        return f'{subject} cannot be held to "{description}"; check the column\'s name and type'
+    rows = f" in {outcome.unexpected_rows:,} of its rows" if outcome.unexpected_rows else ""
+    return f'{subject} fails "{description}"{rows}; mend the data, or the rule under validation'
