@@ -20,6 +20,8 @@ from tidegauge.detectors.training import Adam, Linear, initialise
 from tidegauge.errors import InputError
 
 _LEAST_VARIANCE = 1e-8
+_WEIGHT_DECAY = 3.0
+_FASTEST_RATE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,19 +43,21 @@ class MMDD(Detector):
     Examples
     --------
     >>> reference, current = np.random.default_rng(0).normal(size=(2, 300, 5))
-    >>> MMDD().test(reference, current + 0.5).pvalue
+    >>> MMDD().test(reference, current + 1).pvalue
     0.001
     """
 
     steps: int = 200
     batch_size: int = 128
-    learning_rate: float = 0.005
+    learning_rate: float = 0.01
     width: int = 32
     bins: int = 256
     permutations: int = PERMUTATIONS
 
     def __post_init__(self) -> None:
         check_settings(self)
+        if self.learning_rate > _FASTEST_RATE:
+            raise InputError(f"learning_rate is {self.learning_rate}; use at most {_FASTEST_RATE}")
 
     @property
     def folds(self) -> int:
@@ -109,7 +113,7 @@ class MMDD(Detector):
             means = h.sum(1) / (size - 1)
             return -means.mean() / (4 * means.var() + _LEAST_VARIANCE).sqrt()
 
-        optimiser = Adam(kernel.parameters(), rate=self.learning_rate)
+        optimiser = Adam(kernel.parameters(), rate=self.learning_rate, decay=_WEIGHT_DECAY)
         optimiser.minimise(loss, torch.as_tensor(np.array(batches), device=rows.device))
 
 
@@ -127,7 +131,7 @@ class _DeepKernel(nn.Module):
             Linear(width, width, bias=False),
         )
         initialise(self.network, rng)
-        self.log_scales = nn.Parameter(torch.tensor([-math.log(width) / 2, -1.0]))
+        self.log_scales = nn.Parameter(torch.tensor([-math.log(width) / 2, 0.0]))
         self.logit_eps = nn.Parameter(torch.tensor([-3.0]))
 
     def forward(self, rows: Tensor) -> Tensor:

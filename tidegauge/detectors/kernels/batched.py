@@ -25,7 +25,7 @@ def halve_groups(
     pairs: Integers,
     coins: Singles,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The same as ``halving.halve_groups``, on any device and without waiting for it."""
+    """The same as ``halving.halve_groups``, on any device and reading nothing back from it."""
     device, total, width = pooled.device, int(pairs.sum()), 2 * int(pairs.max())
     plan = torch.as_tensor(np.stack([starts, pairs, np.cumsum(pairs) - pairs]), device=device)
     tosses = torch.as_tensor(coins, device=device)
