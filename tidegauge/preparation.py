@@ -9,7 +9,7 @@ from tidegauge.detectors.design import FOLDS, Design, Integers, deal
 from tidegauge.detectors.variables import Codes
 from tidegauge.encoding import fit_encoding
 from tidegauge.encoding.schema import align, as_text, match_names
-from tidegauge.encoding.skipping import reason_to_skip
+from tidegauge.encoding.skipping import screen
 from tidegauge.encoding.units import Units, choose_units, fill_unknown
 from tidegauge.errors import InputError, InsufficientData, InvalidData
 from tidegauge.results import Segment, WindowSummary
@@ -35,19 +35,21 @@ def prepare(
     InvalidData, InsufficientData
         If the windows cannot be tested.
     """
-    _require_rows(reference, current)
+    require_rows(reference, current)
+    if settings.time_column in set(current.frame.columns) - set(reference.frame.columns):
+        # A training file often has no times, and so no periods.
+        unit = None if settings.unit == "period" else settings.unit
+        settings = settings.model_copy(update={"time_column": None, "unit": unit or "row"})
     before, after = align(reference.frame, current.frame, settings)
     pooled, n = before.vstack(after).rechunk(), len(before)
     units = choose_units(pooled, n, settings, periods or Periods())
-    watched, skipped = _screen(pooled, n, settings, units)
-    extra = set(current.frame.columns) - set(
-        match_names(reference.frame.columns, current.frame.columns).values()
-    )
-    skipped |= dict.fromkeys(sorted(extra), "only in the current window")
-    skipped |= dict.fromkeys(settings.columns.ignore, "ignored")
-    encoding, codes = fit_encoding(pooled, watched, units.time_column)
+    screening = screen(pooled, n, settings, units)
+    if not screening.watched:
+        reasons = [f"`{name}` is {reason}" for name, reason in screening.skipped.items()]
+        raise InvalidData(f"no column is left to test ({', '.join(reasons[:10])}); declare a type")
+    encoding, codes = fit_encoding(pooled, screening, units.time_column)
 
-    segments = [as_text(pooled[name].alias("level")) for name in settings.segments]
+    segments = [as_text(pooled[name]) for name in settings.segments]
     order = _content_order(codes, n, units.labels, segments)
     rng = np.random.default_rng([seed, 0])
     labels = None if units.labels is None else fill_unknown(units, units.labels[order], n, rng)
@@ -76,7 +78,7 @@ def prepare(
         periods=units.periods,
         encoding=encoding,
         codes=np.take(codes, order, axis=1),
-        skipped=skipped,
+        skipped=screening.skipped | _unpooled(reference, current, settings),
         segments=_segments(settings, [levels[order] for levels in segments], n),
         design=design,
         seed=seed,
@@ -102,7 +104,14 @@ def summarise(
     )
 
 
-def _require_rows(reference: Sample, current: Sample) -> None:
+def _unpooled(reference: Sample, current: Sample, settings: Settings) -> dict[str, str]:
+    shared = match_names(reference.frame.columns, current.frame.columns).values()
+    extra = sorted(set(current.frame.columns) - set(shared))
+    ignored = dict.fromkeys(settings.columns.ignore, "ignored")
+    return dict.fromkeys(extra, "only in the current window") | ignored
+
+
+def require_rows(reference: Sample, current: Sample) -> None:
     problems = [
         f"the {name} window has {len(sample.frame)} rows and {FEWEST_ROWS} are needed; "
         + (
@@ -131,31 +140,6 @@ def _require_resolution(design: Design, alpha: float, units: Units) -> None:
     )
 
 
-def _screen(
-    pooled: pl.DataFrame, reference_rows: int, settings: Settings, units: Units
-) -> tuple[list[str], dict[str, str]]:
-    """The columns to watch, and why each of the others is left out."""
-    columns = settings.columns
-    roles = {
-        columns.key: "the key",
-        None if units.name in ("row", "period") else units.name: "the unit",
-        units.time_column: "the time column",
-    } | dict.fromkeys(columns.ignore, "ignored")
-    times = pooled[units.time_column] if units.time_column else None
-    reasons = {
-        values.name: roles.get(values.name)
-        or reason_to_skip(
-            values, reference_rows, times, units.periods, declared=values.name in columns.declared
-        )
-        for values in pooled
-    }
-    skipped = {name: reason for name, reason in reasons.items() if reason}
-    if len(skipped) == pooled.width:
-        listed = ", ".join(f"`{name}` ({reason})" for name, reason in list(skipped.items())[:10])
-        raise InvalidData(f"no column is left to test: {listed}; declare a type under columns")
-    return [name for name in reasons if name not in skipped], skipped
-
-
 def _content_order(
     codes: Codes, reference_rows: int, labels: Integers | None, segments: list[pl.Series]
 ) -> Integers:
@@ -175,9 +159,11 @@ def _segments(
     """The pooled rows of each segment that has enough of them, and some in both windows."""
     segments = {}
     for name, levels in zip(settings.segments, columns, strict=True):
-        groups = levels.fill_null("null").to_frame().with_row_index().group_by("level").agg("index")
+        groups = (
+            levels.fill_null("null").to_frame().with_row_index().group_by("values").agg("index")
+        )
         for level, index in (
-            groups.filter(pl.col("index").list.len() >= FEWEST_ROWS).sort("level").iter_rows()
+            groups.filter(pl.col("index").list.len() >= FEWEST_ROWS).sort("values").iter_rows()
         ):
             rows = np.array(index, dtype=np.int64)
             if rows.min() < reference_rows <= rows.max():

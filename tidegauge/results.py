@@ -196,6 +196,7 @@ class Backtest(_Record):
     monitor: str
     start: datetime
     end: datetime
+    timezone: str = "UTC"
     alpha: float
     checks: list[Replayed]
     alerts: int

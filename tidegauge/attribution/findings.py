@@ -181,7 +181,7 @@ class _Case:
         sentence = f"the rows differ as a whole, most in {listed}"
         options = [self._cells(Hypothesis("values", (self._variable(leaders[0]),), segment))]
         if self.learned is not None:
-            _, codes = Number.fit(pl.Series("score", self.learned.scores))
+            _, codes = Number.fit("score", pl.Series(self.learned.scores))
             options.append(Cells(codes, "continuous", options[0].within))
         cells = max(options, key=lambda option: self.ruler.measure(option).size)
         return self._finding((leaders[0],), ("joint", sentence), pvalue, cells, segment)
@@ -213,7 +213,7 @@ class _Case:
         variable = self.variables[hypothesis.variables[0]]
         label = f"`{variable.name}`"
         before, after = self._split(
-            self.prepared.encoding.values(self.prepared.pooled, variable.name).alias("value"), cells
+            self.prepared.encoding.values(self.prepared.pooled, variable.name), cells
         )
         if hypothesis.test == "nulls" or not before.count() or not after.count():
             kind, text = sentences.describe_nulls(before, after)

@@ -1,16 +1,12 @@
 """``tidegauge compare``."""
 
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from tidegauge.cli.options import Flag, Repeated, ReportFile
 from tidegauge.cli.summary import print_result, progress
 from tidegauge.config.source import Parsing
-from tidegauge.errors import InputError
-
-Columns = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
-Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 
 def compare(
@@ -21,18 +17,18 @@ def compare(
     time: str | None = None,
     period: str = "1d",
     unit: str | None = None,
-    ignore: Columns = (),
-    segment: Columns = (),
-    categorical: Columns = (),
-    numeric: Columns = (),
-    text: Columns = (),
-    image: Columns = (),
+    ignore: Repeated = (),
+    segment: Repeated = (),
+    categorical: Repeated = (),
+    numeric: Repeated = (),
+    text: Repeated = (),
+    image: Repeated = (),
     key: str | None = None,
     alpha: float = 0.05,
     seed: int = 0,
     device: str = "auto",
     json: Flag = False,
-    report: Path | None = None,
+    report: ReportFile = None,
     parsing: Annotated[Parsing | None, Parameter(name="*", group="Reading text files")] = None,
 ) -> int:
     """Compare two files. Exits 0 for no drift, 1 for drift, 2 if they could not be checked.
@@ -74,8 +70,6 @@ def compare(
     report
         Write an HTML report to this file.
     """
-    if report and (report.is_dir() or not report.parent.is_dir()):
-        raise InputError(f"cannot write {report}; give --report a file in a folder that exists")
     with progress() as step:
         from tidegauge import api
 

@@ -70,14 +70,15 @@ class Number(Variable):
     origin: str | None = None
 
     @classmethod
-    def fit(cls, values: pl.Series, origin: str | None = None) -> tuple[Self, Codes]:
+    def fit(cls, name: str, values: pl.Series, origin: str | None = None) -> tuple[Self, Codes]:
         ordered = np.sort(_floats(values))
         ordered = ordered[: np.searchsorted(ordered, np.nan)]
         distinct = ordered[np.append(ordered[1:] > ordered[:-1], True)[: len(ordered)]]
         discrete = len(distinct) < min(MOST_CODES, len(ordered) / 2)
-        cuts = distinct[:-1] if discrete else _quantile_cuts(ordered)
+        halves = np.nan_to_num(distinct) / 2 if discrete else None
+        cuts = _quantile_cuts(ordered) if halves is None else halves[:-1] + halves[1:]
         finite = np.unique(np.nan_to_num(cuts)).tolist()
-        column = cls(name=values.name, cuts=finite, discrete=discrete, origin=origin)
+        column = cls(name=name, cuts=finite, discrete=discrete, origin=origin)
         codes = column.encode(values)
         return column.counted(codes, len(finite) + 1), codes
 
@@ -95,18 +96,22 @@ class Number(Variable):
 
 
 class Category(Variable):
-    """The commonest levels by name, and the rest hashed into as many buckets."""
+    """The commonest levels by name, and the rest hashed into as many buckets.
+
+    With ``nulls_only``, every value is the one level.
+    """
 
     kind: Literal["category"] = "category"
     levels: list[str]
     buckets: int
+    nulls_only: bool = False
 
     @classmethod
-    def fit(cls, values: pl.Series) -> tuple[Self, Codes]:
+    def fit(cls, name: str, values: pl.Series) -> tuple[Self, Codes]:
         tally = values.drop_nulls().rename("level").value_counts()
         ranked = tally.sort(["count", "level"], descending=[True, False])["level"]
         column = cls(
-            name=values.name,
+            name=name,
             levels=ranked[:_NAMED_LEVELS].to_list(),
             buckets=min(max(len(ranked) - _NAMED_LEVELS, 0), _NAMED_LEVELS),
         )

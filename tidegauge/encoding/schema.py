@@ -35,6 +35,11 @@ def kind_of(dtype: pl.DataType) -> Kind:
     return "boolean" if dtype == pl.Boolean else "empty" if dtype == pl.Null else "other"
 
 
+def unnamed(frame: pl.DataFrame, name: str) -> pl.Series:
+    """A column without its name, which Polars would take for a pattern if it were ``^a.*$``."""
+    return frame[name].alias("values")
+
+
 def plain(values: pl.Series) -> pl.Series:
     """A column in the one type that stands for its kind, with NaN as null."""
     dtype = values.dtype
@@ -55,7 +60,7 @@ def plain(values: pl.Series) -> pl.Series:
 
 def as_text(values: pl.Series) -> pl.Series:
     """Levels, with whole numbers spelt alike whether they were stored as floats or integers."""
-    text = values.cast(pl.String)
+    text = values.alias("values").cast(pl.String)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
 
 
@@ -90,7 +95,8 @@ def align(
             )
             continue
         try:
-            pairs.append(_agree(reference[name], current[theirs[name]].alias(name), settings))
+            pair = _agree(name, unnamed(reference, name), unnamed(current, theirs[name]), settings)
+            pairs.append([values.alias(name) for values in pair])
         except InvalidData as error:
             problems += error.problems
     if problems:
@@ -106,7 +112,9 @@ def match_names(names: list[str], others: list[str]) -> dict[str, str]:
     return {name: other for name, other in found.items() if other is not None}
 
 
-def _agree(before: pl.Series, after: pl.Series, settings: Settings) -> tuple[pl.Series, pl.Series]:
+def _agree(
+    name: str, before: pl.Series, after: pl.Series, settings: Settings
+) -> tuple[pl.Series, pl.Series]:
     before, after = plain(before), plain(after)
     if after.null_count() == len(after):
         after = before.clear(len(after))
@@ -114,9 +122,9 @@ def _agree(before: pl.Series, after: pl.Series, settings: Settings) -> tuple[pl.
         before = after.clear(len(before))
     kinds = kind_of(before.dtype), kind_of(after.dtype)
     if set(kinds) <= {"number", "text", "boolean"}:
-        return _agree_scalars(before, after, settings)
+        return _agree_scalars(name, before, after, settings)
     if kinds[0] != kinds[1]:
-        raise _changed(before.name, *kinds)
+        raise _changed(name, *kinds)
     if kinds[0] == "time":
         return before, after.cast(before.dtype)
     if kinds[0] == "vector" and before.dtype != after.dtype:
@@ -125,9 +133,9 @@ def _agree(before: pl.Series, after: pl.Series, settings: Settings) -> tuple[pl.
 
 
 def _agree_scalars(
-    before: pl.Series, after: pl.Series, settings: Settings
+    name: str, before: pl.Series, after: pl.Series, settings: Settings
 ) -> tuple[pl.Series, pl.Series]:
-    name, kinds = before.name, (kind_of(before.dtype), kind_of(after.dtype))
+    kinds = kind_of(before.dtype), kind_of(after.dtype)
     wants_numbers = name in settings.columns.numeric or kinds[0] == "number"
     numbers = _as_numbers(before, wants_numbers)
     others = None if numbers is None else _as_numbers(after, wants_numbers)

@@ -1,6 +1,8 @@
 """The encoding of a whole table."""
 
 import math
+from functools import partial
+from operator import call
 from typing import Annotated, Literal
 
 import numba
@@ -10,9 +12,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from tidegauge.detectors.design import Integers
+from tidegauge.detectors.threads import in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.encoding.columns import Category, Number, Variable
-from tidegauge.encoding.schema import as_text, kind_of, match_names, plain
+from tidegauge.encoding.schema import as_text, kind_of, match_names, plain, unnamed
+from tidegauge.encoding.skipping import Screening
 from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InputError
 
@@ -35,18 +39,23 @@ class Encoding(BaseModel):
         """One for each row of codes: a column, or a part of an embedding."""
         return [variable for column in self.columns for variable in _variables(column)]
 
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that ``transform`` reads."""
+        origins = [c.origin for c in self.columns if isinstance(c, Number) and c.origin]
+        return sorted({*origins, *(column.name for column in self.columns)})
+
     def values(self, frame: pl.DataFrame, name: str) -> pl.Series:
         """A watched column as it is tested: numbers, levels, or a timestamp's offset in seconds."""
         return _values(frame, next(column for column in self.columns if column.name == name))
 
     def transform(self, frame: pl.DataFrame) -> NDArray[np.float32]:
         """The features of raw rows."""
-        origins = [c.origin for c in self.columns if isinstance(c, Number) and c.origin]
-        names = sorted({*origins, *(column.name for column in self.columns)})
+        names = self.inputs
         found = match_names(names, frame.columns)
         if missing := [name for name in names if name not in found]:
             raise InputError(f"the rows lack {', '.join(map(repr, missing))}; add the columns")
-        frame = pl.DataFrame([plain(frame[found[name]]).alias(name) for name in names])
+        frame = pl.DataFrame([plain(unnamed(frame, found[name])).alias(name) for name in names])
         return self.features(np.vstack([c.encode(_values(frame, c)) for c in self.columns]))
 
     def features(self, codes: Codes) -> NDArray[np.float32]:
@@ -74,26 +83,33 @@ class Encoding(BaseModel):
 
 
 def fit_encoding(
-    pooled: pl.DataFrame, names: list[str], origin: str | None
+    pooled: pl.DataFrame, screening: Screening, origin: str | None
 ) -> tuple[Encoding, Codes]:
-    """Fit the named columns of aligned rows, and give their codes as variables x rows.
+    """Fit the watched columns of aligned rows, and give their codes as variables x rows.
 
     Timestamps are measured from the column ``origin``.
     """
-    columns, codes = zip(*(_fit(pooled, name, origin) for name in names), strict=True)
+    jobs = [partial(_fit, pooled, name, origin) for name in screening.watched]
+    jobs += [partial(_fit_nulls, pooled, name) for name in screening.nulls_only]
+    columns, codes = zip(*in_threads(call, jobs), strict=True)
     return Encoding(columns=list(columns)), np.vstack(codes)
 
 
 def _fit(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, Codes]:
-    values = pooled[name]
+    values = unnamed(pooled, name)
     match kind_of(values.dtype):
         case "time" if origin:
-            return Number.fit(_offsets(values, pooled[origin]), origin)
+            return Number.fit(name, _offsets(values, unnamed(pooled, origin)), origin)
         case "number":
-            return Number.fit(values)
+            return Number.fit(name, values)
         case "vector":
-            return Vector.fit(values)
-    return Category.fit(values)
+            return Vector.fit(name, values)
+    return Category.fit(name, as_text(values))
+
+
+def _fit_nulls(pooled: pl.DataFrame, name: str) -> tuple[Column, Codes]:
+    column, codes = Category.fit(name, _presence(unnamed(pooled, name)))
+    return column.model_copy(update={"nulls_only": True}), codes
 
 
 def _variables(column: Column) -> list[Variable]:
@@ -101,16 +117,26 @@ def _variables(column: Column) -> list[Variable]:
 
 
 def _values(frame: pl.DataFrame, column: Column) -> pl.Series:
-    values = frame[column.name]
+    values = unnamed(frame, column.name)
     if isinstance(column, Category):
-        return as_text(values)
-    if isinstance(column, Number):
-        return _offsets(values, frame[column.origin]) if column.origin else values.cast(pl.Float64)
-    return values
+        return _presence(values) if column.nulls_only else as_text(values)
+    if isinstance(column, Number) and column.origin:
+        return _offsets(values, unnamed(frame, column.origin))
+    return values.cast(pl.Float64) if isinstance(column, Number) else values
+
+
+def _presence(values: pl.Series) -> pl.Series:
+    return pl.select(pl.when(values.is_not_null()).then(pl.lit("present"))).to_series()
 
 
 def _offsets(times: pl.Series, origins: pl.Series) -> pl.Series:
-    return (times.dt.epoch("us") - origins.dt.epoch("us")) / 1e6
+    return (_microseconds(times) - _microseconds(origins)) / 1e6
+
+
+def _microseconds(times: pl.Series) -> pl.Series:
+    if times.dtype == pl.String:  # Rows sent to a served model arrive as JSON.
+        times = times.str.to_datetime(time_unit="us", time_zone="UTC")
+    return times.cast(pl.Int64, strict=False)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -10,7 +10,7 @@ import polars as pl
 
 from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Integers
-from tidegauge.encoding.schema import kind_of
+from tidegauge.encoding.schema import kind_of, unnamed
 from tidegauge.errors import InvalidData
 from tidegauge.windows import DAY, Periods
 
@@ -48,14 +48,14 @@ def choose_units(
     name = name or "period"
     cut = None
     if time_column is not None:
-        times = pooled[time_column]
+        times = unnamed(pooled, time_column)
         if kind_of(times.dtype) != "time" or times.null_count() == len(times):
             raise InvalidData(f"the time column `{time_column}` holds no timestamps; name another")
         cut = _aligned(times, reference_rows, periods)
     if name == "row":
         return Units(name=name, time_column=time_column, periods=cut, labels=None)
     if name != "period":
-        keys = pooled[name]
+        keys = unnamed(pooled, name)
     elif cut is None:
         raise InvalidData("unit is 'period' but there is no time column; name one")
     else:
@@ -90,9 +90,9 @@ def _event_time(
         return enough and not before & after, -times.null_count(), -len(before) - len(after)
 
     merits = {
-        times.name: merit(times)
-        for times in pooled
-        if kind_of(times.dtype) == "time" and times.null_count() < len(times)
+        name: merit(unnamed(pooled, name))
+        for name, dtype in pooled.schema.items()
+        if kind_of(dtype) == "time" and pooled[name].null_count() < len(pooled)
     }
     if not merits:
         return None, False

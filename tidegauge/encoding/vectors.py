@@ -31,20 +31,20 @@ class Vector(BaseModel):
     parts: list[Number] = []
 
     @classmethod
-    def fit(cls, values: pl.Series) -> tuple[Self, Codes]:
-        rows = _matrix(values)
+    def fit(cls, name: str, values: pl.Series) -> tuple[Self, Codes]:
+        rows = _matrix(name, values)
         whole = rows[np.isfinite(rows).all(axis=1)]
         # Choosing and ordering the rows by content keeps the axes free of row order and window.
         keys = whole.view(np.uint32).sum(axis=1, dtype=np.uint32) * np.uint32(2654435761)
         fitted = torch.from_numpy(whole[np.argsort(keys)[:_FITTED_ROWS]]).double()
         centre = fitted.sum(0) / max(len(fitted), 1)
         axes = torch.linalg.eigh((fitted - centre).T @ (fitted - centre)).eigenvectors.T
-        column = cls(name=values.name, centre=centre.tolist(), axes=axes[-_COMPONENTS:].tolist())
-        parts, codes = zip(*map(Number.fit, column._project(rows)), strict=True)
+        column = cls(name=name, centre=centre.tolist(), axes=axes[-_COMPONENTS:].tolist())
+        parts, codes = zip(*(Number.fit(name, part) for part in column._project(rows)), strict=True)
         return column.model_copy(update={"parts": list(parts)}), np.stack(codes)
 
     def encode(self, values: pl.Series) -> Codes:
-        projected = self._project(_matrix(values))
+        projected = self._project(_matrix(self.name, values))
         return np.stack([part.encode(v) for part, v in zip(self.parts, projected, strict=True)])
 
     def _project(self, rows: NDArray[np.float32]) -> list[pl.Series]:
@@ -53,17 +53,17 @@ class Vector(BaseModel):
         across = np.einsum("ij,ij->i", centred, centred)
         if len(self.axes) < len(self.centre):
             across -= (along**2).sum(axis=0)
-        return [pl.Series(self.name, part) for part in (*along, across)]
+        return [pl.Series(part) for part in (*along, across)]
 
 
-def _matrix(values: pl.Series) -> NDArray[np.float32]:
+def _matrix(name: str, values: pl.Series) -> NDArray[np.float32]:
     """Rows x numbers, with NaN for a null or empty list."""
     if isinstance(values.dtype, pl.List):
         lengths = values.list.len()
         sizes = sorted(set(lengths.unique()) - {None, 0})
         if len(sizes) > 1:
             raise InvalidData(
-                f"`{values.name}` holds lists of {sizes[0]} and of {sizes[-1]} numbers; "
+                f"`{name}` holds lists of {sizes[0]} and of {sizes[-1]} numbers; "
                 "an embedding has one length, so check what writes it or ignore the column"
             )
         filled = pl.select(pl.when(lengths > 0).then(values)).to_series()

@@ -67,12 +67,14 @@ class Arrangements:
         return scores.reshape(*sums.shape[:-1], -1)
 
     def surprise_of_sum(self, deviances: Singles) -> Singles:
-        """For the sum of correlated deviances, whose cube root is nearly normal."""
-        roots = np.cbrt(deviances.sum(axis=0))
-        centre, high = np.quantile(roots, [0.5, 0.9])
+        """For the sum over features of correlated deviances, whose cube root is nearly normal."""
+        roots = np.cbrt(deviances.sum(axis=-2))
+        ordered, last = np.sort(roots), roots.shape[-1] - 1
+        centre, high = ordered[..., [last // 2]], ordered[..., [last * 9 // 10]]
         # Independent terms vary least. The bound stops a discrete statistic from looking extreme.
-        spread = max((high - centre) / 1.28, 0.4 * max(centre, 0.5) / len(deviances) ** 0.5)
-        squares = np.maximum((roots - centre) / spread, 0) ** 2
+        terms = np.maximum(np.count_nonzero(deviances.any(-1), axis=-1, keepdims=True), 1)
+        spread = np.maximum((high - centre) / 1.28, 0.45 * np.maximum(centre, 0.5) / np.sqrt(terms))
+        squares = (np.maximum(roots - centre, 0) / spread) ** 2
         if self.freedom:
             squares = self.freedom * np.log1p(squares / self.freedom)
         return (surprise(squares) + np.log(2)).astype(np.float32)

@@ -1,5 +1,6 @@
 """The tests of how two variables move together."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,24 +26,19 @@ _BOTH_PRESENT = np.outer(np.arange(GROUPS) != NULL, np.arange(GROUPS) != NULL).r
 
 @dataclass(frozen=True)
 class Coarse:
-    """Variables in 16 groups each, with three functions of the group and their importance."""
+    """Variables in 16 groups each, with three functions of the group."""
 
     groups: Codes
     bases: Singles
-    weights: Singles
 
     @classmethod
     def of(cls, codes: Codes, counts: list[Singles], scales: list[Scale]) -> Self:
-        groups, bases, weights = np.empty_like(codes), [], []
+        groups, bases = np.empty_like(codes), []
         for row, (pooled, scale) in enumerate(zip(counts, scales, strict=True)):
             mapping = coarsen(pooled, scale, GROUPS)
             np.take(mapping.astype(np.uint8), codes[row], out=groups[row], mode="clip")
-            basis = _basis(np.bincount(mapping, pooled, GROUPS), scale)
-            bases.append(basis)
-            weights.append(
-                basis.any(axis=0) * ([0.5, 0.3, 0.2] if scale == "nominal" else [1, 1, 0])
-            )
-        return cls(groups, np.array(bases, np.float32), np.array(weights, np.float32))
+            bases.append(_basis(np.bincount(mapping, pooled, GROUPS), scale))
+        return cls(groups, np.array(bases, np.float32))
 
 
 def choose_pairs(coarse: Coarse, eligible: Integers, most: int) -> Integers:
@@ -57,9 +53,9 @@ def choose_pairs(coarse: Coarse, eligible: Integers, most: int) -> Integers:
 
 
 def scan_pairs(coarse: Coarse, pairs: Integers, arrangements: Arrangements) -> Singles:
-    """Pairs x arrangements: the surprise of each pair's strongest feature.
+    """Pairs x arrangements: the surprise of each pair's strongest test.
 
-    The features are the products of the two variables' functions, and how much likelier a row's
+    The tests are of their correlation, of all products of their functions together, and of how much likelier a row's
     cell would be if the two were unrelated. The last is the best test that some rows have come
     apart from a tight relationship, whatever its form.
     """
@@ -72,15 +68,15 @@ def scan_pairs(coarse: Coarse, pairs: Integers, arrangements: Arrangements) -> S
     oddness = ((unrelated + 0.5) / (joint + 1)).reshape(len(pairs), -1, 1)
     tables = np.concatenate([products.reshape(len(pairs), GROUPS**2, -1), oddness], axis=2)
 
-    shares = coarse.weights[first, :, None] * coarse.weights[second, None, :]
-    shares *= np.where(np.eye(_BASIS), 1, 0.2)
-    shares = shares.reshape(len(pairs), -1)
-    shares *= 0.7 / np.maximum(shares.sum(axis=1, keepdims=True), 1e-9)
-    shares = np.column_stack([shares, np.full(len(pairs), 0.3)])
-    used = shares.any(axis=0)
+    used = tables.any(axis=(0, 1))
+    used[[0, -1]] = True
     deviances = arrangements.deviances(counts, tables[:, :, used], _BOTH_PRESENT)
-    charges = np.log(np.maximum(shares[:, used, None], 1e-9), dtype=np.float32)
-    return (surprise(deviances) + charges).max(axis=1)
+    tests = (
+        (surprise(deviances[:, 0]), 0.2),
+        (arrangements.surprise_of_sum(deviances[:, :-1]), 0.45),
+        (surprise(deviances[:, -1]), 0.35),
+    )
+    return np.max([scores + math.log(share) for scores, share in tests], axis=0)
 
 
 def _basis(counts: Floats, scale: Scale) -> Floats:

@@ -1,0 +1,153 @@
+"""A monitor's past checks, the alerts that would have followed, and how to get fewer."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tidegauge.alerts.incidents import Step, advance
+from tidegauge.backtest.trials import Trial
+from tidegauge.config.monitor import Monitor
+from tidegauge.errors import InputError
+from tidegauge.results import Backtest, Replayed, Result
+from tidegauge.sources import History
+from tidegauge.windows import Bounds, shift, to_utc
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+MOST_CHECKS = 20_000
+_MONTH = timedelta(days=30)
+_FAULT_TRIALS = 10
+
+
+def backtest(
+    monitor: Monitor,
+    start: datetime,
+    end: datetime,
+    *,
+    alerts_per_month: float = 1,
+    trials: int = 100,
+    spread: Map = map,
+    progress: Callable[[str], object] = lambda _: None,
+) -> Backtest:
+    """Check each current window between two times, reading the data once.
+
+    Parameters
+    ----------
+    alerts_per_month
+        The budget for which to suggest a ``min_effect``.
+    trials
+        How many times to deal the periods at random, to measure false alarms. With 0, neither
+        those nor the smallest faults found are measured.
+    spread
+        Runs the checks, as the built-in ``map`` would.
+    """
+    if alerts_per_month <= 0 or trials < 0:
+        raise InputError("alerts_per_month must be above 0, and trials 0 or more")
+    start, end = (to_utc(moment, monitor.windows.timezone) for moment in (start, end))
+    schedule = _schedule(monitor, start, end)
+    progress("Reading")
+    shared = [b.reference for b in schedule if b.reference and monitor.reference is None]
+    history = History(
+        monitor, min([start, *(w.start for w in shared)]), max([end, *(w.end for w in shared)])
+    )
+
+    def trial(bounds: Bounds) -> Trial:
+        seed = monitor.seed_for(bounds)
+        reference, current = history.pull(bounds, seed=seed)
+        return Trial(
+            reference=reference,
+            current=current,
+            settings=monitor.settings,
+            periods=bounds.periods,
+            seed=seed,
+        )
+
+    def run(
+        label: str, work: Callable[[Trial], Any], jobs: Iterable[Trial], count: int
+    ) -> list[Any]:
+        outcomes = []
+        for outcome in spread(work, jobs):
+            outcomes.append(outcome)
+            progress(f"{label} {len(outcomes)} of {count}")
+        return outcomes
+
+    results: list[Result] = run("Check", Trial.run, map(trial, schedule), len(schedule))
+    timed = [k for k, r in enumerate(results) if r.pvalue and r.time_column == monitor.time_column]
+    rng = np.random.default_rng(monitor.seed_for(schedule[-1]))
+
+    def dealt(count: int) -> Iterator[Trial]:
+        return (trial(schedule[k]).dealt(rng) for k in rng.choice(timed, count if timed else 0))
+
+    alarms = run("False-alarm trial", Trial.drifts, dealt(trials), trials)
+    watched = sorted(set.intersection(*(set(results[k].columns) for k in timed))) if timed else []
+    count = min(trials, _FAULT_TRIALS) if watched else 0
+    faults = run(
+        "Fault trial", partial(Trial.smallest_faults, columns=watched), dealt(count), count
+    )
+    steps = _follow(results, monitor, monitor.min_effect)
+    return Backtest(
+        monitor=monitor.name,
+        start=start,
+        end=end,
+        timezone=monitor.windows.timezone,
+        alpha=monitor.alpha,
+        checks=[_replayed(*each) for each in zip(schedule, results, steps, strict=True)],
+        alerts=_count_alerts(steps),
+        retrainings=sum(step.retrain for step in steps),
+        false_alarms=sum(alarms),
+        trials=len(alarms),
+        smallest_shift=_found_mostly([size for size, _ in faults]),
+        smallest_null_rate=_found_mostly([rate for _, rate in faults]),
+        alerts_per_month=alerts_per_month,
+        min_effect=_least_effect(results, monitor, alerts_per_month * ((end - start) / _MONTH)),
+    )
+
+
+def _schedule(monitor: Monitor, start: datetime, end: datetime) -> list[Bounds]:
+    length, timezone = monitor.windows.current, monitor.windows.timezone
+    count = (end - start) // length + 1
+    if count > MOST_CHECKS:
+        raise InputError(f"that is {count:,} checks and the limit is {MOST_CHECKS:,}; start later")
+    ends = (shift(start, k * length, timezone) for k in range(1, count + 1))
+    if schedule := [monitor.bounds(as_of) for as_of in ends if as_of <= end]:
+        return schedule
+    raise InputError("no current window fits between those times; start earlier or end later")
+
+
+def _follow(results: Sequence[Result], monitor: Monitor, min_effect: float) -> list[Step]:
+    steps = [Step(None)]
+    for result in results:
+        if result.status == "drift":
+            result = result.model_copy(update={"alerting": (result.effect or 0) >= min_effect})
+        steps.append(advance(steps[-1].incident, result, monitor))
+    return steps[1:]
+
+
+def _count_alerts(steps: Iterable[Step]) -> int:
+    return sum(step.alert not in (None, "recovered") for step in steps)
+
+
+def _least_effect(results: Sequence[Result], monitor: Monitor, allowed: float) -> float | None:
+    """The lowest ``min_effect``, in hundredths, at and above which drift alerts keep to a budget."""
+    tested = [result for result in results if result.pvalue]
+    least = None
+    for hundredths in range(100, -1, -1):
+        if _count_alerts(_follow(tested, monitor, hundredths / 100)) > allowed:
+            break
+        least = hundredths / 100
+    return least if tested else None
+
+
+def _found_mostly(sizes: list[float | None]) -> float | None:
+    known = sorted(size for size in sizes if size is not None)
+    size = known[math.ceil(0.8 * len(known)) - 1] if known else math.inf
+    return size if math.isfinite(size) else None
+
+
+def _replayed(bounds: Bounds, result: Result, step: Step) -> Replayed:
+    shared = {name: value for name, value in result if name in Replayed.model_fields}
+    return Replayed(as_of=bounds.current.end, alert=step.alert, retrain=step.retrain, **shared)
