@@ -72,6 +72,14 @@ class Window:
     def end(self) -> datetime:
         return self.spans[-1][1]
 
+    def label(self, timezone: str) -> str:
+        """The window on the clock of ``timezone``, by its days if it is whole days."""
+        zone = ZoneInfo(timezone)
+        start, end = self.start.astimezone(zone), self.end.astimezone(zone)
+        if start.time() == end.time() == datetime.min.time():
+            return " to ".join(dict.fromkeys(f"{day:%Y-%m-%d}" for day in (start, end - DAY)))
+        return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M %Z}"
+
     def holds(self, times: pl.Expr) -> pl.Expr:
         """Whether each of the UTC ``times`` lies in the window."""
         return pl.any_horizontal(times.is_between(*span, closed="left") for span in self.spans)

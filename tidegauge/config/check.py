@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Self
-from zoneinfo import ZoneInfo
 
 from tidegauge.config.load import load_monitor
 from tidegauge.config.monitor import Monitor
-from tidegauge.windows import DAY, Window, to_utc
+from tidegauge.windows import Window, to_utc
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,7 @@ class Check:
     @property
     def label(self) -> str:
         """The window on the monitor's clock, by its days if it is whole days."""
-        zone = ZoneInfo(self.monitor.windows.timezone)
-        start, end = self.window.start.astimezone(zone), self.as_of.astimezone(zone)
-        if start.time() == end.time() == datetime.min.time():
-            return " to ".join(dict.fromkeys(f"{day:%Y-%m-%d}" for day in (start, end - DAY)))
-        return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M %Z}"
+        return self.window.label(self.monitor.windows.timezone)
 
     @property
     def command(self) -> str:

@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any, Literal
-from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.results import Result, WindowSummary
-from tidegauge.windows import DAY
+from tidegauge.windows import Window
 
 _LONGEST_TEXT = 5000
 _CAUSES_DESCRIBED = 5
@@ -58,6 +57,7 @@ class Entry(BaseModel):
 def entry_for(result: Result, monitor: Monitor, *, check_id: str) -> Entry:
     """The part of an entry that the result and the settings decide."""
     now = datetime.now(UTC)
+    window = Window(((result.current.start or now, result.current.end or now),))
     params = {key: text[:_LONGEST_TEXT] for key, text in _params(result, monitor)}
     tags = {
         "check_id": check_id,
@@ -75,10 +75,10 @@ def entry_for(result: Result, monitor: Monitor, *, check_id: str) -> Entry:
         check=_digest(check_id),
         outcome=_digest(json.dumps([result.status, result.pvalue, params], sort_keys=True)),
         checked_at=now,
-        as_of=result.current.end or now,
+        as_of=window.end,
         experiment=monitor.tracking.experiment or monitor.name,
         registered_model=monitor.tracking.registered_model,
-        name=_name(result.current, monitor) or check_id,
+        name=window.label(monitor.windows.timezone),
         tags={key: str(value)[:_LONGEST_TEXT] for key, value in tags.items() if value},
         params=params,
         metrics={key: value for key, value in _metrics(result) if value is not None},
@@ -90,7 +90,7 @@ def metric_key(text: str) -> str:
     """``text`` in the characters that MLflow allows, marked so that it stays distinct if changed.
 
     >>> metric_key("âge"), metric_key("rate (%)")
-    ('âge', 'rate-ccbd3e')
+    ('âge', 'rate-34639f')
     """
     text = unicodedata.normalize("NFC", text)
     key = re.sub(r"[^\w. -]+", "_", text)[:60].strip("_. ")
@@ -103,18 +103,6 @@ def _digest(text: str) -> str:
 
 def _failed(result: Result) -> int:
     return sum(not expectation.passed for expectation in result.validation)
-
-
-def _name(current: WindowSummary, monitor: Monitor) -> str | None:
-    """The window on the monitor's clock: ``2013-06-02``, or its first and last day, or times."""
-    if not (current.start and current.end):
-        return None
-    zone = ZoneInfo(monitor.windows.timezone)
-    start, end = current.start.astimezone(zone), current.end.astimezone(zone)
-    if start.time() == end.time() == datetime.min.time():
-        return " to ".join(dict.fromkeys(f"{day:%Y-%m-%d}" for day in (start, end - DAY)))
-    until = f"{end:%H:%M}" if end - start < DAY else f"{end:%Y-%m-%d %H:%M}"
-    return f"{start:%Y-%m-%d %H:%M} to {until}"
 
 
 def _params(result: Result, monitor: Monitor) -> Iterator[tuple[str, str]]:
