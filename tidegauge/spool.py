@@ -31,7 +31,7 @@ class Backlog:
 def keep(check: Check, workings: Workings, tags: dict[str, str]) -> None:
     """Save all that MLflow is to get. Each rerun has its own folder, so none is overwritten."""
     folder = _spool(check.monitor) / f"{check.as_of:{_STAMP}}-{time.time_ns()}"
-    page = report.render(workings, reproduce=check.command)
+    page = report.render(workings, reproduce=check.command, timezone=check.monitor.windows.timezone)
     tracking.save(workings, check.monitor, folder, check_id=check.id, report=page, tags=tags)
 
 

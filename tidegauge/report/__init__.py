@@ -7,22 +7,37 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tidegauge.report import plots, words
 from tidegauge.report.check import describe
+from tidegauge.report.timeline import describe_backtest
+from tidegauge.results import Backtest
 from tidegauge.workings import Workings
 
-__all__ = ["render", "render_inline"]
+__all__ = ["render", "render_backtest", "render_inline"]
 
 
-def render(workings: Workings, *, reproduce: str | None = None) -> str:
-    """The report on one check, as a page. ``reproduce`` is the command that repeats the check."""
+def render(workings: Workings, *, reproduce: str | None = None, timezone: str = "UTC") -> str:
+    """The report on one check, as a page.
+
+    Parameters
+    ----------
+    reproduce
+        The command that repeats the check.
+    timezone
+        The clock on which to show windows that could not be tested. Others know their own.
+    """
     result = workings.result
     title = ": ".join(filter(None, [result.monitor, words.verdict(result)]))
-    return _page(title, "check.html", describe(workings) | {"reproduce": reproduce})
+    return _page(title, "check.html", describe(workings, timezone) | {"reproduce": reproduce})
 
 
 def render_inline(workings: Workings) -> str:
     """The report as a fragment for a notebook. Its styles apply only inside it."""
     context = describe(workings) | {"reproduce": None, "inline": True}
     return _templates().get_template("check.html").render(context)
+
+
+def render_backtest(backtest: Backtest) -> str:
+    """A backtest as a page, with its timeline and a heat map of columns over time."""
+    return _page(f"{backtest.monitor}: backtest", "backtest.html", describe_backtest(backtest))
 
 
 def _page(title: str, body: str, context: dict[str, object]) -> str:
@@ -39,8 +54,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (words.number, words.percent, words.sentence, words.span, words.verdict, words.many)
-    templates.filters |= {function.__name__: function for function in filters}
+    filters = "many number percent place sentence span verdict"
+    templates.filters |= {name: getattr(words, name) for name in filters.split()}
     templates.tests["bars"] = lambda picture: isinstance(picture, plots.Bars)
     templates.globals["version"] = version("tidegauge")
     return templates

@@ -36,7 +36,7 @@ class Line:
     summary: tuple[str, str, str] | None = None
 
 
-def describe(workings: Workings) -> dict[str, object]:
+def describe(workings: Workings, timezone: str = "UTC") -> dict[str, object]:
     """The variables of ``check.html``."""
     result, prepared = workings.result, workings.prepared
     names = _ranked(result)
@@ -44,7 +44,7 @@ def describe(workings: Workings) -> dict[str, object]:
         "result": result,
         "headline": words.headline(result),
         "advice": words.advice(result),
-        "timezone": prepared.periods.timezone if prepared and prepared.periods else "UTC",
+        "timezone": prepared.periods.timezone if prepared and prepared.periods else timezone,
         "unit": _unit(result),
         "cards": [
             Card(finding, _pictures(workings, finding))
@@ -52,7 +52,7 @@ def describe(workings: Workings) -> dict[str, object]:
         ],
         "lines": [_line(prepared, name) for name in names[:_COLUMNS_DRAWN] if prepared],
         "undrawn": names[_COLUMNS_DRAWN:],
-        "flagged": {name for finding in result.findings for name in finding.columns},
+        "flagged": {name: each for each in reversed(result.findings) for name in each.columns},
         "chance": {n: evidence.against_chance(e) for n, e in (workings.evidence or {}).items()},
         "representation": evidence.representation(workings),
         "settings": _settings(prepared) if prepared else "",

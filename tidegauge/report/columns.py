@@ -11,6 +11,7 @@ from tidegauge.report.plots import Floats, Scale, Tick
 from tidegauge.report.words import many, number, percent
 
 _LEVELS = 7
+_FEWEST_BINS = 10
 _TAIL = 0.005
 _GOLDEN = 0.6180339887
 _QUANTILE_ROWS = 20_000
@@ -80,7 +81,10 @@ class Column:
             before, after = map(percent, self.shares[:, self.mover])
             return f"share of {self.labels[self.mover]}", before, after
         sides = (side[~np.isnan(side)] for side in np.split(self.values, [self.split]))
-        before, after = (number(np.median(side)) if len(side) else "none" for side in sides)
+        medians = [np.partition(s, len(s) // 2)[len(s) // 2] if len(s) else None for s in sides]
+        larger = max(abs(median or 0) for median in medians) or 100
+        step = min(larger, self.scale.high - self.scale.low, 100) / 100
+        before, after = ("none" if m is None else number(m, step=step) for m in medians)
         return "median", before, after
 
 
@@ -95,6 +99,7 @@ def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
     numbers = values.to_numpy()
     sides = [side[~np.isnan(side)] for side in np.split(numbers, [split])]
     samples = [side[:: len(side) // _QUANTILE_ROWS + 1] for side in sides if len(side)]
+    bins = min(bins, max(round(1.5 * min(map(len, samples)) ** 0.5), _FEWEST_BINS))
     marks = np.array(
         [np.quantile(s, [_TAIL, 0.1, 0.9, 1 - _TAIL], method="nearest") for s in samples]
     )

@@ -4,12 +4,13 @@ import numpy as np
 import torch
 
 from tidegauge.detectors import Evidence
+from tidegauge.detectors.c2st import ClassifierEvidence
 from tidegauge.report.plots import SIDES, Mark, Plot, Scale, Tick, dots, stems, steps
 from tidegauge.workings import Workings
 
 _BINS = 40
 _FARTHEST = 2.0
-_FITTED_ROWS, _DRAWN_ROWS = 2000, 400
+_DRAWN_ROWS = 400
 _LAYERS = 8
 
 
@@ -34,38 +35,30 @@ def against_chance(evidence: Evidence) -> Plot:
 
 @torch.inference_mode()
 def representation(workings: Workings) -> Plot | None:
-    """Rows as the autoencoder sees them, turned so that the windows differ from left to right.
-
-    The turn is fitted to other rows than those drawn, so it cannot invent a difference.
-    """
+    """Rows by the classifier's score and by the first axis of the autoencoder's representation."""
     prepared, autoencoder = workings.prepared, workings.autoencoder
-    if not (prepared and autoencoder):
+    learned = [e for e in (workings.evidence or {}).values() if isinstance(e, ClassifierEvidence)]
+    if not (prepared and autoencoder and learned):
         return None
     rng = np.random.default_rng(prepared.seed)
     sizes = prepared.reference_rows, len(prepared.pooled) - prepared.reference_rows
-    count = min(*sizes, _FITTED_ROWS + _DRAWN_ROWS)
-    drawn = min(count // 2, _DRAWN_ROWS)
-    if drawn < _LAYERS:
-        return None
+    count = min(*sizes, _DRAWN_ROWS)
     rows = np.concatenate([rng.choice(size, count, replace=False) for size in sizes])
     rows[count:] += prepared.reference_rows
     features = torch.from_numpy(prepared.encoding.features(prepared.codes.take(rows, axis=1)))
-    hidden = autoencoder.encode(features).double().numpy().reshape(2, count, -1)
-
-    means = hidden[:, drawn:].mean(axis=1)
-    within = (hidden[:, drawn:] - means[:, None]).reshape(-1, hidden.shape[2])
-    covariance = within.T @ within / len(within)
-    ridge = (0.01 * np.diag(covariance).mean() + 1e-12) * np.eye(len(covariance))
-    across = np.linalg.solve(covariance + ridge, means[1] - means[0])
-    explained = covariance @ across
-    rest = covariance - np.outer(explained, explained) / (across @ explained + 1e-12)
-    up = np.linalg.eigh(rest)[1][:, -1]
-    x, y = (Scale.around(v, 0.03)(v) for v in (hidden[:, :drawn] @ axis for axis in (across, up)))
+    hidden = autoencoder.encode(features).double().numpy()
+    leading = hidden @ np.linalg.eigh(np.atleast_2d(np.cov(hidden.T)))[1][:, -1]
+    odds = torch.from_numpy(learned[0].scores[rows]).logit(eps=1e-6).numpy()
+    # Never narrower than odds of e to 1, so that noise is not blown up to fill the plot.
+    reach = 1.05 * max(float(np.abs(odds).max()), 1)
+    x = Scale(-reach, reach)(odds).reshape(2, count)
+    y = Scale.around(leading, 0.03)(leading).reshape(2, count)
     return Plot(
-        caption=f"{drawn} rows of each window",
+        caption=f"{count} rows of each window",
         marks=[  # In alternating layers, so that neither window covers the other.
             Mark(f"speck {side}", dots(x[i, layer::_LAYERS], y[i, layer::_LAYERS]))
             for layer in range(_LAYERS)
             for i, side in enumerate(SIDES)
         ],
+        x=[Tick(0, "← like the reference"), Tick(100, "like the current →")],
     )

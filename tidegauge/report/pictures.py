@@ -65,6 +65,7 @@ def joint(across: Column, up: Column) -> list[Plot]:
             x=across.ticks,
             y=up.ticks,
             across=across.name,
+            slanted=not across.scale,
         )
         for side, strength in zip(SIDES, strengths, strict=True)
     ]

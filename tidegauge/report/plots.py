@@ -45,6 +45,12 @@ class Plot:
     y: Sequence[Tick] = ()
     flags: Sequence[Tick] = ()
     across: str = ""
+    slanted: bool = False
+
+    @property
+    def grid(self) -> bool:
+        """Whether to rule a line at each tick, which would only clutter a heat map."""
+        return not any(mark.style.startswith("cells") for mark in self.marks)
 
 
 @dataclass(frozen=True, kw_only=True)

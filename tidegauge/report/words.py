@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from markupsafe import Markup, escape
 
-from tidegauge.results import Result, WindowSummary
+from tidegauge.results import Backtest, Result, WindowSummary
 from tidegauge.windows import DAY
 
 
@@ -17,6 +17,8 @@ def number(value: float, *, step: float | None = None) -> str:
     >>> number(1403.2), number(0.012345), number(2.5e7), number(1000.25, step=0.05)
     ('1,403', '0.0123', '25M', '1,000.25')
     """
+    if step and math.isfinite(value):
+        value = round(value, -math.floor(math.log10(step)))
     if not value or not math.isfinite(value):
         return f"{value + 0:g}"
     size = math.floor(math.log10(abs(value)))
@@ -24,7 +26,7 @@ def number(value: float, *, step: float | None = None) -> str:
     if not -5 < size < 15:
         return f"{value:.{max(size - last, 0) + 1}g}"
     for power, suffix in ((12, "T"), (9, "B"), (6, "M"), (3, "k")):
-        if size >= max(power, 4) and last >= power - 2 and (step or power > 3):
+        if max(power, 4) <= size < power + 3 and last >= power - 2 and (step or power > 3):
             return f"{round(value / 10**power, power - last):g}{suffix}"
     text = f"{value:,.{max(-last, 0)}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
@@ -59,7 +61,16 @@ def day(moment: datetime) -> str:
     return f"{moment.day} {moment:%b}"
 
 
-def span(window: WindowSummary, timezone: str) -> str:
+def place(timezone: str) -> str:
+    """A time zone as people say it.
+
+    >>> place("America/New_York")
+    'New York'
+    """
+    return timezone.rpartition("/")[2].replace("_", " ")
+
+
+def span(window: WindowSummary | Backtest, timezone: str) -> str:
     """When a window was: its first and last day if it holds whole days, or else its bounds."""
     if not (window.start and window.end):
         return ""
@@ -86,7 +97,7 @@ def headline(result: Result) -> str:
     """The main cause, without the figures that the page shows beside it."""
     causes = result.problems or [finding.sentence for finding in result.findings]
     if result.status == "no_drift":
-        return "The current window is as like the reference as chance allows."
+        return "The windows differ by no more than chance."
     return causes[0][:1].upper() + causes[0][1:] if causes else result.summary
 
 

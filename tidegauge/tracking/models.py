@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from tidegauge.encoding import Encoding
+from tidegauge.encoding.schema import match_names
 from tidegauge.errors import InputError
 from tidegauge.workings import Workings
 
@@ -45,12 +46,20 @@ class Scorer:
         The classifier's is higher the more a row is like the current window and unlike the
         reference. The autoencoder's is its mean squared error, higher for rows unlike both.
         """
-        frame = rows.collect() if isinstance(rows, pl.LazyFrame) else pl.DataFrame(rows)
-        batches = [self._score(batch) for batch in frame.iter_slices(_BATCH)]
+        batches = [self._score(batch) for batch in self._frame(rows).iter_slices(_BATCH)]
         return np.concatenate(batches or [np.empty(0, np.float32)])
 
     def get_raw_model(self) -> "Scorer":
         return self
+
+    def _frame(self, rows: Any) -> pl.DataFrame:
+        if isinstance(rows, pl.DataFrame | pl.LazyFrame):
+            return rows.lazy().collect()
+        if hasattr(rows, "iloc"):  # Other columns may hold objects that Polars cannot take.
+            rows = rows.rename(columns=str)
+            found = match_names(self.encoding.inputs, list(rows))
+            rows = rows[list(found.values()) or list(rows)]
+        return pl.DataFrame(rows, infer_schema_length=None)
 
     @torch.inference_mode()
     def _score(self, frame: pl.DataFrame) -> NDArray[np.float32]:

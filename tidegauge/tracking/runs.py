@@ -12,6 +12,7 @@ from mlflow.entities import (
     Dataset,
     DatasetInput,
     InputTag,
+    LoggedModel,
     LoggedModelOutput,
     Metric,
     Param,
@@ -37,27 +38,30 @@ _REQUIREMENTS = ("mlflow", "numba", "numpy", "polars", "pydantic", "torch")
 
 def open_run(store: Store, entry: Entry) -> RunLink:
     with store.lock(entry.experiment):
-        run = _find_or_create(_client(store), store, entry)
+        run = _find_or_create(MlflowClient(store.uri), store, entry)
     return store.link(run.info.experiment_id, run.info.run_id)
 
 
 def upload(store: Store, entry: Entry, folder: Path) -> RunLink:
     with store.lock(entry.experiment):
-        client = _client(store)
+        client = MlflowClient(store.uri)
         run = _find_or_create(client, store, entry)
         if run.data.tags[_OUTCOME] == entry.outcome:
             if run.info.status != "FINISHED":
                 _fill(client, run, entry, folder)
+            if (checked_at := _checked_at(entry)) > run.data.tags[_CHECKED_AT]:
+                client.set_tag(run.info.run_id, _CHECKED_AT, checked_at)
             _retire_others(client, run, entry)
     return store.link(run.info.experiment_id, run.info.run_id)
 
 
-def _client(store: Store) -> MlflowClient:
-    return MlflowClient(store.uri)
-
-
 def _milliseconds(entry: Entry) -> int:
     return max(round(entry.as_of.timestamp() * 1000), 0)
+
+
+def _checked_at(entry: Entry) -> str:
+    """Of one width and zone, so that it sorts as text."""
+    return entry.checked_at.isoformat(timespec="microseconds")
 
 
 def _experiment(client: MlflowClient, store: Store, name: str) -> str:
@@ -90,7 +94,7 @@ def _runs_of_check(client: MlflowClient, experiment_id: str, entry: Entry) -> li
 def _find_or_create(client: MlflowClient, store: Store, entry: Entry) -> Run:
     """The run with this outcome or, if the window was since checked again, that later run."""
     experiment_id = _experiment(client, store, entry.experiment)
-    checked_at = entry.checked_at.isoformat(timespec="microseconds")
+    checked_at = _checked_at(entry)
 
     def find() -> Run | None:
         runs = _runs_of_check(client, experiment_id, entry)
@@ -134,9 +138,9 @@ def _fill(client: MlflowClient, run: Run, entry: Entry, folder: Path) -> None:
     client.log_inputs(run_id, [_dataset(entry, side) for side in entry.windows])
     client.log_artifacts(run_id, str(folder / ARTIFACTS))
     for saved in sorted((folder / MODELS).glob("*")):
-        model_id = _log_model(client, run, saved)
+        model = _log_model(client, run, saved)
         if entry.registered_model and saved.name == "classifier":
-            _register(client, entry.registered_model, run_id, model_id)
+            _register(client, entry.registered_model, model)
     client.set_terminated(run_id, end_time=when)
 
 
@@ -155,7 +159,7 @@ def _dataset(entry: Entry, side: str) -> DatasetInput:
     return DatasetInput(dataset, [InputTag("mlflow.data.context", side)])
 
 
-def _log_model(client: MlflowClient, run: Run, saved: Path) -> str:
+def _log_model(client: MlflowClient, run: Run, saved: Path) -> LoggedModel:
     """Log a model so that ``runs:/<run>/<name>`` finds it, completing a half-logged one."""
     experiment_id, run_id, name = run.info.experiment_id, run.info.run_id, saved.name
     found = client.search_logged_models(
@@ -163,7 +167,7 @@ def _log_model(client: MlflowClient, run: Run, saved: Path) -> str:
     )
     model = found[0] if found else client.create_logged_model(experiment_id, name, run_id)
     if model.status == "READY":
-        return model.model_id
+        return model
     with TemporaryDirectory() as temporary:
         mlflow.pyfunc.save_model(
             temporary,
@@ -176,18 +180,20 @@ def _log_model(client: MlflowClient, run: Run, saved: Path) -> str:
     if not found or model.model_id not in _outputs(client.get_run(run_id)):
         client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
     client.finalize_logged_model(model.model_id, "READY")
-    return model.model_id
+    return model
 
 
 def _outputs(run: Run) -> list[str]:
     return [output.model_id for output in run.outputs.model_outputs] if run.outputs else []
 
 
-def _register(client: MlflowClient, name: str, run_id: str, model_id: str) -> None:
+def _register(client: MlflowClient, name: str, model: LoggedModel) -> None:
     try:
         client.create_registered_model(name)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
+    run_id = model.source_run_id
     if all(each.name != name for each in client.search_model_versions(f"run_id = '{run_id}'")):
-        client.create_model_version(name, f"models:/{model_id}", run_id, model_id=model_id)
+        # MLflow would look a models:/ source up in its global store, not in this client's.
+        client.create_model_version(name, model.artifact_location, run_id, model_id=model.model_id)

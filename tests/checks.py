@@ -1,0 +1,91 @@
+"""Small real checks for the tests of the report and of tracking."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from tidegauge import api
+from tidegauge.backtest import backtest
+from tidegauge.config.monitor import Monitor
+from tidegauge.results import Backtest, Expectation
+from tidegauge.workings import Sample, Workings
+
+AS_OF = datetime(2024, 3, 2, tzinfo=UTC)
+SCRIPT = "<script>document.title='run'</script>"
+IMAGE = '"><img src=x onerror="document.title=\'run\'">'
+STYLE = "</style></svg>{{ 7 * 7 }} [link](x) `*a*"
+PATTERN = "^a.*$"
+FORMULA = "=rate (%), âge//.."
+
+
+def monitor(**keys) -> Monitor:
+    return Monitor.parse({"name": "shop", "source": {"path": "x.csv"}, "time_column": "at"} | keys)
+
+
+@cache
+def table(*, drift: bool = True) -> pl.DataFrame:
+    """31 days of rows under hostile names. With ``drift``, the last has four faults."""
+    rng = np.random.default_rng(0)
+    days = np.repeat(np.arange(31), 300)
+    rows, last = len(days), (days == 30) & drift
+    size = rng.normal(size=rows)
+    first = AS_OF - timedelta(days=31)
+    return pl.DataFrame(
+        {
+            "at": [first + timedelta(days=int(day), hours=12) for day in days],
+            SCRIPT: rng.normal(size=rows) + 3 * last,
+            IMAGE: np.where(
+                last & (rng.random(rows) < 0.5), STYLE, rng.choice([SCRIPT, "b"], rows)
+            ),
+            FORMULA: pl.Series(np.where(rng.random(rows) < 0.02 + 0.4 * last, np.nan, size**2)),
+            PATTERN: (base := rng.normal(size=rows)),
+            STYLE: np.where(last, rng.normal(size=rows), 0.95 * base + 0.3 * rng.normal(size=rows)),
+            "email": [f"person{i}@example.org" if i % 3 else "none" for i in range(rows)],
+            "empty": pl.Series([None] * rows, dtype=pl.Float64),
+        }
+    )
+
+
+def check(frame: pl.DataFrame, config: Monitor, as_of: datetime = AS_OF, *, drop=()) -> Workings:
+    """Check ``frame`` as a run would, after dropping some columns from the current window."""
+    bounds = config.bounds(as_of)
+    samples = []
+    for window, dropped in ((bounds.reference, ()), (bounds.current, drop)):
+        rows = frame.filter(window.holds(pl.col(config.time_column)))
+        rows = pl.DataFrame([column for column in rows if column.name not in dropped])
+        samples.append(Sample(frame=rows, seen=len(rows), window=window))
+    workings = api.check(*samples, config.settings, seed=1, periods=bounds.periods)
+    validation = [
+        Expectation(description=f"`{name}` is present", passed=name not in drop, column=name)
+        for name in frame.columns
+    ]
+    update = {"monitor": config.name, "validation": validation}
+    return replace(workings, result=workings.result.model_copy(update=update))
+
+
+@cache
+def drifted() -> Workings:
+    return check(table(), monitor())
+
+
+@cache
+def quiet() -> Workings:
+    return check(table(drift=False), monitor())
+
+
+@cache
+def invalid() -> Workings:
+    return check(table(), monitor(), drop=[SCRIPT])
+
+
+@cache
+def replayed() -> Backtest:
+    """A quiet day, a drifted one, and one without rows."""
+    with TemporaryDirectory() as folder:
+        table().write_parquet(path := f"{folder}/rows.parquet")
+        config = monitor(source={"path": path}, seed=1)
+        return backtest(config, AS_OF - timedelta(2), AS_OF + timedelta(1), trials=0)

@@ -1,0 +1,90 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+from uuid import uuid4
+
+import mlflow.pyfunc
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+from tests import checks
+from tidegauge import tracking
+from tidegauge.errors import TidegaugeError
+from tidegauge.tracking import models
+from tidegauge.tracking.store import Store
+
+SCORE = """
+import json, sys, mlflow, pandas
+rows = pandas.read_parquet("rows.parquet")
+print(json.dumps([mlflow.pyfunc.load_model(uri).predict(rows).tolist() for uri in sys.argv[1:]]))
+"""
+
+
+def saved(workings, kind, folder):
+    models.save(kind, models.networks(workings)[kind], workings.prepared.encoding, folder / kind)
+    return models._load_pyfunc(folder / kind)
+
+
+def test_logged_models_score_raw_rows_in_a_new_process(tmp_path):
+    workings, name = checks.drifted(), uuid4().hex
+    monitor = checks.monitor(name=name, tracking={"registered_model": name})
+    run = tracking.log_check(workings, monitor, check_id="x", report=None).run_id
+    prepared = workings.prepared
+    prepared.pooled.write_parquet(tmp_path / "rows.parquet")
+    uris = [f"runs:/{run}/classifier", f"models:/{name}/1", f"runs:/{run}/autoencoder"]
+    printed = subprocess.check_output(
+        [sys.executable, "-c", SCORE, *uris],
+        cwd=tmp_path,
+        env=os.environ | {"MLFLOW_TRACKING_URI": Store.of(monitor.tracking).uri},
+    )
+    scores, registered, errors = np.array(json.loads(printed))
+
+    features = torch.from_numpy(prepared.features())
+    with torch.no_grad():
+        expected = workings.evidence["ssl_c2st_m"].classifier(features)
+        squares = (workings.autoencoder(features) - features) ** 2
+    np.testing.assert_allclose([scores, registered], [expected, expected], atol=1e-5)
+    np.testing.assert_allclose(errors, squares.mean(1), atol=1e-5)
+    reference, current = np.split(scores, [prepared.reference_rows])
+    assert np.median(current) > np.quantile(reference, 0.95)
+
+
+@pytest.mark.parametrize("unit", ["period", "row"])
+def test_rows_score_the_same_in_any_form(unit, mlflow_server, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server)
+    monitor = checks.monitor(name=uuid4().hex, unit=unit)
+    workings = checks.check(checks.table(), monitor)
+    run = tracking.log_check(workings, monitor, check_id="x", report=None).run_id
+    model = mlflow.pyfunc.load_model(f"runs:/{run}/classifier")
+    rows = checks.table().tail(50)
+    scores = model.predict(rows)
+    assert scores.shape == (50,)
+    assert np.ptp(scores) > 0
+    table = rows.to_pandas()
+    shuffled = table[table.columns[::-1]].assign(extra=[{"a": 1}, "b"] * 25)
+    for form in (table, shuffled, rows.lazy(), rows.to_dicts(), rows.to_dict(as_series=False)):
+        np.testing.assert_allclose(model.predict(form), scores, atol=1e-6)
+    np.testing.assert_allclose(model.predict(rows[7]), scores[7:8], atol=1e-6)
+    assert model.predict(rows.clear()).shape == (0,)
+    assert np.isfinite(model.predict(rows.clear(3))).all()
+    with pytest.raises(TidegaugeError, match="script"):
+        model.predict(table.drop(columns=checks.SCRIPT))
+
+
+def test_a_model_file_can_name_only_layers(tmp_path):
+    saved(checks.drifted(), "classifier", tmp_path)
+    torch.save(pl.Series, tmp_path / "classifier" / "network.pt")
+    with pytest.raises(pickle.UnpicklingError, match="Unsupported global"):
+        models._load_pyfunc(tmp_path / "classifier")
+
+
+def test_a_model_of_another_format_says_so(tmp_path):
+    saved(checks.drifted(), "autoencoder", tmp_path)
+    card = tmp_path / "autoencoder" / "model.json"
+    card.write_text(json.dumps(json.loads(card.read_bytes()) | {"format_version": 2}))
+    with pytest.raises(TidegaugeError, match="another format"):
+        models._load_pyfunc(card.parent)

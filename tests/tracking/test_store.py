@@ -1,0 +1,108 @@
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from uuid import uuid4
+
+import httpx
+import psutil
+import pytest
+
+from tests import checks
+from tests.servers import free_port, running
+from tidegauge import tracking
+from tidegauge.cli.ui import ui
+from tidegauge.config.tracking import Tracking
+from tidegauge.errors import InputError, TransientError
+from tidegauge.tracking.store import Store
+
+PASSWORD = "hunter2-planted"
+
+
+def fails(port, kind):
+    """Open a run on a broken server, and return all that a log would show of the error."""
+    monitor = checks.monitor(tracking={"uri": f"http://ana:{PASSWORD}@127.0.0.1:{port}"})
+    with pytest.raises(kind, match=f"MLflow at http://127.0.0.1:{port}") as caught:
+        tracking.open_run(checks.invalid().result, monitor, check_id="x")
+    shown = "".join(traceback.format_exception(caught.value))
+    assert PASSWORD not in shown
+    return shown
+
+
+def test_the_store_is_the_configured_one_then_the_environments_then_the_homes(home, monkeypatch):
+    assert Store.of(Tracking()).file == home / "mlflow.db"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"https://ana:{PASSWORD}@mlflow.test/team/")
+    assert (
+        Store.of(Tracking()).link("1", "a").url == "https://mlflow.test/team/#/experiments/1/runs/a"
+    )
+    store = Store.of(Tracking(uri=f"postgresql://ana:{PASSWORD}@db/m", ui_url="https://m.test"))
+    assert (store.address, store.ui) == ("postgresql://db/m", "https://m.test")
+    assert PASSWORD not in repr(store)
+
+
+def test_a_refused_connection_is_transient():
+    assert "refused" in fails(free_port(), TransientError)
+
+
+@pytest.mark.parametrize("limit", ["request", "deadline"])
+def test_a_hung_server_is_given_up_on(limit, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1" if limit == "request" else "600")
+    monkeypatch.setattr(tracking, "_OPEN_SECONDS", 600 if limit == "request" else 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        shown = fails(silent.getsockname()[1], TransientError)
+    assert ("timed out" if limit == "request" else "did not answer within 1 s") in shown
+
+
+@pytest.mark.parametrize(
+    ("status", "kind"), [(401, InputError), (403, InputError), (503, TransientError)]
+)
+def test_a_refusal_is_told_from_an_outage(status, kind):
+    class Answer(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+    with HTTPServer(("127.0.0.1", 0), Answer) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        assert str(status) in fails(server.server_port, kind)
+
+
+def test_no_secret_is_saved_linked_or_printed(mlflow_server, tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.replace("//", f"//ana:{PASSWORD}@"))
+    monitor = checks.monitor(
+        name=uuid4().hex,
+        source={"url": f"postgresql://ana:{PASSWORD}@db/shop", "table": "orders"},
+        alerts=[{"webhook": f"https://hooks.test/{PASSWORD}"}],
+    )
+    tracking.save(checks.drifted(), monitor, tmp_path / "check", check_id="x", report=None)
+    link = tracking.upload(tmp_path / "check", monitor)
+    logged = httpx.get(f"{mlflow_server}/api/2.0/mlflow/runs/get?run_id={link.run_id}").text
+    assert "orders at postgresql://db/shop" in logged
+    assert link.url.startswith(mlflow_server)
+    assert PASSWORD not in logged + "".join(capfd.readouterr())
+    assert not any(PASSWORD.encode() in file.read_bytes() for file in tmp_path.rglob("*.*"))
+
+
+def test_ui_serves_the_default_store_on_loopback_only():
+    monitor = checks.monitor(name=uuid4().hex)
+    link = tracking.log_check(checks.invalid(), monitor, check_id="x", report="<p>report</p>")
+    port = free_port()
+    command = [sys.executable, "-m", "tidegauge", "ui", "--port", str(port)]
+    with running(command, ready=f"http://127.0.0.1:{port}/health") as process:
+        query = {"run_uuid": link.run_id, "path": "report.html"}
+        report = httpx.get(f"http://127.0.0.1:{port}/get-artifact", params=query, timeout=60)
+        assert report.text == "<p>report</p>"
+        sockets = [
+            s for p in psutil.Process(process.pid).children(True) for s in p.net_connections()
+        ]
+        assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
+        second = subprocess.run(command, capture_output=True, text=True)
+    assert second.returncode == 2
+    assert "choose another with --port" in second.stderr
+
+
+def test_ui_points_to_a_server_that_is_configured(monkeypatch, capsys):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"https://ana:{PASSWORD}@mlflow.test")
+    ui()
+    assert capsys.readouterr().out.endswith("open https://mlflow.test\n")
