@@ -16,6 +16,7 @@ from tidegauge.detectors.training import (
     Linear,
     initialise,
     repeatable,
+    require_learning_rate,
     require_positive,
     sample_rows,
 )
@@ -99,7 +100,8 @@ class Pretraining:
     learning_rate: float = 0.005
 
     def __post_init__(self) -> None:
-        require_positive(self, "width", "steps", "batch_size", "learning_rate")
+        require_positive(self, "width", "steps", "batch_size")
+        require_learning_rate(self.learning_rate)
 
     @explain_out_of_memory()
     @repeatable()

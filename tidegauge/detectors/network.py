@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tidegauge.detectors.autoencoder import Autoencoder
-from tidegauge.detectors.training import Adam, Linear, chunk_rows, initialise, require_positive
+from tidegauge.detectors.training import (
+    Adam,
+    Linear,
+    chunk_rows,
+    initialise,
+    require_learning_rate,
+    require_positive,
+)
 from tidegauge.errors import InputError
 
 _DECAY_ROWS = 2000
@@ -53,11 +60,12 @@ class FineTuning:
     freeze_encoder: bool = False
     steps: int = 270
     batch_size: int = 128
-    learning_rate: float = 0.01
-    weight_decay: float = 4.0
+    learning_rate: float = 0.005
+    weight_decay: float = 8.0
 
     def __post_init__(self) -> None:
-        require_positive(self, "steps", "batch_size", "learning_rate")
+        require_positive(self, "steps", "batch_size")
+        require_learning_rate(self.learning_rate)
         if not 0 <= self.weight_decay * self.learning_rate < 1:
             raise InputError(
                 f"weight_decay is {self.weight_decay}; use at least 0 and under 1 / learning_rate"

@@ -109,6 +109,12 @@ def repeatable() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+def require_learning_rate(rate: float) -> None:
+    """Refuse a rate at which training would not move, or could overflow."""
+    if not 0 < rate <= 1:
+        raise InputError(f"learning_rate is {rate}; use a number above 0 and at most 1")
+
+
 def require_positive(settings: object, *names: str) -> None:
     """Refuse settings that are not finite and above zero."""
     for name in names:
