@@ -35,6 +35,7 @@ SEVERAL_BANDWIDTHS: dict[str, Test] = {
 }
 AS_IN_A_CHECK: dict[str, Test] = {
     **{f"CTT, g = {g}, 256 bins": CTT(oversampling=g, bins=256) for g in range(4)},
+    "The same, g = 2, keeping 16,384": CTT(bins=256, least_kept=16_384),
     "Complete MMD": MMD(),
 }
 UNCOMPRESSED: dict[str, Test] = {

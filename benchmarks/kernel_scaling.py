@@ -81,17 +81,11 @@ def pipeline(args: Namespace) -> None:
             features = rng.standard_normal((n + m, columns), dtype=np.float32)
             pooled = torch.as_tensor(features, device=args.device)
             design = deal(n, m, bins=256, folds=FOLDS, permutations=999, rng=rng)
-            runs = [
-                partial(CTT(oversampling=g, bins=256).evaluate, pooled, design, rng=rng)
-                for g in (1, 2)
-            ]
-            yield [
-                f"{n:,} + {m:,}",
-                columns,
-                *(milliseconds(seconds(run, args.trials)) for run in runs),
-            ]
+            run = partial(CTT(bins=256, least_kept=16_384).evaluate, pooled, design, rng=rng)
+            kept = run().details["coreset_rows"]
+            yield [f"{n:,} + {m:,}", columns, f"{kept:,}", milliseconds(seconds(run, args.trials))]
 
-    print_table(["Rows", "Columns", "g = 1, ms", "g = 2, ms"], table())
+    print_table(["Rows", "Columns", "Rows kept", "ms"], table())
 
 
 if __name__ == "__main__":

@@ -105,6 +105,7 @@ def test_ctt_compresses_as_the_paper_says(device):
     details = CTT(oversampling=1).test(x, y, device=device).details
     assert details["coreset_rows"] == 32 * 2 * 32
     assert details["bandwidth"] == pytest.approx(4.32, rel=0.05)
+    assert CTT(least_kept=6400).test(x, y, device=device).details["coreset_rows"] == 6400
 
 
 @pytest.mark.parametrize("kind", [CTT, LowRankCTT])

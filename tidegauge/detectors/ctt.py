@@ -39,6 +39,9 @@ class CTT(Detector):
         pooled rows that differ.
     permutations
         How many arrangements of the bins are drawn.
+    least_kept
+        Compress to no fewer rows than this in all, which buys mid-sized windows nearly the
+        complete test's power for a fixed cost.
 
     Examples
     --------
@@ -51,6 +54,7 @@ class CTT(Detector):
     bins: int = 32
     bandwidth: float | None = None
     permutations: int = PERMUTATIONS
+    least_kept: int = 0
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -75,7 +79,7 @@ class AggregatedCTT(Detector):
 
     Parameters
     ----------
-    oversampling, bins, permutations
+    oversampling, bins, permutations, least_kept
         As for ``CTT``.
     bandwidth
         The widest, by default the median distance between pooled rows that differ.
@@ -94,6 +98,7 @@ class AggregatedCTT(Detector):
     bandwidth: float | None = None
     bandwidths: int = 5
     permutations: int = PERMUTATIONS
+    least_kept: int = 0
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -177,7 +182,9 @@ def _compressed_gram(
 ) -> tuple[torch.Tensor, Coreset]:
     # A few periods may keep as many points in all as the bins that were asked for would.
     share = max(settings.bins / design.bins, 1) if design.grouped else 1
-    sizes = np.ceil(2**settings.oversampling * np.sqrt(design.counts * share)).astype(np.int64)
+    usual = 2**settings.oversampling * np.sqrt(design.counts * share)
+    least = design.counts * (settings.least_kept / len(design.rows))
+    sizes = np.ceil(np.maximum(usual, least)).astype(np.int64)
     coreset = _coreset(pooled, design, kernel, sizes, settings.oversampling, rng)
     gram = gaussian_gram(pooled, Lineup.of(coreset, rng), kernel)
     return _less_noise(gram, coreset) if kernel.scales == 1 else gram, coreset

@@ -12,6 +12,7 @@ _RANGES = {
     "bins": (4, 4096),
     "features": (2, 2**16),
     "halvings": (0, 16),
+    "least_kept": (0, 10**6),
     "oversampling": (0, 10),
     "permutations": (19, 10**6),
     "steps": (1, 10**6),
