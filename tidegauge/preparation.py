@@ -8,6 +8,7 @@ from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import FOLDS, Design, Integers, deal
 from tidegauge.detectors.variables import Codes
 from tidegauge.encoding import fit_encoding
+from tidegauge.encoding.media import with_images
 from tidegauge.encoding.schema import align, as_text, match_names
 from tidegauge.encoding.skipping import screen
 from tidegauge.encoding.units import Units, choose_units, fill_unknown
@@ -42,12 +43,13 @@ def prepare(
         settings = settings.model_copy(update={"time_column": None, "unit": unit or "row"})
     before, after = align(reference.frame, current.frame, settings)
     pooled, n = before.vstack(after).rechunk(), len(before)
+    settings = with_images(pooled, settings)
     units = choose_units(pooled, n, settings, periods or Periods())
     screening = screen(pooled, n, settings, units)
     if not screening.watched:
         reasons = [f"`{name}` is {reason}" for name, reason in screening.skipped.items()]
         raise InvalidData(f"no column is left to test ({', '.join(reasons[:10])}); declare a type")
-    encoding, codes = fit_encoding(pooled, screening, units.time_column)
+    encoding, codes = fit_encoding(pooled, screening, units.time_column, settings)
 
     segments = [as_text(pooled[name]) for name in settings.segments]
     order = _content_order(codes, n, units.labels, segments)

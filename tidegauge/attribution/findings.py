@@ -16,6 +16,7 @@ from tidegauge.detectors.scan import Hypothesis, ScanEvidence
 from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.detectors.variables import coarsen
 from tidegauge.encoding.columns import Number, Variable
+from tidegauge.encoding.media import Measure
 from tidegauge.results import ColumnResult, Example, Finding, Role, SegmentResult
 from tidegauge.workings import Prepared
 
@@ -215,6 +216,10 @@ class _Case:
         before, after = self._split(
             self.prepared.encoding.values(self.prepared.pooled, variable.name), cells
         )
+        if hypothesis.test == "nulls" and before.dtype.is_nested():
+            # An image that cannot be read, or a vector with a NaN, is a null too.
+            codes = pl.Series(self.prepared.codes[hypothesis.variables[0]]).replace(0, None)
+            before, after = self._split(codes, cells)
         if hypothesis.test == "nulls" or not before.count() or not after.count():
             kind, text = sentences.describe_nulls(before, after)
         elif before.dtype == pl.Float64:
@@ -224,8 +229,28 @@ class _Case:
         elif variable.scale == "nominal":
             kind, text = sentences.describe_levels(before, after)
         else:
-            kind, text = "shift", "its content changed"
+            kind, text = (
+                "shift",
+                "its content changed" + self._trends(variable.name, hypothesis, cells),
+            )
         return kind, f"{label}: {text}"
+
+    def _trends(self, name: str, hypothesis: Hypothesis, cells: Cells) -> str:
+        """Which way the measures of a text or image column moved, of those that did."""
+        trends = []
+        for v, variable in enumerate(self.variables):
+            pvalue = self.pvalues.get(Hypothesis("values", (v,), hypothesis.segment), 1.0)
+            if (
+                isinstance(variable, Measure)
+                and variable.name == name
+                and pvalue <= self.prepared.settings.alpha
+            ):
+                before, after = (
+                    c.filter(c > 0).to_numpy().mean()
+                    for c in self._split(pl.Series(self.prepared.codes[v]), cells)
+                )
+                trends.append(f"{variable.label} {'up' if after > before else 'down'}")
+        return f" ({', '.join(trends)})" if trends else ""
 
     def _split(self, values: pl.Series, cells: Cells) -> tuple[pl.Series, pl.Series]:
         n = self.prepared.reference_rows

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from tidegauge.config.base import Names, Section
 from tidegauge.config.detectors import DEFAULT_DETECTORS, Detectors
+from tidegauge.config.models import Models
 from tidegauge.detectors.contract import PERMUTATIONS
 
 
@@ -36,6 +37,7 @@ class Settings(Section):
     time_column: str | None = None
     unit: str | None = None
     columns: Columns = Columns()
+    models: Models = Models()
     segments: Names = ()
     alpha: Annotated[float, Field(ge=1e-4, lt=1)] = 0.05
     min_effect: Annotated[float, Field(ge=0, le=1)] = 0.0

@@ -7,11 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, model_validator
 
 from tidegauge.config.base import Names, Section
+from tidegauge.config.redaction import Secrets
 
 Format = Literal["parquet", "csv", "jsonl", "json", "arrow", "excel", "numpy", "delta", "images"]
-
-# Shorter values of variables are not masked: "1" or "eu" would blot out every message.
-_SHORTEST_SECRET = 4
 
 
 class Parsing(Section):
@@ -73,7 +71,7 @@ class Source(Parsing):
     function: Annotated[str, Field(pattern=r"^.+:\w+$")] | None = None
 
     _folder: Path = PrivateAttr(Path())
-    _secrets: tuple[str, ...] = PrivateAttr(())
+    _variables: dict[str, str] = PrivateAttr({})
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
@@ -84,7 +82,7 @@ class Source(Parsing):
         context = info.context or {}
         if folder := context.get("folder"):
             self._folder = Path(folder).absolute()
-        self._secrets += tuple(context.get("variables", {}).values())
+        self._variables |= context.get("variables", {})
         return self
 
     @property
@@ -108,10 +106,4 @@ class Source(Parsing):
 
     def redact(self, text: str) -> str:
         """``text`` with this source's secrets masked."""
-        keys = self.storage.access_key_id, self.storage.secret_access_key
-        hidden = [key.get_secret_value() for key in (self.url, *keys) if key]
-        hidden += re.findall(r"://[^:/]*:(.+)@", hidden[0] if self.url else self.path or "")
-        hidden += [secret for secret in self._secrets if len(secret) >= _SHORTEST_SECRET]
-        for secret in sorted(hidden, key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+        return Secrets(self._variables, self).hide(text)

@@ -47,7 +47,7 @@ def screen(
             skipped[name] = roles[name]
         elif not values.count():
             skipped[name] = "null in both windows"
-        elif kind_of(values.dtype) == "other":
+        elif kind_of(values.dtype) == "other" and name not in columns.image:
             skipped[name] = f"{values.dtype.base_type()} values, which need unnesting or encoding"
         elif name not in columns.declared and (
             reason := _by_construction(name, values, reference_rows, calendar)

@@ -11,16 +11,18 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Integers
 from tidegauge.detectors.threads import in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.encoding.columns import Category, Number, Variable
+from tidegauge.encoding.media import Media, Picture, Text
 from tidegauge.encoding.schema import as_text, kind_of, match_names, plain, unnamed
 from tidegauge.encoding.skipping import Screening
 from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InputError
 
-Column = Annotated[Number | Category | Vector, Field(discriminator="kind")]
+Column = Annotated[Number | Category | Vector | Text | Picture, Field(discriminator="kind")]
 
 _VECTOR_WEIGHT = 4
 """An embedding weighs as much as this many ordinary columns."""
@@ -47,7 +49,10 @@ class Encoding(BaseModel):
 
     def values(self, frame: pl.DataFrame, name: str) -> pl.Series:
         """A watched column as it is tested: numbers, levels, or a timestamp's offset in seconds."""
-        return _values(frame, next(column for column in self.columns if column.name == name))
+        column = next(column for column in self.columns if column.name == name)
+        if isinstance(column, Media):  # Nested like an embedding, so that nothing quotes a cell.
+            return _presence(unnamed(frame, name)).str.split(" ")
+        return _values(frame, column)
 
     def transform(self, frame: pl.DataFrame) -> NDArray[np.float32]:
         """The features of raw rows."""
@@ -83,15 +88,23 @@ class Encoding(BaseModel):
 
 
 def fit_encoding(
-    pooled: pl.DataFrame, screening: Screening, origin: str | None
+    pooled: pl.DataFrame, screening: Screening, origin: str | None, settings: Settings
 ) -> tuple[Encoding, Codes]:
     """Fit the watched columns of aligned rows, and give their codes as variables x rows.
 
     Timestamps are measured from the column ``origin``.
     """
-    jobs = [partial(_fit, pooled, name, origin) for name in screening.watched]
+    media: dict[str, type[Text | Picture]] = dict.fromkeys(settings.columns.text, Text)
+    media |= dict.fromkeys(settings.columns.image, Picture)
+    jobs = [partial(_fit, pooled, name, origin) for name in screening.watched if name not in media]
     jobs += [partial(_fit_nulls, pooled, name) for name in screening.nulls_only]
-    columns, codes = zip(*in_threads(call, jobs), strict=True)
+    fitted = in_threads(call, jobs)
+    fitted += [
+        media[name].fit(name, unnamed(pooled, name), settings)
+        for name in screening.watched
+        if name in media
+    ]
+    columns, codes = zip(*fitted, strict=True)
     return Encoding(columns=list(columns)), np.vstack(codes)
 
 
@@ -113,7 +126,7 @@ def _fit_nulls(pooled: pl.DataFrame, name: str) -> tuple[Column, Codes]:
 
 
 def _variables(column: Column) -> list[Variable]:
-    return list(column.parts) if isinstance(column, Vector) else [column]
+    return list(column.parts) if isinstance(column, Vector | Media) else [column]
 
 
 def _values(frame: pl.DataFrame, column: Column) -> pl.Series:

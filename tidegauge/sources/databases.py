@@ -46,7 +46,11 @@ def open_database(source: Source, monitor: Monitor, window: Window | None) -> Ta
                 f"cannot read {name}: {cause}"
             ) from None
     rows = flattened(frame.lazy())
-    loose = text_columns(rows) if engine.name == "sqlite" else mixed & text_columns(rows)
+    loose = (
+        text_columns(rows.collect_schema())
+        if engine.name == "sqlite"
+        else mixed & text_columns(rows.collect_schema())
+    )
     return Table(rows=rows, name=name, parsing=source, loose=loose)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import tempfile
 from itertools import islice
 from pathlib import Path
@@ -11,28 +12,24 @@ import polars as pl
 
 from tidegauge.config.source import Parsing
 from tidegauge.sources.grids import find_layout, without_empty_rows, without_footer
-from tidegauge.sources.storage import HEAD_BYTES, File, head_of, size_of
+from tidegauge.sources.limits import limit_columns
+from tidegauge.sources.storage import HEAD_BYTES, HELD_BYTES, File, head_of, size_of
 
 _HEAD_ROWS = 200
 _DELIMITERS = ",;\t|"
-
-# A smaller file is parsed once and held. A larger one is scanned, so only its windows are held.
-_HELD_BYTES = 64 * 2**20
 
 
 def scan_csv(file: File, parsing: Parsing) -> tuple[pl.LazyFrame, str]:
     """The file's rows, and its delimiter."""
     text = file.utf8(parsing.encoding)
-    head = head_of(text).decode("utf-8-sig", "ignore")
-    if size_of(text) > HEAD_BYTES:
-        head = head[: head.rfind("\n") + 1 or None]
+    head = _first_lines(text)
     if not head.strip():
         return pl.LazyFrame(), ","
     dialect = _sniff(head, parsing)
     delimiter = dialect["delimiter"]
     if _beyond_polars(head, dialect):
         text = _rewritten(text, dialect)
-        head = head_of(text).decode("utf-8", "ignore")
+        head = _first_lines(text)
         dialect = {"delimiter": delimiter, "quotechar": '"'}
     reader = _reader(io.StringIO(head, newline=""), dialect)
     grid, lines = [], [0]
@@ -40,6 +37,7 @@ def scan_csv(file: File, parsing: Parsing) -> tuple[pl.LazyFrame, str]:
         grid.append(row)
         lines.append(reader.line_num)
     layout = find_layout(grid, parsing.skip_rows)
+    limit_columns(len(layout.names), file.location)
     body = grid[layout.start :]
     if not any(body):
         return pl.LazyFrame(schema=dict.fromkeys(layout.names.values(), pl.String)), delimiter
@@ -56,16 +54,26 @@ def scan_csv(file: File, parsing: Parsing) -> tuple[pl.LazyFrame, str]:
         glob=False,
     )
     rows = without_empty_rows(rows.select(pl.nth(i).alias(n) for i, n in layout.names.items()))
-    if size_of(text) <= _HELD_BYTES:
+    if size_of(text) <= HELD_BYTES:
         rows = without_footer(rows.collect(engine="in-memory")).lazy()
     return rows, delimiter
+
+
+def _first_lines(text: Path | bytes) -> str:
+    """The start of the text, in whole lines, and enough of them even if they are long."""
+    size = HEAD_BYTES
+    while (head := head_of(text, size)).count(b"\n") < 10 and len(head) == size < HELD_BYTES // 4:
+        size *= 4
+    if len(head) == size:
+        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1 or None]
+    return head.decode("utf-8-sig", "ignore")
 
 
 def _sniff(head: str, parsing: Parsing) -> dict[str, Any]:
     """DuckDB's reading of the dialect, as options for the csv module."""
     import duckdb
 
-    lines = [line for line in head.splitlines()[parsing.skip_rows :] if line.strip()]
+    lines = [line for line in re.split(r"\r\n?|\n", head)[parsing.skip_rows :] if line.strip()]
     if '"' not in head and (parsing.delimiter or not any(mark in head for mark in _DELIMITERS)):
         return {"delimiter": parsing.delimiter or ",", "quotechar": '"'}
     given = {"delim": parsing.delimiter} if parsing.delimiter else {}

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from tidegauge.config.source import Parsing, Source, Storage
-from tidegauge.errors import InputError
+from tidegauge.errors import InputError, TransientError
 from tidegauge.sources.formats import READERS, SUFFIXES
 from tidegauge.sources.storage import File, list_files, storage_options
 from tidegauge.sources.table import Table, explained, flattened, fold, needing
@@ -30,6 +30,10 @@ def open_files(path: str, parsing: Parsing) -> Table:
         for f in files
         if not any(part.startswith((".", "_", "~$")) and "=" not in part for part in f.inside.parts)
     ]
+    if not files:
+        # A monitor's mount or upload may be back in a moment.
+        error = TransientError if source else InputError
+        raise error(f"{name}: there is no such file, or no file in it; check the path")
     kind, files = _of_one_format(files, wanted, name)
     if kind == "images":
         paths = [str(Path(file.location).absolute()) for file in files]
@@ -40,17 +44,15 @@ def open_files(path: str, parsing: Parsing) -> Table:
             return READERS[kind](file, name, parsing)
 
     if len(files) == 1 and not files[0].partitions:
-        return read(files[0])
-    with ThreadPoolExecutor(8) as pool:
-        tables = list(pool.map(read, files))
-    with explained(name, parsing):
-        return _stacked(tables, _partitions(files))
+        table = read(files[0])
+    else:
+        with ThreadPoolExecutor(8) as pool, explained(name, parsing):
+            table = _stacked(list(pool.map(read, files)), _partitions(files))
+    return replace(table, folders=(Path(files[0].location).parent,))
 
 
 def _of_one_format(files: list[File], wanted: str | None, name: str) -> tuple[str, list[File]]:
     """The format, and the files to read in it. Notes and checksums beside them are passed over."""
-    if not files:
-        raise InputError(f"{name}: there is no such file, or no file in it; check the path")
     kinds = [_FORMATS.get(file.suffix) for file in files]
     found = {wanted} if wanted else set(filter(None, kinds))
     if len(found) > 1:

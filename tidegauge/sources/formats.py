@@ -9,9 +9,11 @@ import polars as pl
 
 from tidegauge.config.base import nearest
 from tidegauge.config.source import Parsing
+from tidegauge.encoding import pictures
 from tidegauge.sources.delimited import scan_csv
 from tidegauge.sources.frames import from_array
 from tidegauge.sources.grids import find_layout, without_empty_rows, without_footer
+from tidegauge.sources.records import scan_records
 from tidegauge.sources.storage import File, head_of
 from tidegauge.sources.table import Table, flattened, spelling, text_columns
 
@@ -23,7 +25,7 @@ SUFFIXES = {
     "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
     "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "numpy": (".npy", ".npz"),
-    "images": (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    "images": pictures.SUFFIXES,
 }
 
 
@@ -47,19 +49,18 @@ def _csv(file: File, name: str, parsing: Parsing) -> Table:
     rows, delimiter = scan_csv(file, parsing)
     # Where commas part the cells, 1,234 has a thousands comma. Semicolons leave 1.234 in doubt.
     likely = {",": (".", "."), ";": (None, None)}.get(delimiter, (".", None))
-    return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows), likely=likely)
+    return Table(
+        rows=rows,
+        name=name,
+        parsing=parsing,
+        loose=text_columns(rows.collect_schema()),
+        likely=likely,
+    )
 
 
 def _json(file: File, name: str, parsing: Parsing) -> Table:
-    """One object a line, or one array of objects."""
-    text = file.utf8(parsing.encoding)
-    data = text.read_bytes() if isinstance(text, Path) else text
-    data = data.removeprefix("\ufeff".encode()).strip()
-    if not data:
-        return Table(rows=pl.LazyFrame(), name=name, parsing=parsing)
-    read = pl.read_json if data.startswith(b"[") else pl.read_ndjson
-    rows = flattened(read(io.BytesIO(data), infer_schema_length=None).lazy())
-    return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows))
+    rows = flattened(scan_records(file.utf8(parsing.encoding)))
+    return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows.collect_schema()))
 
 
 def _excel(file: File, name: str, parsing: Parsing) -> Table:
@@ -89,7 +90,7 @@ def _excel(file: File, name: str, parsing: Parsing) -> Table:
     rows = without_empty_rows(
         frame.lazy().select(pl.nth(i).alias(n) for i, n in layout.names.items())
     )
-    return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows))
+    return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows.collect_schema()))
 
 
 def _numpy(file: File, name: str, parsing: Parsing) -> Table:

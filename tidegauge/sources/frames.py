@@ -7,6 +7,7 @@ import polars as pl
 
 from tidegauge.config.source import Parsing
 from tidegauge.errors import InputError
+from tidegauge.sources.limits import limit_columns
 from tidegauge.sources.table import Table, explained, flattened
 
 
@@ -21,24 +22,27 @@ def from_memory(data: Any, name: str, parsing: Parsing) -> Table:
 
 
 def from_array(array: np.ndarray, name: str) -> pl.DataFrame:
-    """Rows x columns as x0, x1 and so on; rows of more dimensions as one column of images."""
+    """Rows x columns as numbered columns; rows of more dimensions as one column of images."""
     if array.dtype.names:
         return pl.DataFrame(array)
     if array.ndim == 0 or array.ndim > 4 or array.dtype.kind == "c":
         raise InputError(f"{name} is a {array.dtype} array of shape {array.shape}, not rows")
     if array.ndim > 2:
         return pl.Series("image", array).to_frame()
+    limit_columns(array.shape[-1] if array.ndim > 1 else 1, name)
     columns = array[None] if array.ndim == 1 else array.T
     if array.dtype == object:
-        return pl.DataFrame({f"x{i}": list(cells) for i, cells in enumerate(columns)}, strict=False)
-    return pl.DataFrame({f"x{i}": cells for i, cells in enumerate(columns)})
+        return pl.DataFrame(
+            {f"column_{i}": list(cells) for i, cells in enumerate(columns)}, strict=False
+        )
+    return pl.DataFrame({f"column_{i}": cells for i, cells in enumerate(columns)})
 
 
 def _as_frame(data: Any, name: str) -> pl.DataFrame | pl.LazyFrame:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data
     if isinstance(data, pl.Series):
-        return data.to_frame(data.name or "x0")
+        return data.to_frame(data.name or "column_0")
     if hasattr(data, "detach"):
         data = data.detach().cpu()
         data = data.float() if data.is_floating_point() and data.element_size() < 4 else data
@@ -47,7 +51,7 @@ def _as_frame(data: Any, name: str) -> pl.DataFrame | pl.LazyFrame:
     if isinstance(data, list | tuple) and data and isinstance(data[0], dict):
         return pl.DataFrame(data, infer_schema_length=None, strict=False)
     if isinstance(data, list | tuple) and any(isinstance(cell, str | None) for cell in data):
-        return pl.DataFrame({"x0": data}, strict=False)
+        return pl.DataFrame({"column_0": data}, strict=False)
     if isinstance(data, list | tuple) or hasattr(data, "__array__"):
         return from_array(np.asarray(data), name)
     raise InputError(f"{name} is a {type(data).__name__}; give a data frame, an array or a path")
@@ -57,7 +61,7 @@ def _from_pandas(data: Any) -> tuple[pl.DataFrame, frozenset[str]]:
     """The frame with its named index, and the columns that mix numbers with text."""
     from pandas.api.types import infer_dtype
 
-    frame = data.to_frame(data.name or "x0") if data.ndim == 1 else data
+    frame = data.to_frame(data.name or "column_0") if data.ndim == 1 else data
     named = any(name is not None and name not in frame.columns for name in frame.index.names)
     if named or (frame.index.dtype.kind == "M" and frame.index.name is None):
         frame = frame.reset_index()

@@ -9,6 +9,7 @@ from statistics import median_low
 import polars as pl
 
 _NUMBER = re.compile(r"[+-]?([\d.,]*\d(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
+_TOTAL = r"(?i)\s*(grand )?(totals?|sum):?\s*"
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -38,7 +39,7 @@ def find_layout(head: Sequence[Sequence[str | None]], skip_rows: int | None) -> 
     used |= {i for i, cell in enumerate(header) if cell.strip(",;")}
     names, repeats = {}, Counter[str]()
     for i in sorted(used):
-        name = (header[i] if i < len(header) else "") or f"x{i}"
+        name = (header[i] if i < len(header) else "") or f"column_{i}"
         repeats[name] += 1
         names[i] = name if repeats[name] == 1 else f"{name}_{repeats[name]}"
     return Layout(top + bool(header), names)
@@ -51,7 +52,8 @@ def without_empty_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows
     return rows.filter(
         pl.any_horizontal(
-            (pl.nth(i) if i else pl.nth(i).str.strip_chars()).str.len_bytes().fill_null(0) > 0
+            (pl.nth(i) if i else pl.nth(i).str.strip_chars(" \t`\x1a")).str.len_bytes().fill_null(0)
+            > 0
             if dtype == pl.String
             else pl.nth(i).is_not_null()
             for i, dtype in enumerate(dtypes)
@@ -70,9 +72,6 @@ def without_footer(frame: pl.DataFrame) -> pl.DataFrame:
             labels = frame[column.name].alias("label")
             return frame.head(-1) if (labels == column[0]).sum() == 1 else frame
     return frame
-
-
-_TOTAL = r"(?i)\s*(grand )?(totals?|sum):?\s*"
 
 
 def _header_row(rows: list[list[str]]) -> int:

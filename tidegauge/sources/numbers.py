@@ -2,7 +2,8 @@
 
 import polars as pl
 
-_GROUPED = r"^[+-]?[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}}(?:{mark}\d*)?$"
+_EITHER_WAY = r"^[+-]?(\d+|[1-9]\d{0,2}\.\d{3})$"
+_UNIT = r"\d( [^\d\s][^\d]{0,11}|°[CF]?)$"
 
 
 def readings(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
@@ -14,34 +15,54 @@ def readings(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
     {',': [1234.5]}
     """
     marks = [decimal] if decimal else [".", ","]
-    whole = cells.cast(pl.Int64, strict=False)
-    if whole.null_count() == cells.null_count():
-        return dict.fromkeys(marks, whole)
-    plain = cells.cast(pl.Float64, strict=False)
-    if plain.null_count() == cells.null_count() and "." in marks:
-        unsure = cells.str.contains(r"^[+-]?(\d+|[1-9]\d{0,2}\.\d{3})$")
-        if not (unsure.head(100).all() and unsure.all()):
+    plain = _cast(cells)
+    if plain.count() == cells.count():
+        if plain.dtype.is_integer():
+            return dict.fromkeys(marks, plain)
+        unsure = all(part.str.contains(_EITHER_WAY).all() for part in (cells.head(100), cells))
+        if decimal == "." or (decimal is None and not unsure):
             return {".": plain}
-    bare = (
-        cells.str.replace_all(r"^\p{Sc}\s*|\s*[\p{Sc}%]$", "")
+    distinct = cells.drop_nulls().unique()
+    bare, percent = _bare(distinct), distinct.str.ends_with("%")
+    found = {
+        mark: cells.replace_strict(distinct, _with_mark(bare, mark, percent), default=None)
+        for mark in marks
+    }
+    most = max(read.count() for read in found.values())
+    return {mark: read for mark, read in found.items() if read.count() == most}
+
+
+def _bare(cells: pl.Series) -> pl.Series:
+    """Without a currency or a unit that all cells share, and with the sign in front."""
+    units = cells.str.extract(_UNIT).unique()
+    if len(units) == 1 and units[0]:
+        cells = cells.str.strip_suffix(units[0])
+    return (
+        cells.str.normalize("NFKC")
+        .str.replace_all(r"\s*[\p{Sc}]\s*|\s*%$", "")
         .str.replace("\N{MINUS SIGN}", "-", literal=True)
-        .str.replace(r"^\((.*)\)$|^([\d.,]+)-$", "-$1$2")
-        .str.replace(r"^-\p{Sc}\s*|^-(.*?)\s*\p{Sc}$", "-$1")
+        .str.replace(r"^\((.*)\)$|^([\d., ]+)-$", "-$1$2")
     )
-    percent = cells.str.ends_with("%")
-    found = {mark: _with_mark(bare, mark, percent) for mark in marks}
-    fewest = min(numbers.null_count() for numbers in found.values())
-    return {mark: numbers for mark, numbers in found.items() if numbers.null_count() == fewest}
 
 
 def _with_mark(cells: pl.Series, mark: str, percent: pl.Series) -> pl.Series:
     other = "," if mark == "." else "."
     group = rf"[\s'\u2019{other}]"
     cell = pl.first()
-    grouped = cell.str.contains(_GROUPED.format(group=group, mark=f"[{mark}]"))
-    digits = pl.when(grouped).then(cell.str.replace_all(group, "")).otherwise(cell)
+    grouped = rf"^[+-]?[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}([{mark}]\d*)?$"
+    digits = (
+        pl.when(cell.str.contains(grouped)).then(cell.str.replace_all(group, "")).otherwise(cell)
+    )
     digits = pl.when(~digits.str.contains(other, literal=True)).then(digits.str.replace(",", "."))
-    spelt = cells.to_frame().select(pl.when(percent).then(digits + "e-2").otherwise(digits))
-    numbers = spelt.to_series().cast(pl.Float64, strict=False)
-    whole = spelt.to_series().cast(pl.Int64, strict=False)
-    return whole if whole.null_count() == numbers.null_count() else numbers
+    return _cast(
+        cells.to_frame().select(pl.when(percent).then(digits + "e-2").otherwise(digits)).to_series()
+    )
+
+
+def _cast(cells: pl.Series) -> pl.Series:
+    """Integers if every number is one."""
+    whole = cells.cast(pl.Int64, strict=False)
+    if whole.count() == cells.count():
+        return whole
+    floats = cells.cast(pl.Float64, strict=False)
+    return whole if whole.count() == floats.count() else floats

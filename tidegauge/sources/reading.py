@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -11,17 +12,20 @@ import polars as pl
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing, Source
-from tidegauge.sources.cells import typed
 from tidegauge.sources.databases import open_database
 from tidegauge.sources.files import open_files
 from tidegauge.sources.frames import from_memory
 from tidegauge.sources.functions import call_function
-from tidegauge.sources.names import respell, without_ignored
+from tidegauge.sources.inference import typed
+from tidegauge.sources.limits import limit_cells, limit_columns
+from tidegauge.sources.names import respell, unread, without_ignored
 from tidegauge.sources.sampling import sampled
 from tidegauge.sources.table import Table
 from tidegauge.sources.times import cut, with_utc_times
 from tidegauge.windows import Bounds, Periods, Window
 from tidegauge.workings import Sample
+
+_HELD_CELLS = 2 * 10**8
 
 
 def read_tables(
@@ -81,9 +85,15 @@ class History:
             self._references[window] = self._hold(_open(monitor.reference, monitor, window))
         return _windows(self._references.get(window, self._rows), self._rows, monitor, bounds, seed)
 
-    @staticmethod
-    def _hold(table: Table) -> Table:
-        return table.having(table.collect().lazy())
+    def _hold(self, table: Table) -> Table:
+        """In memory, unless it is so large that scanning it again for each check is the way."""
+        rows = table.collect(table.rows.select(pl.len())).item()
+        if rows * len(table.schema) > _HELD_CELLS:
+            return table
+        skipped = unread(self._monitor) & set(table.schema)
+        return table.having(
+            table.collect(table.rows.with_columns(pl.lit(None).alias(n) for n in skipped)).lazy()
+        )
 
 
 def _open(source: Source, monitor: Monitor, window: Window | None) -> Table:
@@ -122,9 +132,12 @@ def _finish(
     periods: Periods,
     seed: int,
 ) -> tuple[Sample, Sample]:
-    tables = typed(without_ignored(tables, settings), settings.columns, periods.timezone)
+    tables = without_ignored(tables, settings)
+    for table in tables:
+        limit_columns(len(table.schema), table.name)
+    tables = typed(tables, settings.columns, periods.timezone)
     samples = sampled(tables, windows, settings, periods, seed)
-    frames = [_as_filed(s.frame, table) for s, table in zip(samples, tables, strict=True)]
+    frames = [_as_filed(s.frame, table, settings) for s, table in zip(samples, tables, strict=True)]
     # A window with no rows says nothing of its columns, and is short of data rather than broken.
     reference, current = (
         replace(sample, frame=other.clear() if frame.is_empty() and other.height else frame)
@@ -133,9 +146,20 @@ def _finish(
     return reference, current
 
 
-def _as_filed(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
-    """Without the columns that only the files of other windows have."""
-    absent = {
-        name for name in table.optional if name in frame and frame[name].null_count() == len(frame)
-    }
+def _as_filed(frame: pl.DataFrame, table: Table, settings: Settings) -> pl.DataFrame:
+    """Without the columns that only the files of other windows have, and with whole image paths."""
+    limit_cells(frame, table.name)
+    for name in settings.columns.image:
+        if frame.schema.get(name) == pl.String:
+            frame = frame.with_columns(_whole_paths(frame[name].alias("path"), table).alias(name))
+    absent = {n for n in table.optional if n in frame and frame[n].null_count() == len(frame)}
     return frame[[name for name in frame.columns if name not in absent]] if absent else frame
+
+
+def _whole_paths(paths: pl.Series, table: Table) -> pl.Series:
+    """Relative paths start beside the data, or else where the config or the command is."""
+    home = table.parsing.folder if isinstance(table.parsing, Source) else Path()
+    some = paths.drop_nulls().head(20)
+    found = (f for f in table.folders if any(os.path.exists(f / path) for path in some))  # noqa: PTH110
+    folder = next(found, home).absolute()
+    return pl.Series([path and str(folder / path) for path in paths], dtype=pl.String)

@@ -11,6 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tidegauge.config.settings import Settings
+from tidegauge.encoding.media import row_budget
+from tidegauge.encoding.schema import align, kind_of, match_names
+from tidegauge.encoding.units import choose_units
+from tidegauge.errors import InvalidData
 from tidegauge.sources.table import Table, fold
 from tidegauge.windows import Periods, Window
 from tidegauge.workings import Sample
@@ -23,11 +27,14 @@ def sampled(
     periods: Periods,
     seed: int,
 ) -> tuple[Sample, Sample]:
-    """Both windows, read whole if both are within ``settings.max_rows``."""
+    """Both windows, read whole if both are within the row budget."""
     sizes = [table.collect(table.rows.select(pl.len())).item() for table in tables]
+    budget = settings.max_rows
+    if max(sizes) > settings.models.max_rows:
+        budget = row_budget(tables[0].collect(tables[0].rows.head(3)), settings)
     kept: list[NDArray[np.int64] | None] = [None, None]
-    if max(sizes) > settings.max_rows:
-        groups, quotas = _rule(tables, sizes, settings, periods)
+    if max(sizes) > budget:
+        groups, quotas = _rule(tables, sizes, budget, settings, periods)
         for side, table in enumerate(tables):
             if np.bincount(groups[side]).max(initial=0) > quotas[side]:
                 kept[side] = _choose(_lots(table, seed, side), groups[side], quotas[side])
@@ -39,29 +46,44 @@ def sampled(
 
 
 def _rule(
-    tables: Sequence[Table], sizes: list[int], settings: Settings, periods: Periods
-) -> tuple[list[NDArray[np.uint32]], list[int]]:
-    """Each row's group, and the most rows that a group of each window keeps."""
-    budget, time = settings.max_rows, settings.time_column
-    whole = [np.zeros(size, np.uint32) for size in sizes]
-    timed = [
-        isinstance(t, pl.Date | pl.Datetime) for table in tables for t in table.schema.values()
-    ]
-    if settings.unit == "row" or not (settings.unit or time or any(timed)):
-        return whole, [budget, budget]
-    if settings.unit in (None, "period") and time and all(time in t.schema for t in tables):
-        groups = [_period_numbers(table, time, periods) for table in tables]
+    tables: Sequence[Table], sizes: list[int], budget: int, settings: Settings, periods: Periods
+) -> tuple[list[NDArray[np.int64]], list[int]]:
+    """Each row's group, and the most rows that a group of each window keeps.
+
+    Where rows are the unit, each window keeps what it can. Periods share one cap, and entities
+    one rate.
+    """
+    whole = [np.zeros(size, np.int64) for size in sizes]
+    if settings.unit in (None, "period") and min(sizes):
+        if (labels := _period_labels(tables, sizes[0], settings, periods)) is None:
+            return whole, [budget, budget]
+        groups = np.split(labels + 1, sizes[:1])
         if cap := _cap([np.bincount(group) for group in groups], budget):
             return groups, [cap, cap]
+    if settings.unit == "row" or not min(sizes):
+        return whole, [budget, budget]
     return whole, [round(size * budget / max(sizes)) for size in sizes]
 
 
-def _period_numbers(table: Table, time: str, periods: Periods) -> NDArray[np.uint32]:
-    times = table.collect(table.rows.select(table.column(time).alias("time"))).to_series()
-    index = periods.index(times)
-    distinct = index.drop_nulls().unique().sort()
-    numbers = index.replace_strict(distinct, range(1, len(distinct) + 1), default=0)
-    return numbers.cast(pl.UInt32).to_numpy()
+def _period_labels(
+    tables: Sequence[Table], reference_rows: int, settings: Settings, periods: Periods
+) -> NDArray[np.int64] | None:
+    """Each pooled row's period, if the comparison is going to permute periods."""
+    timed = [[n for n, dtype in t.schema.items() if kind_of(dtype) == "time"] for t in tables]
+    twins = match_names(*timed)
+    if settings.time_column:
+        twins = {name: twin for name, twin in twins.items() if name == settings.time_column}
+    if not twins:
+        return None
+    before, after = (
+        table.collect(table.rows.select(table.column(name) for name in names))
+        for table, names in zip(tables, (twins, twins.values()), strict=True)
+    )
+    pooled = pl.concat(align(before, after, Settings()))
+    try:
+        return choose_units(pooled, reference_rows, settings, periods).labels
+    except InvalidData:  # The comparison will say so.
+        return None
 
 
 def _cap(sizes: list[NDArray[np.int64]], budget: int) -> int:
@@ -93,12 +115,16 @@ def _lots(table: Table, seed: int, side: int) -> NDArray[np.uint64]:
 
 def _canonical(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """A column in the one type that every source can give it."""
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+    if dtype.is_integer() or dtype in (pl.Boolean, pl.Null, pl.Float32):
         return column.cast(pl.Float64).fill_nan(None)
+    if dtype.is_numeric():  # A 32-bit fraction comes back from text as the nearest 64-bit one.
+        number = column.cast(pl.Float64).fill_nan(None)
+        narrow = number.cast(pl.Float32).cast(pl.Float64)
+        return pl.when(number == number.floor()).then(number).otherwise(narrow)
     if isinstance(dtype, pl.Date | pl.Datetime):
         return column.dt.epoch("us")
-    if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric():
-        return column.cast(pl.List(pl.Float64))
+    if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_float():
+        return column.cast(pl.List(pl.Float32))
     return column.cast(pl.String) if isinstance(dtype, pl.Categorical | pl.Enum) else column
 
 
@@ -106,7 +132,7 @@ def _scramble(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return pl.Series(bits).hash().to_numpy()
 
 
-def _choose(lots: NDArray[np.uint64], groups: NDArray[np.uint32], quota: int) -> NDArray[np.int64]:
+def _choose(lots: NDArray[np.uint64], groups: NDArray[np.int64], quota: int) -> NDArray[np.int64]:
     """The positions of the lowest lots in each group, in order."""
     rows = pl.DataFrame({"lot": lots, "group": groups}).with_row_index()
     chosen = rows.group_by("group").agg(pl.col("index").bottom_k_by("lot", quota))

@@ -10,7 +10,9 @@ from urllib.parse import unquote
 
 from tidegauge.config.source import Storage
 
-HEAD_BYTES = 2**18
+HEAD_BYTES = 2**16
+# A smaller file is parsed once and held. A larger one is scanned, so only its windows are held.
+HELD_BYTES = 2**26
 _COMPRESSED = (".gz", ".bz2", ".zst")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
@@ -56,26 +58,22 @@ class File:
 
         content = self.content()
         if not encoding:
-            head = head_of(content, 64 * HEAD_BYTES)
+            head = head_of(content, HELD_BYTES)
             if len(head) < size_of(content):
-                head = head[: head.rfind(b"\n") // 2 * 2]
-            matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)
-            possible = {name for match in matches for name in match.could_be_from_charset}
-            encoding = _likeliest(possible, head)
+                head = head[: head.rfind(b"\n")]
+            # No text is too odd to be UTF-8, and any that can be read so is.
+            for match in from_bytes(head, cp_isolation=_ENCODINGS, threshold=100):
+                encoding = (
+                    "utf_8"
+                    if "utf_8" in match.could_be_from_charset
+                    else encoding or match.encoding
+                )
+        if not encoding:
+            raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text; set its encoding")
         if encoding.lower().replace("_", "-") in ("utf-8", "utf8"):
             return content
         data = content.read_bytes() if isinstance(content, Path) else content
         return data.decode(encoding).encode()
-
-
-def _likeliest(possible: set[str], head: bytes) -> str:
-    if "utf_16" in possible:
-        return "utf_16"
-    if "utf_8" in possible:
-        return "utf_8"
-    if not possible:
-        raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text; set encoding or format")
-    return "cp1252"
 
 
 def head_of(content: Path | bytes, size: int = HEAD_BYTES) -> bytes:

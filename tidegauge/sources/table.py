@@ -1,15 +1,22 @@
 """A source that has been opened but perhaps not yet read."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 
 from tidegauge.config.source import Parsing, Source
 from tidegauge.errors import InputError, TidegaugeError, TransientError
+
+# A monitor's files may be there and whole in a moment. Its rights will not change.
+_HALF_WRITTEN = r"out of specification|PAR1"
+_FORBIDDEN = r"(?i)permission denied|access_?denied|forbidden|signature|invalid_?access_?key"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +31,8 @@ class Table:
         The decimal mark to assume for 1.234 and for 1,234 when no other number settles it.
     optional
         The columns that only some of the files have.
+    folders
+        Where the paths that it holds may start.
     """
 
     rows: pl.LazyFrame
@@ -32,10 +41,12 @@ class Table:
     loose: frozenset[str] = frozenset()
     likely: tuple[str | None, str | None] = (".", None)
     optional: frozenset[str] = frozenset()
+    folders: tuple[Path, ...] = ()
 
-    @property
+    @cached_property
     def schema(self) -> pl.Schema:
-        return self.rows.collect_schema()
+        with explained(self.name, self.parsing):
+            return self.rows.collect_schema()
 
     def column(self, name: str) -> pl.Expr:
         """That column, even if Polars would take its name for a pattern."""
@@ -70,10 +81,10 @@ def explained(name: str, parsing: Parsing) -> Iterator[None]:
         cause = (str(error).strip() or type(error).__name__).split("\n\n")[0]
         if isinstance(parsing, Source):
             cause = parsing.redact(cause)
-        local = FileNotFoundError | PermissionError | IsADirectoryError
-        passing = isinstance(error, ConnectionError | TimeoutError) or (
-            isinstance(error, OSError) and not isinstance(error, local) and "://" in name
-        )
+        passing = isinstance(error, ConnectionError | TimeoutError)
+        if isinstance(parsing, Source) and parsing.path:
+            passing |= isinstance(error, OSError) or bool(re.search(_HALF_WRITTEN, cause))
+            passing &= not re.search(_FORBIDDEN, cause)
         raise (TransientError if passing else InputError)(f"cannot read {name}: {cause}") from None
 
 
@@ -92,8 +103,8 @@ def flattened(rows: pl.LazyFrame) -> pl.LazyFrame:
     return rows
 
 
-def text_columns(rows: pl.LazyFrame | pl.DataFrame) -> frozenset[str]:
-    return frozenset(name for name, dtype in rows.collect_schema().items() if dtype == pl.String)
+def text_columns(schema: pl.Schema) -> frozenset[str]:
+    return frozenset(name for name, dtype in schema.items() if dtype == pl.String)
 
 
 def fold(name: str) -> str:
