@@ -14,7 +14,7 @@ from tidegauge.detectors.kernels.checks import check_settings
 from tidegauge.detectors.kernels.compress import Coreset, compress
 from tidegauge.detectors.kernels.gaussian import Gaussian
 from tidegauge.detectors.kernels.gram import Block, Lineup, block_size, gaussian_gram, statistics
-from tidegauge.detectors.threads import borrowed_threads, in_threads
+from tidegauge.detectors.threads import borrowed_threads, streamed
 
 _FEW_ROWS = 4096
 _TIE_BREAK = 1e-6
@@ -202,8 +202,9 @@ def _fourier_gram(
         return torch.cat([block.weights @ phases.cos(), block.weights @ phases.sin_()], 1)
 
     sums = pooled.new_zeros(len(lineup.slots), 2 * waves, dtype=torch.float64)
-    blocks = list(lineup.blocks(max(block_size(pooled) ** 2 // max(draws.shape), 64)))
-    for block, part in zip(blocks, in_threads(work, blocks, on_cpu=pooled.is_cpu), strict=True):
+    side = block_size(pooled)
+    blocks = list(lineup.blocks(np.clip(side**2 // max(draws.shape), 64, 4 * side)))
+    for block, part in zip(blocks, streamed(work, blocks, on_cpu=pooled.is_cpu), strict=True):
         sums[block.span] += part
     return lineup.unfold((sums @ sums.T / waves)[None])
 

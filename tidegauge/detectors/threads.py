@@ -21,6 +21,8 @@ from tidegauge.detectors.training import repeatable
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_JOBS_IN_A_BATCH = 32
+
 _threads: ContextVar[int] = ContextVar("threads", default=1)
 _starting = threading.Lock()
 _worker = threading.local()
@@ -63,6 +65,15 @@ def in_threads(
         if not future.cancel():
             future.result()
     return [results[position] for position in range(len(jobs))]
+
+
+def streamed(
+    work: Callable[[Job], Result], jobs: Sequence[Job], *, on_cpu: bool = True
+) -> Iterator[Result]:
+    """``in_threads`` a batch at a time, for results too many to hold at once."""
+    batch = _JOBS_IN_A_BATCH * thread_count()
+    for first in range(0, len(jobs), batch):
+        yield from in_threads(work, jobs[first : first + batch], on_cpu=on_cpu)
 
 
 @cache

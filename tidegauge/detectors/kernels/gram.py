@@ -12,14 +12,13 @@ from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.kernels import tiles
 from tidegauge.detectors.kernels.compress import Coreset
 from tidegauge.detectors.kernels.gaussian import Gaussian, take
-from tidegauge.detectors.threads import in_threads
+from tidegauge.detectors.threads import in_threads, streamed
 
 Kernels = Callable[[torch.Tensor, torch.Tensor], Iterable[torch.Tensor]]
 """From two sets of points, the matrix of each of several kernels."""
 
 _STRIP_VALUES = 2**16
 _STRIP_POINTS = (64, 512)
-_STRIPS_AT_ONCE = 64
 _PRODUCTS_AT_ONCE = 2**24
 
 
@@ -90,11 +89,9 @@ def gaussian_gram(pooled: torch.Tensor, lineup: Lineup, kernel: Gaussian) -> tor
 
     upper = np.zeros((kernel.scales, bins, bins))
     # The longest strips go first, and all are added in one order whatever the threads.
-    strips = range(0, size, width)[::-1]
-    for first in range(0, len(strips), _STRIPS_AT_ONCE):
-        for sums in in_threads(work, strips[first : first + _STRIPS_AT_ONCE]):
-            _, high, span = sums.shape
-            upper[:, :high, high - span : high] += sums
+    for sums in streamed(work, range(0, size, width)[::-1]):
+        _, high, span = sums.shape
+        upper[:, :high, high - span : high] += sums
     return lineup.unfold(torch.from_numpy(upper))
 
 
@@ -129,7 +126,7 @@ def centred(gram: torch.Tensor, counts: Integers) -> torch.Tensor:
     means = gram.sum(-1) / sizes.sum()
     means = means - sizes * (means.sum(-1, keepdim=True) / sizes.sum() / 2)
     shift = means[..., None] * sizes
-    return gram - shift - shift.mT
+    return (gram - shift).sub_(shift.mT)
 
 
 def statistics(gram: torch.Tensor, design: Design, counts: Integers | None = None) -> Floats:

@@ -12,12 +12,12 @@ import torch
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Integers
+from tidegauge.detectors.kernels.compiling import compiled
 from tidegauge.detectors.kernels.gaussian import Gaussian
 from tidegauge.detectors.kernels.lanes import WIDTH, least, lesser, load, repeat, store
 from tidegauge.detectors.kernels.tiles import (
     HEIGHT,
     Singles,
-    compiled,
     fill_square,
     gather,
     narrow,

@@ -6,11 +6,11 @@ A *panel* is ``WIDTH`` points transposed, so that one vector holds a coordinate 
 
 import math
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats, Integers
+from tidegauge.detectors.kernels.compiling import compiled, reordered
 from tidegauge.detectors.kernels.gaussian import FAINTEST, FARTHEST
 from tidegauge.detectors.kernels.lanes import (
     WIDTH,
@@ -32,12 +32,6 @@ _RUN = 128
 _LOOKAHEAD = 12
 _CACHE_LINE = 64
 
-# Nothing here allocates, and counting references would cost more than a small group's arithmetic.
-_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy", "_nrt": False}
-# Unless told otherwise a function inherits fastmath from its caller, which would break ``exp2``.
-compiled = numba.njit(**_OPTIONS, fastmath=False)
-_reordered = numba.njit(**_OPTIONS, fastmath={"reassoc", "contract", "nnan", "nsz"})
-
 
 def scratch(*shape: int) -> Singles:
     """Zeros that start on a cache line, so that no vector straddles two."""
@@ -46,7 +40,7 @@ def scratch(*shape: int) -> Singles:
     return memory[-memory.ctypes.data % _CACHE_LINE // 4 :][:size].reshape(shape)
 
 
-@_reordered
+@reordered
 def gather(
     pooled: Singles,
     rows: Integers,
@@ -130,7 +124,7 @@ def fill_square(points: Singles, size: int, panels: Singles, out: Singles) -> No
             fill(points, zero, size, panels, at // WIDTH, out, at)
 
 
-@_reordered
+@reordered
 def _exponents(points: Singles, size: int, out: Singles) -> None:
     last = np.uint64(points.shape[1] - 1)
     for i in range(size):
@@ -167,7 +161,7 @@ def strip_sums(
     return sums
 
 
-@_reordered
+@reordered
 def _add_strip(
     points: Singles,
     weights: Singles,
