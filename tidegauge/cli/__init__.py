@@ -11,12 +11,14 @@ COULD_NOT_CHECK = 2
 _COMMANDS = {
     "demo": ("demo:demo", "Run the whole pipeline on generated data."),
     "compare": ("compare:compare", "Compare two files, without Prefect or MLflow."),
+    "init": ("init:init", "Write a commented config from a look at the data."),
     "run": ("run:run", "Check one window: validate, test, alert and log."),
     "backfill": ("run:backfill", "Check and log past windows, telling nobody."),
     "serve": ("schedule:serve", "Run monitors on their schedules, on this machine."),
     "deploy": ("schedule:deploy", "Schedule monitors on a Prefect work pool."),
     "test-alert": ("incident:test_alert", "Send a test alert to each channel."),
     "accept": ("incident:accept", "Take the data since a drift as the new reference."),
+    "backtest": ("backtest:backtest", "Replay a monitor over history, sending nothing."),
     "ui": ("ui:ui", "Open MLflow on the configured store."),
 }
 

@@ -1,7 +1,8 @@
 """Turn the time column, in whatever form it is kept, into UTC, and cut windows from it."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
+from typing import cast
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -10,15 +11,16 @@ from tidegauge.errors import InputError
 from tidegauge.sources import dates
 from tidegauge.sources.cells import BLANKS, choose_reading
 from tidegauge.sources.names import require
+from tidegauge.sources.numbers import readings
 from tidegauge.sources.table import Table
 from tidegauge.windows import Window
 
 UTC_TIME = pl.Datetime("us", "UTC")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # The sizes at which an epoch in each unit lies between 1973 and 2286.
 _TICKS_A_SECOND = {(10**8 * ticks, 10**10 * ticks): ticks for ticks in (1, 10**3, 10**6, 10**9)}
-_COMPACT_DATES = (1000_01_01, 2999_12_31)
+# A spreadsheet's numbers for 1982 and 2064, and for 1970.
+_SERIAL_DAYS, _SERIAL_EPOCH = (30_000, 60_000), 25_569
 
 # No clock is further than this from UTC, with a whole day to spare for a column of dates.
 _MARGIN = timedelta(days=2)
@@ -82,18 +84,14 @@ def ticks_a_second(number: float) -> int | None:
     return next((n for (low, high), n in _TICKS_A_SECOND.items() if low <= number < high), None)
 
 
-def is_compact_date(number: float) -> bool:
-    return _COMPACT_DATES[0] <= number <= _COMPACT_DATES[1]
-
-
 def _roughly(column: pl.Expr, dtype: pl.DataType, window: Window) -> pl.Expr:
     """A filter on the column as it is stored, which a scan can check against its statistics."""
     if zone := getattr(dtype, "time_zone", None):
         bounds = [moment.astimezone(ZoneInfo(zone)) for moment in (window.start, window.end)]
     else:
         bounds = [moment.replace(tzinfo=None) for moment in widened(window)]
-    start, end = pl.Series(bounds).cast(dtype).to_frame().iter_slices(1)
-    return column.is_between(pl.lit(start.item(), dtype), pl.lit(end.item(), dtype))
+    start, end = pl.Series(bounds).cast(dtype)
+    return column.is_between(pl.lit(start, dtype), pl.lit(end, dtype))
 
 
 def _decoded(
@@ -109,12 +107,8 @@ def _decoded(
                 table = table.having(table.rows.filter(column.is_between(start, end)))
             return _from_epoch(column, ticks, table.schema[name]), UTC_TIME, table
     raw, cells = _distinct(table, name)
-    numbers = cells.cast(pl.Float64, strict=False)
-    ticks = ticks_a_second(numbers.max() or 0) if not table.parsing.date_format else None  # type: ignore[arg-type]
-    if ticks:
-        whole = cells.cast(pl.Int64, strict=False)
-        numbers = whole if whole.null_count() == numbers.null_count() else numbers
-        times = numbers.to_frame().select(_from_epoch(pl.first(), ticks, numbers.dtype)).to_series()
+    if not table.parsing.date_format and (counted := _from_numbers(cells)) is not None:
+        times = counted
     else:
         found = dates.readings(cells, table.parsing.date_format, timezone)
         hints = set()
@@ -127,6 +121,20 @@ def _decoded(
         times.dtype,
         table,
     )
+
+
+def _from_numbers(cells: pl.Series) -> pl.Series | None:
+    """Epochs, or a spreadsheet's count of days, as times."""
+    numbers = next(iter(readings(cells, ".").values()))
+    if not numbers.count():
+        return None
+    largest = cast(float, numbers.max())
+    if ticks := ticks_a_second(largest):
+        return numbers.to_frame().select(_from_epoch(pl.first(), ticks, numbers.dtype)).to_series()
+    if _SERIAL_DAYS[0] <= cast(float, numbers.min()) and largest < _SERIAL_DAYS[1]:
+        seconds = ((numbers - _SERIAL_EPOCH) * 86_400).round().cast(pl.Int64)
+        return (seconds * 10**6).cast(pl.Datetime("us"))
+    return None
 
 
 def _from_epoch(numbers: pl.Expr, ticks: int, dtype: pl.DataType) -> pl.Expr:

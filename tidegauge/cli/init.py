@@ -1,0 +1,49 @@
+"""``tidegauge init``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from tidegauge.cli.summary import progress
+from tidegauge.config.source import Parsing
+from tidegauge.errors import InputError
+
+
+def init(
+    data: str,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    time: str | None = None,
+    parsing: Annotated[Parsing | None, Parameter(name="*", group="Reading text files")] = None,
+) -> int:
+    """Write a commented config from a look at the data, and print it.
+
+    Parameters
+    ----------
+    data
+        A file, folder or glob.
+    output
+        Where to write it; by default here, named after the data. Nothing is overwritten.
+    time
+        The event time column, if the guess is wrong.
+    """
+    with progress() as step:
+        from tidegauge.proposal import command, propose, to_yaml
+
+        step("Reading")
+        proposal = propose(data, time=time, parsing=parsing)
+    file = output or Path(f"{proposal.name}.yaml")
+    text = to_yaml(proposal, str(file))
+    try:
+        # The shell has made an empty file if this command's output is sent to the same name.
+        if file.is_file() and file.stat().st_size:
+            raise InputError(f"{file} exists; move it, or name another file with --output")
+        file.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}; change --output") from None
+    print(text, end="", flush=True)
+    print(f"\nWrote {file}. Try it: {command(proposal, str(file))}", file=sys.stderr)
+    return 0

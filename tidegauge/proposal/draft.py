@@ -1,0 +1,103 @@
+"""Read the latest windows as a monitor would, and see what becomes of each column."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from tidegauge.config.monitor import Monitor
+from tidegauge.config.settings import Settings
+from tidegauge.config.source import Parsing
+from tidegauge.config.timing import Windows
+from tidegauge.encoding.schema import align, kind_of, unnamed
+from tidegauge.encoding.skipping import screen
+from tidegauge.encoding.units import choose_units
+from tidegauge.errors import InputError
+from tidegauge.proposal.timing import choose_windows, find_timelines
+from tidegauge.sources import pull
+from tidegauge.sources.files import open_files
+from tidegauge.sources.names import respell
+
+_LOOKED_AT_ROWS = 50_000
+_CODE_WORDS = r"(?i)(^|[\W_])(code|type|category|class|status|zip|zipcode|postcode|region|id)$"
+_FEW_LEVELS = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposal:
+    """A monitor, with what was seen on the way to it.
+
+    Attributes
+    ----------
+    as_of
+        The end of the latest whole period in the data.
+    kinds
+        The watched columns under each kind of value.
+    left_out
+        Why each of the others is not watched.
+    codes, maybe_codes
+        Whole numbers that stand for labels by their name, and those that just have few values.
+    """
+
+    name: str
+    source: dict[str, Any]
+    time_column: str
+    other_times: list[str]
+    windows: Windows
+    as_of: datetime
+    rows: tuple[int, int]
+    kinds: dict[str, list[str]]
+    left_out: dict[str, str]
+    codes: list[str]
+    maybe_codes: list[str]
+
+
+def propose(path: str, *, time: str | None = None, parsing: Parsing | None = None) -> Proposal:
+    """Look at a file, folder or glob."""
+    parsing = parsing or Parsing()
+    if "://" in path and not path.startswith("s3://"):
+        raise InputError("init reads files; export some weeks of rows, then change the source")
+    table = respell(open_files(path, parsing), Settings(time_column=time))
+    timeline, *others = find_timelines(table, time)
+    windows, as_of = choose_windows(timeline, Settings().alpha)
+    source = {"path": path if "://" in path else str(Path(path).expanduser().absolute())}
+    source |= parsing.model_copy(update={"time_of_day": timeline.time_of_day}).model_dump(
+        exclude_defaults=True
+    )
+    given = {"name": _name(source["path"]), "source": source, "time_column": timeline.column}
+    monitor = Monitor.parse(given | {"windows": windows, "max_rows": _LOOKED_AT_ROWS})
+    bounds = monitor.bounds(as_of)
+    reference, current = pull(monitor, bounds, seed=0)
+    before, after = align(reference.frame, current.frame, monitor)
+    pooled = before.vstack(after)
+    units = choose_units(pooled, len(before), monitor, bounds.periods)
+    screening = screen(pooled, len(before), monitor, units)
+
+    kinds: dict[str, list[str]] = {}
+    watched = [name for name in reference.frame.columns if name in set(screening.watched)]
+    for name in watched:
+        kinds.setdefault(kind_of(pooled.schema[name]), []).append(name)
+    whole = [name for name in watched if pooled.schema[name].is_integer()]
+    codes = [name for name in whole if re.search(_CODE_WORDS, name)]
+    few = [name for name in whole if 2 < unnamed(pooled, name).n_unique() <= _FEW_LEVELS]
+    return Proposal(
+        name=monitor.name,
+        source=source,
+        time_column=timeline.column,
+        other_times=[other.column for other in others],
+        windows=windows,
+        as_of=as_of,
+        rows=(reference.seen, current.seen),
+        kinds=kinds,
+        left_out={n: why for n, why in screening.skipped.items() if n != timeline.column},
+        codes=codes,
+        maybe_codes=[name for name in few if name not in codes],
+    )
+
+
+def _name(path: str) -> str:
+    """The last part of the path that is no pattern, in the letters that a monitor's name allows."""
+    fixed = [part for part in re.split(r"[/\\]", path) if part and not re.search(r"[*?]", part)]
+    stem = fixed[-1].partition(".")[0] if fixed else ""
+    return re.sub(r"\W+", "-", stem).strip("-_")[:60] or "monitor"

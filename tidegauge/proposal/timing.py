@@ -1,0 +1,166 @@
+"""Which column is the event time, and which windows the data can fill."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import cast
+
+import polars as pl
+
+from tidegauge.config.timing import Windows
+from tidegauge.errors import InputError
+from tidegauge.preparation import FEWEST_ROWS
+from tidegauge.sources import dates
+from tidegauge.sources.table import Table
+from tidegauge.sources.times import with_utc_times
+from tidegauge.windows import Periods, Window
+
+_TIME_WORDS = r"(?i)time|date|epoch|created|(^|[\W_])(ts|dt|ds|at|day)$"
+_OTHER_TIMES = r"(?i)birth|dob|expir|due|update|modif|sign_?up|regist|last_|end"
+_GLANCE = 1000
+_AMPLE_ROWS = 100
+
+# Period, current window and reference, from the most useful. Hours of one day are less alike than
+# whole days, so they are for data too short for anything else.
+_LADDER = [
+    ("1d", "1d", "28d"),
+    ("1d", "1d", "21d"),
+    ("1d", "7d", "28d"),
+    ("1d", "28d", "84d"),
+    ("7d", "91d", "364d"),
+    ("28d", "728d", "2184d"),
+    ("1d", "3d", "7d"),
+    ("1d", "2d", "6d"),
+    ("1h", "1d", "2d"),
+    ("1h", "1h", "24h"),
+    ("10m", "10m", "240m"),
+    ("1m", "1m", "24m"),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """A column of times. ``counts`` has the ``rows`` in each ``minute``, earliest first."""
+
+    column: str
+    time_of_day: str | None
+    timezone: str
+    counts: pl.DataFrame
+
+    def rows(self, window: Window | None) -> pl.DataFrame:
+        return self.counts.filter(window.holds(pl.col("minute"))) if window else self.counts
+
+    def per_period(self, periods: Periods, window: Window | None = None) -> pl.Series:
+        """The rows in each period that has any, earliest first."""
+        counts = self.rows(window)
+        totals = counts.group_by(periods.index(counts["minute"]), maintain_order=True)
+        return totals.agg(pl.col("rows").sum())["rows"]
+
+
+def find_timelines(table: Table, named: str | None) -> list[Timeline]:
+    """The columns that hold times, the likeliest event time first."""
+    head = table.collect(table.rows.head(_GLANCE))
+    names = [named] if named else [c.name for c in head if _may_be_time(c.name, c.alias("cell"))]
+    timelines, errors = [], []
+    for name in names:
+        try:
+            timelines.append(_timeline(table, name, head))
+        except InputError as error:
+            if named or not head[name].dtype.is_numeric():
+                errors.append(error)
+    if not (timelines := [timeline for timeline in timelines if len(timeline.counts)]):
+        raise (
+            errors[0]
+            if errors
+            else InputError(
+                f"{table.name} has no column of dates or times, which a monitor cuts its windows by; "
+                "name it with --time, or check two files with `tidegauge compare`"
+            )
+        )
+    most = max(timeline.counts["rows"].sum() for timeline in timelines)
+
+    def merit(timeline: Timeline) -> tuple[bool, bool, bool, int]:
+        days = timeline.per_period(Periods())
+        return (
+            timeline.counts["rows"].sum() >= 0.99 * most and len(timeline.counts) > 1,
+            not re.search(_OTHER_TIMES, timeline.column),
+            len(days) <= 10 * 365,
+            len(timeline.counts) > len(days),
+        )
+
+    return sorted(timelines, key=merit, reverse=True)
+
+
+def choose_windows(timeline: Timeline, alpha: float) -> tuple[Windows, datetime]:
+    """The first windows on the ladder that the latest rows fill, and where they end."""
+    fitting = []
+    for period, current, reference in _LADDER:
+        lengths = {"period": period, "current": current, "reference": reference}
+        windows = Windows.parse(lengths | {"timezone": timeline.timezone})
+        bounds = windows.bounds(as_of := _last_whole_period(timeline, windows))
+        before, after = (
+            timeline.per_period(bounds.periods, window)
+            for window in (bounds.reference, bounds.current)
+        )
+        planned = cast(timedelta, windows.reference) // windows.period
+        if (
+            2 * len(before) > planned
+            and math.comb(len(before) + len(after), len(after)) * alpha >= 1
+        ):
+            fitting.append((min(before.sum(), after.sum()), windows, as_of))
+    whole_days = [fit for fit in fitting if fit[1].period >= timedelta(days=1)]
+    for fits, enough in (
+        (whole_days, _AMPLE_ROWS),
+        (whole_days, FEWEST_ROWS),
+        (fitting, FEWEST_ROWS),
+    ):
+        for rows, windows, as_of in fits:
+            if rows >= enough:
+                return windows, as_of
+    first, last = timeline.counts["minute"][[0, -1]]
+    raise InputError(
+        f"{timeline.counts['rows'].sum():,} rows from {first:%Y-%m-%d %H:%M} to "
+        f"{last:%Y-%m-%d %H:%M} in {timeline.column!r} are too few for a reference and a current "
+        "window; collect more, or name another column with --time"
+    )
+
+
+def _may_be_time(name: str, values: pl.Series) -> bool:
+    if values.dtype == pl.String:
+        cells = values.str.strip_chars().drop_nulls()
+        if cells.cast(pl.Float64, strict=False).count() < len(cells) / 2:
+            return dates.look_like_dates(cells).sum() > len(cells) / 2
+    elif not values.dtype.is_numeric():
+        return values.dtype in (pl.Date, pl.Datetime)
+    return bool(re.search(_TIME_WORDS, name))
+
+
+def _timeline(table: Table, name: str, head: pl.DataFrame) -> Timeline:
+    timezone = getattr(table.schema.get(name), "time_zone", None) or "UTC"
+    timed = with_utc_times(table, name, timezone)
+    minute = timed.column(name).dt.truncate("1m").alias("minute")
+    query = timed.rows.group_by(minute).agg(rows=pl.len().cast(pl.Int64))
+    counts = timed.collect(query).drop_nulls().sort("minute")
+    clock = table.parsing.time_of_day
+    if not clock and (counts["minute"].dt.hour() == 0).all():
+        clock = next((c.name for c in head if c.name != name and _is_clock(c.alias("cell"))), None)
+        if clock:
+            parsing = table.parsing.model_copy(update={"time_of_day": clock})
+            return _timeline(replace(table, parsing=parsing), name, head)
+    return Timeline(column=name, time_of_day=clock, timezone=timezone, counts=counts)
+
+
+def _is_clock(values: pl.Series) -> bool:
+    if values.dtype != pl.String or not values.count():
+        return values.dtype == pl.Time
+    decimal = values.cast(pl.Float64, strict=False).count()
+    return not decimal and dates.time_of_day(values).count() == values.count() == len(values)
+
+
+def _last_whole_period(timeline: Timeline, windows: Windows) -> datetime:
+    """The end of the data, or of the period before if the last has only begun to fill."""
+    periods = Periods(length=windows.period, timezone=windows.timezone)
+    recent = timeline.per_period(periods).tail(28)
+    partial = recent[-1] < 0.8 * cast(float, recent.median())
+    return periods.start(periods.index(timeline.counts["minute"].tail(1))[0] + (not partial))

@@ -1,0 +1,113 @@
+"""A proposal as commented YAML."""
+
+import json
+import re
+import shlex
+import textwrap
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import cast
+from zoneinfo import ZoneInfo
+
+from tidegauge.proposal.draft import Proposal
+from tidegauge.windows import DAY, format_duration
+
+_KINDS = {
+    "number": "numbers",
+    "text": "categories",
+    "boolean": "true or false",
+    "time": "offsets from the time column",
+    "vector": "embeddings or images",
+}
+
+
+def to_yaml(proposal: Proposal, file: str) -> str:
+    """The config, to be saved as ``file``."""
+    windows, (reference_rows, current_rows) = proposal.windows, proposal.rows
+    period, hourly = format_duration(windows.period), windows.period < DAY
+    others = f"or one of {_list(proposal.other_times)}" if proposal.other_times else ""
+    reference = format_duration(cast(timedelta, windows.reference))
+    caution = "; prefer 1d once there are weeks of data" if hourly else ""
+    lines = [
+        "# Try it on the latest rows in the data:",
+        f"#   {command(proposal, file)}",
+        f"name: {_scalar(proposal.name)}",
+        "source:",
+        *(
+            f"  {key}: {_list(value) if isinstance(value, tuple) else _scalar(value)}"
+            for key, value in proposal.source.items()
+        ),
+        _line(f"time_column: {_scalar(proposal.time_column)}", others),
+        "",
+        "windows:",
+        _line(f"  current: {format_duration(windows.current)}", f"{current_rows:,} rows lately"),
+        _line(f"  reference: {reference}", f"{reference_rows:,} rows"),
+        _line(f"  period: {period}", f"rows of one period are permuted together{caution}"),
+        _line(f"  timezone: {windows.timezone}", "where days begin, and of times with no zone"),
+        "",
+        *_columns(proposal),
+        "",
+        _line(f"schedule: {period}" if hourly else 'schedule: "0 6 * * *"', "for serve and deploy"),
+        "# alerts:",
+        '#   - webhook: "${ALERT_URL}"',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def command(proposal: Proposal, file: str) -> str:
+    """The command that checks the latest whole period."""
+    local = proposal.as_of.astimezone(ZoneInfo(proposal.windows.timezone))
+    as_of = f"{local:%Y-%m-%dT%H:%M}".removesuffix("T00:00")
+    return f"tidegauge run {shlex.quote(' '.join(file.splitlines()))} --as-of {as_of}"
+
+
+def _columns(proposal: Proposal) -> Iterator[str]:
+    for kind, names in proposal.kinds.items():
+        if names := [name for name in names if name not in proposal.codes]:
+            watched = f"Watched as {_KINDS[kind]}: {_list(names)[1:-1]}"
+            yield from textwrap.wrap(watched, 100, initial_indent="# ", subsequent_indent="#   ")
+    left_out = proposal.left_out
+    prose = [name for name, why in left_out.items() if why.startswith("free text")]
+    # Ignored columns are not read, so these would then go unnoticed when they fill or empty.
+    ignored = {n: why for n, why in left_out.items() if n not in prose and "null" not in why}
+    for name, why in left_out.items():
+        if name not in ignored and name not in prose:
+            yield f"# Left out: {_scalar(name)} is {_printable(why)}"
+    yield "columns:"
+    if ignored:
+        yield "  ignore:"
+        yield from (_line(f"    - {_scalar(name)}", why) for name, why in ignored.items())
+    if proposal.codes:
+        yield _line(f"  categorical: {_list(proposal.codes)}", "numbers that look like labels")
+    if proposal.maybe_codes:
+        yield f"  # List under categorical those that are labels: {_list(proposal.maybe_codes)}"
+    if prose:
+        yield _line(f"  # text: {_list(prose)}", "watches free text; needs the embed extra")
+    yield _line("  # key: COLUMN", "names the oddest rows")
+    yield _line("  # prediction: COLUMN", "reported apart from the features, as is target")
+
+
+def _line(setting: str, comment: str) -> str:
+    return f"{setting:30}  # {_printable(comment)}" if comment else setting
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _list(names: list[str] | tuple[str, ...]) -> str:
+    return f"[{', '.join(map(_scalar, names))}]"
+
+
+def _scalar(value: str | int) -> str:
+    """A value as YAML, quoted unless it is a plain word or path.
+
+    >>> print(_scalar("price"), _scalar("null"), _scalar("a: ${b}"))
+    price "null" "a: $${b}"
+    """
+    if isinstance(value, int):
+        return str(value)
+    if re.fullmatch(r"[a-zA-Z/][\w./-]*", value) and value.lower() not in ("null", "true", "false"):
+        return value
+    literal = re.sub(r"\$(?=\{\w+(:-[^}]*)?\})", "$$", value)
+    return json.dumps(literal, ensure_ascii=not literal.isprintable())
