@@ -13,10 +13,6 @@ class TransientError(TidegaugeError):
     """A source or service did not answer. Trying again may help."""
 
 
-class SourceMissing(InputError, TransientError):
-    """A file is not there, or is cut short: a wrong path, or one that is being replaced."""
-
-
 class DeviceError(TidegaugeError, RuntimeError):
     """The device asked for is missing or out of memory."""
 
