@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from tidegauge.detectors.design import Floats
 from tidegauge.detectors.scan.pairs import GROUPS
@@ -50,7 +51,7 @@ def describe_levels(before: pl.Series, after: pl.Series) -> Described:
 def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
     """Tell one value's share, a shift, a spread or a tail, whichever fits the change."""
     old, new = (np.sort(window.drop_nulls().to_numpy()) for window in (before, after))
-    grid = np.unique(np.concatenate([w[:: max(len(w) // 500, 1)] for w in (old, new)]))
+    grid = np.union1d(*(_quantiles(window, np.arange(1000) / 1000) for window in (old, new)))
     below = [np.searchsorted(window, grid, side="right") / len(window) for window in (old, new)]
     gaps = below[1] - below[0]
     largest = np.abs(gaps).max()
@@ -60,12 +61,14 @@ def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
         and max(was * len(old), now * len(new)) > 2
     ):
         return "levels", f"value {_figures(value)[0]} {_percents(was, now)}"
-    lows, medians, highs = np.transpose([_quantiles(old), _quantiles(new)]).tolist()
+    lows, medians, highs = np.transpose(
+        [_quantiles(w, [0.1, 0.5, 0.9]) for w in (old, new)]
+    ).tolist()
     if min(gaps.max(), -gaps.min()) > 0.5 * largest and (lows[0], highs[0]) != (lows[1], highs[1]):
         a, b, c, d = _figures(lows[0], highs[0], lows[1], highs[1])
         return "scale", f"middle 80% was {a} to {b}, now {c} to {d}"
-    at_median = gaps[np.searchsorted(grid, min(medians)).clip(max=len(grid) - 1)]
-    if medians[0] != medians[1] and abs(at_median) > 0.6 * largest:
+    between_medians = gaps[(grid >= min(medians)) & (grid < max(medians))]
+    if np.abs(between_medians).max(initial=0) > 0.6 * largest:
         return "shift", "median {} to {}".format(*_figures(*medians))
     pooled = (below[0] * len(old) + below[1] * len(new)) / (len(old) + len(new))
     cut = np.argmax(np.abs(gaps) / np.sqrt(pooled * (1 - pooled) + 1e-3))
@@ -110,8 +113,8 @@ def _most_moved(before: pl.Series, after: pl.Series) -> tuple:
     return shares.top_k(1, by=[(moved.abs() + moved / 100).round(9), "value"]).row(0)
 
 
-def _quantiles(ordered: Floats) -> Floats:
-    return ordered[(np.array([0.1, 0.5, 0.9]) * len(ordered)).astype(int)]
+def _quantiles(ordered: Floats, levels: ArrayLike) -> Floats:
+    return ordered[np.multiply(levels, len(ordered)).astype(int)]
 
 
 def _percents(*shares: float) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.results import Backtest, Replayed, Result
 from tidegauge.sources import History
-from tidegauge.windows import Bounds, shift, to_utc
+from tidegauge.windows import Bounds
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
@@ -25,15 +26,15 @@ _FAULT_TRIALS = 10
 
 def backtest(
     monitor: Monitor,
-    start: datetime,
-    end: datetime,
+    first: datetime,
+    last: datetime,
     *,
     alerts_per_month: float = 1,
     trials: int = 100,
     spread: Map = map,
     progress: Callable[[str], object] = lambda _: None,
 ) -> Backtest:
-    """Check each current window between two times, reading the data once.
+    """Check each window that ends from ``first`` to ``last``, reading the data once.
 
     Parameters
     ----------
@@ -47,8 +48,11 @@ def backtest(
     """
     if alerts_per_month <= 0 or trials < 0:
         raise InputError("alerts_per_month must be above 0, and trials 0 or more")
-    start, end = (to_utc(moment, monitor.windows.timezone) for moment in (start, end))
-    schedule = _schedule(monitor, start, end)
+    ends = list(islice(monitor.windows.ends(first, last), MOST_CHECKS + 1))
+    if len(ends) > MOST_CHECKS:
+        raise InputError(f"that is more than the limit of {MOST_CHECKS:,} checks; start later")
+    schedule = [monitor.bounds(as_of) for as_of in ends]
+    start, end = schedule[0].current.start, schedule[-1].current.end
     progress("Reading")
     shared = [b.reference for b in schedule if b.reference and monitor.reference is None]
     history = History(
@@ -105,17 +109,6 @@ def backtest(
         alerts_per_month=alerts_per_month,
         min_effect=_least_effect(results, monitor, alerts_per_month * ((end - start) / _MONTH)),
     )
-
-
-def _schedule(monitor: Monitor, start: datetime, end: datetime) -> list[Bounds]:
-    length, timezone = monitor.windows.current, monitor.windows.timezone
-    count = (end - start) // length + 1
-    if count > MOST_CHECKS:
-        raise InputError(f"that is {count:,} checks and the limit is {MOST_CHECKS:,}; start later")
-    ends = (shift(start, k * length, timezone) for k in range(1, count + 1))
-    if schedule := [monitor.bounds(as_of) for as_of in ends if as_of <= end]:
-        return schedule
-    raise InputError("no current window fits between those times; start earlier or end later")
 
 
 def _follow(results: Sequence[Result], monitor: Monitor, min_effect: float) -> list[Step]:

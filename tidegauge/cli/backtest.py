@@ -1,7 +1,6 @@
 """``tidegauge backtest``."""
 
 from collections import Counter
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from tidegauge.cli.options import Flag, ReportFile
+from tidegauge.cli.session import parse_time
 from tidegauge.cli.summary import plain_text, progress
 from tidegauge.results import Backtest
 
@@ -18,8 +18,8 @@ def backtest(
     config: Path,
     /,
     *,
-    start: Annotated[datetime, Parameter(name="--from")],
-    end: Annotated[datetime, Parameter(name="--to")],
+    start: Annotated[str, Parameter(name="--from")],
+    to: str,
     alerts_per_month: float = 1,
     trials: int = 100,
     json: Flag = False,
@@ -32,9 +32,9 @@ def backtest(
     config
         The monitor's YAML file.
     start
-        When the first current window begins.
-    end
-        When the last one ends.
+        When the first window ends.
+    to
+        When the last window ends, at the latest.
     alerts_per_month
         The budget for which to suggest a min_effect.
     trials
@@ -44,6 +44,7 @@ def backtest(
     report
         Write an HTML page to this file.
     """
+    first, last = parse_time("--from", start), parse_time("--to", to)
     with progress() as step:
         from tidegauge import backtest as replay
         from tidegauge.config.load import load_monitor
@@ -53,8 +54,8 @@ def backtest(
         with monitor.secrets.hidden(), spread(monitor) as map_:
             outcome = replay.backtest(
                 monitor,
-                start,
-                end,
+                first,
+                last,
                 alerts_per_month=alerts_per_month,
                 trials=trials,
                 spread=map_,

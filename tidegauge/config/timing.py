@@ -1,11 +1,13 @@
 """Where a monitor's windows lie in time."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from tidegauge.config.base import Duration, Length, Section, Timezone
+from tidegauge.errors import InputError
 from tidegauge.windows import DAY, Bounds, Periods, Window, format_duration, shift, to_utc
 
 
@@ -76,6 +78,17 @@ class Windows(Section):
     def latest(self, moment: datetime) -> datetime:
         """The end of the last period whose rows have all arrived by ``moment``."""
         return Periods(length=self.period, timezone=self.timezone).floor(moment - self.delay)
+
+    def ends(
+        self, first: datetime, last: datetime, every: timedelta | None = None
+    ) -> Iterator[datetime]:
+        """The ends of windows from ``first`` to ``last``, by default one window apart."""
+        end, last = to_utc(first, self.timezone), to_utc(last, self.timezone)
+        if end > last:
+            raise InputError("the first window ends after the last; swap --from and --to")
+        while end <= last:
+            yield end
+            end = shift(end, every or self.current, self.timezone)
 
     def bounds(self, as_of: datetime, *, own_reference: bool = False) -> Bounds:
         """The windows of the check that ends at ``as_of``.

@@ -1,0 +1,88 @@
+"""Causes, effects, segments and roles."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import ndtr
+
+import tidegauge
+from tests.tables import customers, quick, where
+
+
+@pytest.fixture(scope="module")
+def windows():
+    return customers(3000, 1), customers(3000, 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "columns", "kind", "words"),
+    [
+        (pl.col("price") * 1.609, {"price"}, "shift", "`price`: median 2"),
+        (pl.col("age") * 2 - 48, {"age"}, "scale", "`age`: middle 80% was"),
+        (pl.col("amount").clip(upper_bound=150), {"amount"}, "levels", "`amount`: value 150 0% to 1"),
+        (pl.col("tax").shuffle(0), {"tax", "price"}, "relationship", "no longer follows"),
+        (pl.col("currency").shuffle(0), {"currency", "country"}, "relationship", "no longer follows"),
+        (pl.col("age").sort().gather(pl.col("amount").rank("ordinal") - 1), {"age", "amount"}, "relationship", "now follows"),
+        (pl.col("member") | (pl.col("amount").shuffle(0) > 100), {"member"}, "levels", "`member`: level true"),
+    ],
+)  # fmt: skip
+def test_one_fault_is_one_finding(windows, change, columns, kind, words):
+    [finding] = quick(windows[0], windows[1].with_columns(change)).findings
+    assert (set(finding.columns), finding.kind) == (columns, kind)
+    assert words in finding.sentence
+
+
+def test_a_huge_change_does_not_hide_a_small_one(windows):
+    current = where(windows[1], 0.01, "amount", None).with_columns(pl.col("age") + 100)
+    assert [f.columns for f in quick(windows[0], current).findings] == [("age",), ("amount",)]
+
+
+@pytest.mark.parametrize("rows", [2000, 20_000, 200_000])
+def test_the_effect_is_the_share_of_rows_that_differ_at_any_size(rows):
+    reference, current = np.random.default_rng(rows).normal(size=(2, rows, 1))
+    result = quick(reference, current + 0.5)
+    low, high = result.effect_interval
+    assert low <= 2 * ndtr(0.25) - 1 <= high
+    assert high - low < 4 / rows**0.5
+    assert result.severity == "moderate"
+
+
+def test_drift_in_a_small_segment_is_found_only_by_asking_for_segments(windows):
+    in_iceland = pl.col("country") == "IS"
+    current = windows[1].with_columns(pl.col("age") + 9 * in_iceland)
+    assert quick(windows[0], current, detectors={"scan": {"pairs": 0}}).status == "no_drift"
+    result = quick(windows[0], current, segments=["country"])
+    assert result.findings[0].columns == ("age",)
+    assert result.findings[0].sentence.endswith("where `country` is IS")
+    assert [s.value for s in result.segments if s.pvalue <= 0.05] == ["IS"]
+
+
+def test_drift_everywhere_is_not_repeated_for_each_segment(windows):
+    result = quick(windows[0], windows[1].with_columns(pl.col("age") + 10), segments=["country"])
+    assert [finding.segment for finding in result.findings] == [None]
+
+
+def test_predictions_and_targets_are_marked(windows):
+    current = windows[1].with_columns(pl.col("age", "amount", "discount") * 2)
+    result = quick(windows[0], current, columns={"prediction": "amount", "target": "discount"})
+    roles = {finding.columns[0]: finding.role for finding in result.findings}
+    assert roles == {"age": "feature", "amount": "prediction", "discount": "target"}
+
+
+def test_a_change_that_no_column_or_pair_shows_is_explained_by_the_classifier():
+    rng = np.random.default_rng(0)
+    reference, current = rng.normal(size=(2, 4000, 5))
+    current[:, 2] = np.abs(current[:, 2]) * np.sign(current[:, 0] * current[:, 1])
+    result = tidegauge.compare(reference, current)
+    [finding] = result.findings
+    assert result.detectors["scan"].pvalue > 0.05
+    assert finding.kind == "joint"
+    assert all(f"column_{k}" in finding.sentence for k in range(3))
+    assert finding.effect > 0.2
+
+
+def test_an_embedding_is_one_named_column(windows):
+    vectors = np.random.default_rng(0).normal(size=(2, 3000, 64)).astype(np.float32)
+    vectors[1, :300] += 0.5
+    pair = (w.with_columns(vector=pl.Series(v)) for w, v in zip(windows, vectors, strict=True))
+    assert [finding.columns for finding in quick(*pair).findings] == [("vector",)]

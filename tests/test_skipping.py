@@ -1,0 +1,92 @@
+"""Columns that separate the windows by construction are left out, and no others."""
+
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.tables import customers, days, quick, split
+
+AT, ROW = pl.col("at"), pl.int_range(pl.len())
+LOCAL = AT.dt.convert_time_zone("America/New_York")
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def table():
+    return days(35, 40, 0).sort("at")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("n", ROW, "a row number"),
+        ("n", (ROW + 1e6).cast(pl.Float64), "a row number"),
+        ("n", ROW * 37 + ROW % 5, "a counter"),
+        ("orderId", ROW // 3, "a key"),
+        ("token", ROW.hash().cast(pl.String) + "x", "a near-unique key"),
+        ("note", pl.format("the parcel {} came very late", ROW), "free text"),
+        ("month", LOCAL.dt.month(), "the month"),
+        ("mois", AT.dt.month(), "the month"),
+        ("mnth", AT.dt.month() - 1, "the month"),
+        ("order_month", AT.dt.strftime("%B"), "the month"),
+        ("year", AT.dt.year(), "the year"),
+        ("day", LOCAL.dt.day(), "the day of the month"),
+        ("weekday", AT.dt.weekday() % 7, "the weekday"),
+        ("partition", AT.dt.strftime("%Y%m%d").cast(pl.Int64), "the date"),
+        ("ds", AT.dt.strftime("%F"), "the time"),
+        ("epoch", AT.dt.epoch("ms"), "the time"),
+        ("extra", pl.concat_list("country"), "List values"),
+    ],
+)
+def test_left_out_with_a_reason(table, name, values, reason):
+    result = quick(*split(table.with_columns(values.alias(name)), 28))
+    assert result.skipped[name].startswith(reason)
+    assert result.pvalue == quick(*split(table, 28)).pvalue
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("cents", pl.Series(RANDOM.choice(50_000, 1400, replace=False))),
+        ("store_id", pl.Series(RANDOM.integers(30, size=1400))),
+        ("rainy_day", pl.Series(np.repeat(RANDOM.integers(2, size=35), 40))),
+        ("sales_per_day", pl.Series(np.repeat(RANDOM.choice(9000, 35, replace=False), 40))),
+        ("birth_month", pl.Series(RANDOM.integers(1, 13, 1400))),
+        ("hour", AT.dt.hour()),
+        ("version", (ROW >= 1120).cast(pl.Int8)),
+    ],
+)
+def test_measurements_are_watched(table, name, values):
+    assert name in quick(*split(table.with_columns(values.alias(name)), 28)).columns
+
+
+def test_a_sorted_measurement_is_no_id():
+    cents = [np.sort(RANDOM.choice(10**6, 500, replace=False)) + lift for lift in (0, 500_000)]
+    result = quick(*(pl.DataFrame({"cents": window}) for window in cents))
+    assert result.findings[0].columns == ("cents",)
+
+
+def test_row_numbers_that_start_again_in_each_file_are_left_out():
+    result = quick(customers(900, 1).with_row_index("n"), customers(300, 2).with_row_index("n"))
+    assert (result.status, result.skipped) == ("no_drift", {"n": "a row number"})
+
+
+def test_a_declared_column_is_watched_whatever_it_looks_like(table):
+    result = quick(*split(table.with_columns(n=ROW), 28), columns={"numeric": ["n"]})
+    assert result.findings[0].columns == ("n",)
+
+
+def test_another_timestamp_is_measured_from_the_time_column(table):
+    wait = pl.duration(minutes=pl.col("age"))
+    reference, current = split(table.with_columns(shipped=AT + wait), 28)
+    assert quick(reference, current, time="at").status == "no_drift"
+    late = current.with_columns(pl.col("shipped") + timedelta(hours=2))
+    [finding] = quick(reference, late, time="at").findings
+    assert finding.sentence.startswith("`shipped` in seconds after `at`: median")
+
+
+def test_nothing_left_to_test_is_never_no_drift():
+    result = quick(pl.DataFrame({"id": range(100)}), pl.DataFrame({"id": range(100, 200)}))
+    assert result.status == "invalid_data"

@@ -1,0 +1,87 @@
+"""What is permuted, and that false alarms hold whatever it is."""
+
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+import tidegauge
+from tests.tables import START, customers, days, quick, split, where
+
+
+@pytest.mark.parametrize("current", [1, 7])
+def test_days_that_differ_by_chance_do_not_alarm_but_would_as_rows(current):
+    pairs = [split(days(28 + current, 60, seed), 28) for seed in range(15)]
+    results = [tidegauge.compare(*pair) for pair in pairs]
+    assert {result.unit for result in results} == {"period"}
+    assert sum(result.status == "drift" for result in results) <= 3
+    assert sum(quick(*pair, unit="row").status == "drift" for pair in pairs) >= 8
+
+
+def users(rng, ids, rows):
+    """Each user has a level of their own, the same in every window."""
+    user = np.repeat(ids, rng.poisson(rows, len(ids)) + 1)
+    level = np.sin(user * 12.9898) * 2
+    return pl.DataFrame({"user": user, "x": level + rng.normal(size=len(user)), "y": level > 0})
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_entities_hold_the_false_alarm_rate_and_find_a_shift(shared):
+    def windows(seed):
+        rng = np.random.default_rng(seed)
+        ids = rng.choice(10**6, 300, replace=False)
+        return (
+            (users(rng, ids, 20), users(rng, ids[:200], 2))
+            if shared
+            else (users(rng, ids[:200], 10), users(rng, ids[200:], 10))
+        )
+
+    assert sum(quick(*windows(seed), unit="user").status == "drift" for seed in range(60)) <= 7
+    reference, current = windows(0)
+    result = tidegauge.compare(reference, current.with_columns(pl.col("x") + 1), unit="user")
+    assert (result.unit, result.findings[0].columns) == ("user", ("x",))
+    assert result.skipped == {"user": "the unit"}
+
+
+def test_one_day_against_28_finds_a_fault_at_the_floor():
+    reference, current = split(days(29, 200, 0), 28)
+    result = tidegauge.compare(reference, current.with_columns(pl.col("price") * 1.609))
+    assert result.pvalue == result.smallest_pvalue == pytest.approx(1 / 29)
+    assert [finding.columns for finding in result.findings] == [("price",)]
+    assert (result.reference.units, result.current.units, result.period) == (28, 1, "1d")
+
+
+def test_too_few_periods_are_insufficient_data_when_asked_for_and_rows_otherwise():
+    pair = split(days(8, 50, 0), 7)
+    result = quick(*pair, time="at")
+    assert result.status == "insufficient_data"
+    assert "7 reference and 1 current periods" in result.summary
+    assert "shorten the period" in result.summary
+    assert quick(*pair, time="at", period="6h").pvalue is not None
+    assert quick(*pair).unit == "row"
+
+
+def test_a_timestamp_is_not_adopted_when_the_windows_share_periods():
+    frame = days(40, 50, 0)
+    result = quick(frame[::2], frame[1::2])
+    assert (result.unit, result.skipped) == ("row", {"at": "the time column"})
+    assert quick(frame[::2], frame[1::2], time="at").current.units == 40
+
+
+def test_local_days_stamped_in_utc_stay_whole():
+    pair = (w.with_columns(pl.col("at") + timedelta(hours=5)) for w in split(days(29, 200, 0), 28))
+    result = quick(*pair)
+    assert (result.unit, result.reference.units, result.current.units) == ("period", 28, 1)
+
+
+def test_rows_without_a_time_are_kept():
+    reference, current = split(days(35, 50, 0), 28)
+    result = quick(reference, where(current, 0.1, "at", None), time="at")
+    assert (result.current.rows_used, result.current.units) == (350, 7)
+
+
+def test_a_reference_without_the_time_column_is_compared_by_rows():
+    current = customers(300, 2).with_columns(at=START)
+    result = quick(customers(300, 1), current, time="at")
+    assert (result.status, result.unit) == ("no_drift", "row")
