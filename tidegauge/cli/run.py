@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
-from datetime import datetime
+from contextlib import ExitStack, redirect_stdout
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +15,7 @@ from tidegauge.cli.session import parse_time, prefect_session
 from tidegauge.cli.summary import plain_text, print_result, progress
 from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
-from tidegauge.errors import InputError, TidegaugeError
+from tidegauge.errors import InputError, TidegaugeError, TransientError
 from tidegauge.windows import parse_duration, shift, to_utc
 
 if TYPE_CHECKING:
@@ -38,10 +38,17 @@ def run(config: Path, /, *, as_of: str | None = None, json: bool = False) -> int
     """
     end = parse_time("--as-of", as_of) if as_of else None
     with redirect_stdout(sys.stderr), progress() as step:
-        load_monitor(config)  # A mistake in it should not wait for Prefect.
+        check = Check.of(config, end, scheduled=datetime.now(UTC))
         step("Starting Prefect")
-        with prefect_session(preload=HEAVY):
-            receipt = run_flow(config, end, step)
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(prefect_session(preload=HEAVY))
+            except TransientError as error:
+                from tidegauge.flows.failures import report_failure
+
+                report_failure(check, str(error))
+                raise
+            receipt = run_flow(config, check.as_of, step)
     print_result(receipt.result, as_json=json)
     print_receipt(receipt, stderr=json)
     return COULD_NOT_CHECK if receipt.owed else receipt.result.exit_code
@@ -91,7 +98,7 @@ def backfill(
 
 
 def run_flow(
-    config: Path, as_of: datetime | None, step: Callable[[str], None], *, backfill: bool = False
+    config: Path, as_of: datetime, step: Callable[[str], None], *, backfill: bool = False
 ) -> "Receipt":
     """Run the flow in this process. One that failed after its verdict still gives its receipt."""
     from tidegauge.flows.check import Unfinished, check_window

@@ -38,6 +38,8 @@ class _Loader(yaml.SafeLoader):
     depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
+        if getattr(event := self.peek_event(), "tag", None):
+            raise InputError(f"line {event.start_mark.line + 1} has a !tag; remove it or quote it")
         self.depth += 1
         _refuse_depth(self.depth)
         node = super().compose_node(parent, index)
@@ -74,8 +76,6 @@ def _inspect(root: yaml.Node) -> None:
         values += 1
         if values > MAX_VALUES or characters > MAX_BYTES:
             raise InputError(f"it expands past {MAX_VALUES:,} values or 1 MB; use fewer aliases")
-        if node.tag.removeprefix(_TAG) not in {*_TYPED, "str", "seq", "map"}:
-            raise InputError(f"line {node.start_mark.line + 1} has a !tag; remove it or quote it")
         if isinstance(node, yaml.ScalarNode):
             characters += len(node.value)
         elif isinstance(node, yaml.MappingNode):

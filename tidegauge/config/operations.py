@@ -51,7 +51,9 @@ Name = Annotated[
     str, _matching(r"\w([\w .-]{0,98}\w)?", "use up to 100 letters, digits, spaces and _ - .")
 ]
 Schedule = Annotated[str, PlainValidator(_as_schedule)]
-_Trimmed = Annotated[SecretStr, AfterValidator(lambda s: SecretStr(s.get_secret_value().strip()))]
+_Trimmed = Annotated[
+    SecretStr, BeforeValidator(lambda given: given.strip() if isinstance(given, str) else given)
+]
 
 
 class Channel(Section):

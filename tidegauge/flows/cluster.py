@@ -38,12 +38,10 @@ class Cluster:
 
     def wait(self, future: "Future") -> None:
         """Return when it is done, which Dask would put off for ever if no worker fits."""
-        import distributed
-
         last_seen = time.monotonic()
         while True:
             try:
-                distributed.wait(future, timeout=1)
+                future.exception(timeout=1)
                 return
             except TimeoutError:
                 if self.slots():

@@ -1,0 +1,29 @@
+# From the repository's root:
+#   docker build -f deployments/Dockerfile -t tidegauge:cpu .
+#   docker build -f deployments/Dockerfile -t tidegauge:gpu --build-arg DEVICE=gpu .
+ARG DEVICE=cpu
+
+FROM python:3.12-slim AS cpu
+RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch
+
+# The full image has the C compiler that Triton needs, and PyPI's torch brings its own CUDA.
+FROM python:3.12 AS gpu
+RUN pip install --no-cache-dir torch
+
+FROM ${DEVICE}
+COPY pyproject.toml README.md /source/
+COPY tidegauge /source/tidegauge
+RUN pip install --no-cache-dir "/source[dask,sql]" \
+    && useradd --create-home --uid 1000 tidegauge \
+    && install -d -o tidegauge /state /artifacts
+
+USER 1000
+WORKDIR /home/tidegauge
+# Open incidents, unsent alerts and unlogged results live in /state: mount something that lasts.
+ENV TIDEGAUGE_HOME=/state \
+    NUMBA_CACHE_DIR=/state/compiled \
+    DO_NOT_TRACK=1 \
+    PREFECT_SERVER_ANALYTICS_ENABLED=false \
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY=false \
+    MLFLOW_DISABLE_TELEMETRY=true
+CMD ["tidegauge", "--help"]

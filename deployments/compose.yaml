@@ -1,0 +1,72 @@
+# Prefect, MLflow and PostgreSQL, with tidegauge serving every monitor in the folder MONITORS:
+#   POSTGRES_PASSWORD=... MONITORS=/path/to/monitors docker compose up --build
+# The password goes into URLs, so keep it to letters and digits. Put the variables that the configs
+# use in monitors.env beside this file. Neither server has a login, so both stay on loopback.
+name: tidegauge
+
+x-image: &image
+  build: {context: .., dockerfile: deployments/Dockerfile}
+  restart: unless-stopped
+  init: true
+
+x-waiting: &waiting
+  interval: 5s
+  start_period: 2m
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
+    volumes:
+      - databases:/var/lib/postgresql/data
+      - ./databases.sql:/docker-entrypoint-initdb.d/databases.sql:ro
+    healthcheck:
+      <<: *waiting
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, postgres]
+
+  prefect:
+    <<: *image
+    command: [prefect, server, start, --host, 0.0.0.0, --port, "4200"]
+    environment:
+      PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://postgres:${POSTGRES_PASSWORD}@postgres/prefect
+      PREFECT_SERVER_UI_API_URL: /api
+    ports: ["127.0.0.1:4200:4200"]
+    depends_on:
+      postgres: {condition: service_healthy}
+    healthcheck:
+      <<: *waiting
+      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:4200/api/health').raise_for_status()"]
+
+  mlflow:
+    <<: *image
+    command: [mlflow, server, --host, 0.0.0.0, --port, "5000", --workers, "2"]
+    environment:
+      MLFLOW_BACKEND_STORE_URI: postgresql+psycopg://postgres:${POSTGRES_PASSWORD}@postgres/mlflow
+      MLFLOW_ARTIFACTS_DESTINATION: /artifacts
+      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,localhost:5000,127.0.0.1:5000
+      MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
+    ports: ["127.0.0.1:5000:5000"]
+    volumes: ["artifacts:/artifacts"]
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  # For links that open from outside, give each monitor tracking: {ui_url: "http://127.0.0.1:5000"}.
+  monitors:
+    <<: *image
+    command: [sh, -c, "exec tidegauge serve /monitors/*.yaml"]
+    environment:
+      PREFECT_API_URL: http://prefect:4200/api
+      MLFLOW_TRACKING_URI: http://mlflow:5000
+    env_file: [{path: monitors.env, required: false}]
+    volumes:
+      - state:/state
+      - ${MONITORS:?name the folder of monitor configs}:/monitors:ro
+    depends_on:
+      prefect: {condition: service_healthy}
+
+volumes:
+  databases:
+  artifacts:
+  state:

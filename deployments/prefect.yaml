@@ -1,0 +1,30 @@
+# For teams that keep their deployments in a file: from this folder, `prefect deploy --all`.
+# `tidegauge deploy` does the same from the configs alone, and also has the server watch for dead
+# workers. The entrypoint is a module, so a worker needs tidegauge installed and no checkout.
+name: tidegauge
+build: null
+push: null
+pull: []
+
+deployments:
+  - name: orders-production
+    entrypoint: tidegauge.flows.check.check_window
+    parameters:
+      config: /monitors/production.yaml  # as the worker sees it
+    schedules:
+      - cron: "0 6 * * *"
+        timezone: UTC
+    concurrency_limit: 1
+    work_pool:
+      name: process-cpu
+
+  - name: orders
+    entrypoint: tidegauge.flows.check.check_window
+    parameters:
+      config: /monitors/minimal.yaml  # device is auto by default, which takes the pool's GPU
+    schedules:
+      - cron: "0 6 * * *"
+        timezone: UTC
+    concurrency_limit: 1
+    work_pool:
+      name: process-gpu

@@ -1,0 +1,90 @@
+"""Alerts on the wire."""
+
+import logging
+import re
+import socket
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.operations.sites import TOKEN, Webhook, day
+from tests.operations.test_incidents import monitor_of, result_of
+from tests.servers import free_port
+from tidegauge.alerts.delivery import deliver
+from tidegauge.alerts.message import defuse
+from tidegauge.alerts.recording import record_result
+from tidegauge.config.check import Check
+from tidegauge.tasks.routes import channel_routes
+
+pytestmark = pytest.mark.usefixtures("home", "no_pauses")
+
+
+def _send(channels: list[dict], letters: str = "", **changes):
+    monitor = monitor_of(alerts=channels)
+    for number, letter in enumerate(letters):
+        result = result_of(letter, day(number), monitor).model_copy(update=changes)
+        record_result(Check(monitor, day(number), Path()), result, run_id=None, run_url=None)
+    return deliver(monitor, channel_routes(monitor))
+
+
+def test_a_passing_error_is_retried_with_the_same_key():
+    with Webhook(500, 429) as hook:
+        delivery = _send([{"webhook": hook.url, "headers": {"Authorization": "Bearer b"}}], "D")
+    [alert] = delivery.sent
+    assert delivery.failures == []
+    assert [headers["Idempotency-Key"] for headers in hook.headers] == [str(alert.id)] * 3
+    assert hook.headers[-1]["Authorization"] == "Bearer b"
+
+
+@pytest.mark.parametrize("status", [302, 404])
+def test_a_refusal_is_not_retried_and_a_mended_url_gets_all_it_missed(webhook, status):
+    with Webhook(status) as wrong, Webhook() as mended:
+        [failure] = _send([{"webhook": wrong.url}, {"webhook": webhook.url}], "D.").failures
+        assert f"answered {status}" in failure
+        assert len(wrong.headers) == 1
+        for _ in range(2):
+            assert not _send([{"webhook": mended.url}, {"webhook": webhook.url}]).failures
+    assert mended.news == webhook.news == [("opened", "drift"), ("recovered", "no_drift")]
+
+
+def test_dead_channels_stop_no_other_and_show_no_token(webhook, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setattr("tidegauge.alerts.channels.SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0)) as hung, Webhook(500, 500, 500) as refusing:
+        channels = [
+            {"webhook": f"http://127.0.0.1:{hung.getsockname()[1]}/{TOKEN}"},
+            {"webhook": f"http://127.0.0.1:{free_port()}/{TOKEN}"},
+            {"notify": f"{refusing.url.replace('http', 'json')}/{TOKEN}"},
+            {"webhook": f"{webhook.url}/{TOKEN}"},
+        ]
+        failures = _send(channels, "D").failures
+    assert [failure.split()[0] for failure in failures] == ["alerts.0", "alerts.1", "alerts.2"]
+    assert webhook.news == [("opened", "drift")]
+    assert TOKEN not in caplog.text + str(failures)
+
+
+def test_hostile_names_arrive_as_text(webhook):
+    name = "<!channel> @everyone <b>x</b> [y](https://evil.example) *z*\nBcc: a@b"
+    with Webhook() as apprise:
+        channels = [{"webhook": webhook.url}, {"notify": apprise.url.replace("http", "json")}]
+        _send(channels, "x", problems=[f"`{name}` is missing"], summary=name)
+    for text in (webhook.received[0]["text"], apprise.received[0]["message"]):
+        assert "everyone" in text
+        assert not re.search(r"[@<>\[\]*`]|://|^Bcc", text, re.MULTILINE)
+    assert name in webhook.received[0]["causes"][0]
+
+
+@settings(derandomize=True, max_examples=200)
+@given(st.text(st.characters() | st.sampled_from("@<>[]*`_&;:/\n\u202e"), max_size=400))
+def test_defused_text_is_one_short_line_without_markup(text):
+    line = defuse(text)
+    assert line.isprintable()
+    assert len(line) < 310
+    assert not re.search(r"[@<>\[\]*`]|://|&\w+;|(^| )_|_( |$)", line)
+
+
+def test_ordinary_text_is_left_alone():
+    text = "dep_delay: median 2.8 to 1.7 (p = 0.03), nulls 8% to 44%, âge & 年龄"
+    assert defuse(text) == text

@@ -1,0 +1,159 @@
+"""Nothing is lost, and nothing happens twice, whatever breaks."""
+
+import os
+import signal
+import socket
+
+import pytest
+from mlflow import MlflowClient
+
+from tests.operations.dying import start_check
+from tests.operations.sites import Site, Webhook, command, day, flow_runs
+from tests.servers import free_port
+from tidegauge.flows.check import Unfinished
+
+STAGES = {
+    "pull": "tidegauge.sources.pull",
+    "validate": "tidegauge.validation.validate",
+    "encode": "tidegauge.api.prepare",
+    "pretrain": "tidegauge.api.pretrain",
+    "detect": "tidegauge.api.detect",
+    "decide": "tidegauge.api.conclude",
+    "keep": "tidegauge.spool.keep",
+    "open the run": "tidegauge.tracking.open_run",
+    "record": "tidegauge.tasks.following.record_result",
+    "send": "tidegauge.alerts.channels.post",
+    "deliver": "tidegauge.tasks.following.deliver",
+    "half log": "mlflow.MlflowClient.log_batch",
+    "log": "tidegauge.tracking.upload",
+    "retrain": "prefect.client.orchestration.SyncPrefectClient.create_flow_run_from_deployment",
+}
+
+
+def _die(site, stage):
+    process = start_check(site.config, day(1), killed_after=STAGES[stage])
+    process.join()
+    assert process.exitcode == -signal.SIGKILL, stage
+
+
+def _assert_all_happened_once(site, prefect, deployment_id, *, repeats, logged):
+    assert site.webhook.news == [("opened", "drift")] * (1 + repeats)
+    assert len({alert["id"] for alert in site.webhook.received}) == 1
+    assert site.logged() == logged
+    [retraining] = flow_runs(prefect, deployment_id)
+    assert retraining.parameters["mlflow_run_id"] == site.runs()[0].info.run_id
+
+
+def test_a_window_killed_at_every_stage_in_turn_ends_as_if_run_once(site, prefect, trainer):
+    site.configure(retrain={"deployment": trainer[0], "after": 1})
+    for stage in STAGES:
+        _die(site, stage)
+    site.check(1)
+    _assert_all_happened_once(site, prefect, trainer[1], repeats=1, logged=["drift"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_rerun_mends_a_single_kill(site, prefect, trainer, stage):
+    site.configure(retrain={"deployment": trainer[0], "after": 1}, detectors=None)
+    _die(site, stage)
+    site.check(1)
+    _assert_all_happened_once(site, prefect, trainer[1], repeats=stage == "send", logged=["drift"])
+
+
+def test_the_next_window_finishes_what_a_killed_run_had_decided(site, prefect, trainer):
+    site.configure(retrain={"deployment": trainer[0], "after": 1})
+    _die(site, "record")
+    site.check(2)
+    _assert_all_happened_once(site, prefect, trainer[1], repeats=0, logged=["drift", "drift"])
+    assert site.webhook.received[0]["window_end"] == "2025-04-02T00:00:00Z"
+
+
+@pytest.mark.parametrize(
+    ("fault", "seconds"),
+    [("refused", "15"), ("hung", "1"), pytest.param("hung", None, marks=pytest.mark.slow)],
+)
+def test_without_mlflow_the_alert_goes_out_and_the_rest_waits(
+    site, prefect, trainer, monkeypatch, fault, seconds
+):
+    retrain = {"deployment": trainer[0], "after": 1}
+    monkeypatch.delenv("MLFLOW_HTTP_REQUEST_TIMEOUT", raising=False)
+    if seconds:
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", seconds)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if fault == "hung":
+            silent.listen()
+        down = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        site.configure(retrain=retrain, tracking={"uri": down})
+        receipt = site.check(1)
+    assert "results are kept" in receipt.delays[0]
+    assert site.webhook.received[0]["mlflow_run_id"] is None
+    assert not flow_runs(prefect, trainer[1])
+
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "60")
+    site.configure(retrain=retrain)
+    site.check(2)
+    _assert_all_happened_once(site, prefect, trainer[1], repeats=0, logged=["drift", "drift"])
+
+
+def test_results_that_have_waited_a_day_for_mlflow_are_an_alert(site, home):
+    site.configure(tracking={"uri": f"http://127.0.0.1:{free_port()}"})
+    site.check(-1)
+    [kept] = (home / "monitors" / site.name / "unlogged").iterdir()
+    os.utime(kept, (0, 0))
+    with pytest.raises(Unfinished, match="results are kept"):
+        site.check(0)
+    assert site.webhook.news == [("notice", "check_failed")]
+
+
+def test_a_webhook_that_answers_500_fails_the_run_and_gets_its_alert_later(site, no_pauses, capsys):
+    with Webhook(500, 500, 500, 500) as failing:
+        site.configure(alerts=[{"webhook": failing.url}, {"webhook": site.webhook.url}])
+        assert command("run", site.config, "--as-of", "2025-04-02") == 2
+        printed = capsys.readouterr()
+        assert "drift" in printed.out
+        assert "alerts.0 (webhook) did not get its alert" in printed.err
+        assert (failing.received, site.logged()) == ([], ["drift"])
+        assert command("run", site.config, "--as-of", "2025-04-03") == 1
+    assert failing.received == site.webhook.received
+    assert failing.news == [("opened", "drift")]
+
+
+def test_a_source_that_is_briefly_gone_is_read_again(site, monkeypatch):
+    from tidegauge import sources
+
+    away, real = site.data.rename(site.folder / "away"), sources.pull
+
+    def pull_then_return(*arguments, **keywords):
+        try:
+            return real(*arguments, **keywords)
+        finally:
+            if away.exists():
+                away.rename(site.data)
+
+    monkeypatch.setattr(sources, "pull", pull_then_return)
+    assert site.check(1).result.status == "drift"
+    assert site.webhook.news == [("opened", "drift")]
+
+
+def test_a_report_that_cannot_be_written_does_not_stop_the_alert(site, home):
+    spool = home / "monitors" / site.name / "unlogged"
+    spool.parent.mkdir(parents=True)
+    spool.touch()
+    with pytest.raises(Unfinished):
+        site.check(1)
+    assert site.webhook.news == [("opened", "drift"), ("notice", "check_failed")]
+
+
+def test_four_monitors_and_a_double_start_together_on_a_new_store(site, home):
+    store = f"sqlite:///{home}/mlflow.db"
+    sites = [Site(site.folder, f"{site.name}-{k}", site.webhook, store) for k in range(4)]
+    configs = [each.configure(tracking=None) for each in sites]
+    processes = [start_check(config, day(1)) for config in [*configs, configs[0]]]
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0] * 5
+    assert sorted(alert["monitor"] for alert in site.webhook.received) == [s.name for s in sites]
+    assert [each.logged() for each in sites] == [["drift"]] * 4
+    assert len(MlflowClient(store).search_experiments()) == 5  # With the default one.

@@ -1,0 +1,146 @@
+"""The flow against a real Prefect server and a real MLflow server."""
+
+import json
+
+import pytest
+from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
+
+from tests.operations.sites import Webhook, command, day, flow_runs, table
+from tests.servers import eventually
+from tidegauge import api, sources
+from tidegauge.config.load import load_monitor
+from tidegauge.errors import InputError
+from tidegauge.flows.check import Unfinished
+
+
+def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect):
+    monitor = load_monitor(site.configure(detectors=None))
+    bounds = monitor.bounds(day(1))
+    seed = monitor.seed_for(bounds)
+    windows = sources.pull(monitor, bounds, seed=seed)
+    expected = api.check(*windows, monitor.settings, seed=seed, periods=bounds.periods).result
+
+    receipt = site.check(1)
+
+    result = receipt.result
+    assert result.model_copy(update={"monitor": None, "validation": []}) == expected
+    assert (result.status, result.monitor) == ("drift", site.name)
+    assert [rule.passed for rule in result.validation] == [True] * 5
+    [run], [alert] = site.runs(), site.webhook.received
+    assert alert["mlflow_run_id"] == run.info.run_id
+    assert alert["mlflow_run_url"] in alert["text"]
+    assert alert["pvalues"] == {name: each.pvalue for name, each in expected.detectors.items()}
+    assert (alert["window_end"], alert["columns"][0]) == ("2025-04-02T00:00:00Z", "distance_km")
+
+    named = FlowRunFilter(name={"any_": [f"{site.name} 2025-04-01"]})
+    [flow_run] = prefect.read_flow_runs(flow_run_filter=named)
+    [summary] = prefect.read_artifacts(
+        artifact_filter=ArtifactFilter(flow_run_id={"any_": [flow_run.id]})
+    )
+    assert alert["mlflow_run_url"] in summary.data
+    about = {"filter": {"resource": {"id": [f"tidegauge.monitor.{site.name}"]}}}
+    [event] = eventually(
+        lambda: prefect._client.post("/events/filter", json=about).json()["events"]
+    )
+    assert (event["event"], event["payload"]) == ("tidegauge.drift", alert)
+
+
+def test_an_incident_alerts_once_retrains_once_and_recovers(site, prefect, trainer):
+    name, deployment_id = trainer
+    site.configure(retrain={"deployment": name})
+    first = site.check(1)
+    assert site.check(1).result == first.result
+    assert not flow_runs(prefect, deployment_id)
+    second = site.check(2)
+    site.check(2)
+    table(lasting=2).write_parquet(site.data)
+    site.check(3)
+
+    assert [kind for kind, _ in site.webhook.news] == ["opened", "recovered"]
+    assert site.logged() == ["drift", "drift", "no_drift"]
+    [retraining] = flow_runs(prefect, deployment_id)
+    assert retraining.name == second.retraining
+    assert retraining.parameters["mlflow_run_id"] == second.link.run_id
+    assert retraining.parameters["drift_start"] == "2025-04-01T00:00:00Z"
+    assert retraining.parameters["current_end"] == "2025-04-03T00:00:00Z"
+
+
+def test_broken_and_missing_data_alert_and_never_retrain(site, prefect, trainer, capsys):
+    name, deployment_id = trainer
+    rule = {"type": "expect_column_values_to_be_between", "column": "distance_km", "max_value": 9}
+    site.configure(
+        retrain={"deployment": name, "after": 1},
+        validation={"expectations": [rule]},
+        columns={"ignore": ["distance_km"]},
+    )
+    assert command("run", site.config, "--as-of", "2025-04-02", "--json") == 2
+    invalid = json.loads(capsys.readouterr().out)
+    assert "`distance_km` fails" in invalid["problems"][0]
+    assert site.check(9).result.status == "insufficient_data"
+    assert site.webhook.news == [("opened", "invalid_data"), ("changed", "insufficient_data")]
+    assert site.logged() == ["invalid_data", "insufficient_data"]
+    assert not flow_runs(prefect, deployment_id)
+
+
+def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
+    site.configure(columns={"key": "no_such"})
+    for _ in range(2):
+        with pytest.raises(InputError, match="no_such"):
+            site.check(0)
+    site.configure()
+    assert command("run", site.config, "--as-of", "2025-04-01") == 0
+    assert site.webhook.news == [("opened", "check_failed"), ("recovered", "no_drift")]
+    assert "--as-of 2025-04-01T00:00:00Z" in site.webhook.received[0]["text"]
+
+
+def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
+    name, deployment_id = trainer
+    site.configure(retrain={"deployment": name})
+    assert command("backfill", site.config, "--from", "2025-04-01", "--to", "2025-04-03") == 0
+    assert site.logged() == ["no_drift", "drift", "drift"]
+    assert site.webhook.received == []
+    assert not flow_runs(prefect, deployment_id)
+
+
+def test_a_missing_retraining_deployment_fails_the_run_and_stays_due(site, prefect, trainer):
+    site.configure(retrain={"deployment": "no/such", "after": 1})
+    with pytest.raises(Unfinished, match="no deployment no/such"):
+        site.check(1)
+    assert site.webhook.news == [("opened", "drift"), ("notice", "check_failed")]
+    name, deployment_id = trainer
+    site.configure(retrain={"deployment": name, "after": 1})
+    site.check(2)
+    [retraining] = flow_runs(prefect, deployment_id)
+    assert retraining.parameters["current_end"] == "2025-04-02T00:00:00Z"
+
+
+def test_accepted_data_becomes_the_reference(site):
+    site.configure(windows={"reference": {"from": "2025-03-01", "to": "2025-03-29"}})
+    drifted = site.check(2).result
+    assert command("accept", site.config) == 0
+    after = site.check(3).result
+    assert (drifted.status, after.status) == ("drift", "no_drift")
+    assert after.reference.end == after.current.start
+    assert site.check(2).result == drifted
+    assert site.webhook.news == [("opened", "drift")]
+
+
+def test_every_kind_of_channel_gets_the_test_alert(site, capsys, no_pauses):
+    from prefect.blocks.notifications import SlackWebhook
+
+    with Webhook() as apprise, Webhook() as block, Webhook(500, 500, 500) as broken:
+        for name, hook in {"working": block, "broken": broken}.items():
+            SlackWebhook(url=hook.url.replace("http", "json")).save(f"{site.name}-{name}")
+        channels = [
+            {"block": f"slack-webhook/{site.name}-broken"},
+            {"block": "slack-webhook/absent"},
+            {"webhook": site.webhook.url},
+            {"notify": apprise.url.replace("http", "json")},
+            {"block": f"slack-webhook/{site.name}-working"},
+        ]
+        assert command("test-alert", site.configure(alerts=channels)) == 2
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.endswith("sent") for line in lines] == [False, False, True, True, True]
+    assert "no block slack-webhook/absent" in lines[1]
+    titles = [each.received[0]["title"] for each in (site.webhook, apprise, block)]
+    assert titles == [f"{site.name}: test alert"] * 3

@@ -1,0 +1,167 @@
+"""Which results alert and retrain, and what the ledger makes of reruns."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.operations.sites import day
+from tidegauge.alerts.acceptance import accept, revoke, with_accepted_reference
+from tidegauge.alerts.incidents import advance
+from tidegauge.alerts.ledger import folder_of, read_ledger
+from tidegauge.alerts.recording import record_failure, record_result
+from tidegauge.config.check import Check
+from tidegauge.config.monitor import Monitor
+from tidegauge.errors import InputError
+from tidegauge.results import Finding, Result, WindowSummary, severity_of
+from tidegauge.windows import DAY
+
+FIXED = {"reference": {"from": "2025-02-01", "to": "2025-03-01"}}
+# One letter a window: quiet, negligible, minor, major, another column, invalid, too few rows.
+EFFECTS = {".": None, "n": 0.01, "m": 0.05, "D": 0.4, "B": 0.4, "x": None, "?": None}
+
+
+def monitor_of(**settings) -> Monitor:
+    usual = {"name": "m", "source": {"path": "m.csv"}, "time_column": "t"}
+    return Monitor.parse(usual | {"retrain": {"deployment": "a/b"}} | settings)
+
+
+def result_of(letter: str, end: datetime, monitor: Monitor) -> Result:
+    bounds, effect = monitor.bounds(end), EFFECTS[letter]
+    finding = effect and Finding(
+        columns=("b" if letter == "B" else "a",),
+        kind="shift",
+        sentence="it moved",
+        pvalue=0.03,
+        effect=effect,
+        effect_interval=(0, 1),
+    )
+    return Result(
+        status={".": "no_drift", "x": "invalid_data", "?": "insufficient_data"}.get(
+            letter, "drift"
+        ),
+        summary="",
+        alpha=0.05,
+        effect=effect,
+        severity=effect and severity_of(effect),
+        alerting=letter != "." and (effect or 1) >= monitor.min_effect,
+        findings=[finding] if finding else [],
+        unit="period",
+        reference=WindowSummary(start=bounds.reference.start, end=bounds.reference.end),
+        current=WindowSummary(start=bounds.current.start, end=end),
+        seed=0,
+    )
+
+
+def replay(letters: str, monitor: Monitor):
+    incident = None
+    for number, letter in enumerate(letters):
+        result = result_of(letter, day(number), monitor)
+        step = advance(incident, result, monitor)
+        incident = step.incident
+        yield result, step
+
+
+@pytest.mark.parametrize(
+    ("windows", "alerts", "retrainings", "settings"),
+    [
+        (".DDD.", ".O..R", "..T..", {"windows": FIXED}),
+        (".DD.DD", ".O.RO.", "..T..T", {}),
+        ("D.D.", "OROR", "....", {}),
+        ("nnn", "O..", "...", {}),
+        ("DnD", "O..", "...", {}),
+        ("DDD", "O..", "..T", {"retrain": {"deployment": "a/b", "after": 3}}),
+        ("mmD", "..O", "...", {"min_effect": 0.1}),
+        ("mD", "OW", ".T", {}),
+        ("DBDB", "OW..", ".T..", {}),
+        ("DDDDDDDDD", "O......M.", ".T.......", {"windows": FIXED}),
+        ("DD", "OM", ".T", {"cooldown": 0}),
+        ("xx?.", "O.CR", "....", {}),
+        ("DxD", "OCC", "..T", {}),
+        # A rolling reference takes the change in, and finds it again on and off meanwhile.
+        ("DDD.DD.", "O..R...", ".T.....", {}),
+        ("DDD....DD.", "O..R...O.R", ".T........", {}),
+        ("DDD.BB", "O..RO.", ".T...T", {}),
+        ("DDD.DD.", "O..RO.R", ".T...T.", {"windows": FIXED}),
+    ],
+)
+def test_sequences(windows, alerts, retrainings, settings):
+    letters = {"opened": "O", "changed": "C", "worse": "W", "reminder": "M", "recovered": "R"}
+    steps = [step for _, step in replay(windows, monitor_of(**settings))]
+    assert "".join(letters.get(step.alert, ".") for step in steps) == alerts
+    assert "".join("T" if step.retrain else "." for step in steps) == retrainings
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    st.text(list(EFFECTS), max_size=40), st.sampled_from([0, "3d"]), st.sampled_from([{}, FIXED])
+)
+def test_what_holds_for_any_sequence(windows, cooldown, reference):
+    monitor, in_trouble = monitor_of(cooldown=cooldown, windows=reference), False
+    for letter, (result, step) in zip(windows, replay(windows, monitor), strict=True):
+        again = advance(step.incident, result, monitor)
+        assert (again.incident, again.alert, again.retrain) == (step.incident, None, False)
+        assert not step.retrain or letter in "mDB"
+        assert (step.alert == "recovered") == (in_trouble and letter == ".")
+        in_trouble = letter != "." and bool(in_trouble or step.alert)
+        if letter in "x?" or (reference and letter != "."):
+            assert in_trouble
+
+
+def _record(*runs: tuple[int, str]) -> list[str]:
+    monitor = monitor_of()
+    for number, letter in runs:
+        check = Check(monitor, day(number), Path("m.yaml"))
+        if letter == "!":
+            record_failure(check, "it broke")
+        else:
+            record_result(check, result_of(letter, day(number), monitor), run_id="r", run_url="u")
+    return [unsent.alert.kind for unsent in read_ledger(monitor).outbox]
+
+
+@pytest.mark.parametrize(
+    ("runs", "alerts"),
+    [
+        ([(1, "D"), (2, "."), (1, "D")], ["opened", "recovered"]),
+        ([(1, "."), (2, "D"), (1, ".")], ["opened"]),
+        ([(5, "."), (1, "D"), (1, "D")], ["notice"]),
+        ([(1, "x"), (1, ".")], ["opened", "recovered"]),
+        ([(1, "!"), (1, "!"), (1, "D")], ["opened", "changed"]),
+        ([(1, "D"), (1, "!"), (1, "!"), (1, "D")], ["opened", "notice"]),
+        ([(2, "!"), (1, ".")], ["opened"]),
+        ([(300, "?"), (1, "D"), (2, "D"), (3, ".")], ["opened", "changed", "recovered"]),
+        ([(99_999, "."), (1, "D"), (2, "D")], ["opened"]),
+    ],
+)
+def test_reruns_and_windows_out_of_order(home, runs, alerts):
+    assert _record(*runs) == alerts
+
+
+def test_a_damaged_ledger_is_not_taken_for_an_empty_one(home):
+    _record((1, "D"))
+    (folder_of(monitor_of()) / "state.json").write_text("{")
+    with pytest.raises(InputError, match="damaged"):
+        _record((2, "D"))
+
+
+@pytest.mark.parametrize("settings", [{}, {"windows": FIXED}, {"reference": {"path": "train.csv"}}])
+def test_an_accepted_reference_rolls_until_it_is_all_new_rows(home, settings):
+    monitor = monitor_of(**settings)
+    with pytest.raises(InputError, match="no drift to accept"):
+        accept(monitor)
+    _record((1, "D"), (2, "D"))
+    assert accept(monitor) == day(0) == datetime(2025, 4, 1, tzinfo=UTC)
+
+    def reference(number, of=monitor):
+        return with_accepted_reference(of, day(number)).bounds(day(number)).reference
+
+    assert reference(2) == monitor.bounds(day(2)).reference
+    assert reference(3).spans == ((day(2) - 28 * DAY, day(2)),)
+    settled = (day(0), day(28)) if settings else (day(69), day(97))
+    assert reference(100).spans == (settled,)
+    edited = monitor_of(windows={"reference": "21d"})
+    assert reference(3, edited) == edited.bounds(day(3)).reference
+    revoke(monitor)
+    assert reference(3) == monitor.bounds(day(3)).reference

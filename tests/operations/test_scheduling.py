@@ -1,0 +1,201 @@
+"""Deployments on a real server, run by a real worker or by ``tidegauge serve``."""
+
+import os
+import runpy
+import signal
+import sys
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import psutil
+import pytest
+from mlflow import MlflowClient
+from prefect.deployments.runner import RunnerDeployment
+from prefect.states import Scheduled
+
+from tests.operations.sites import ROOT, TOKEN, Site, Webhook, command, day, flow_runs, table
+from tests.operations.test_incidents import monitor_of
+from tests.servers import eventually, free_port, running
+from tidegauge.errors import InputError
+from tidegauge.flows.scheduling import schedule_of
+from tidegauge.windows import DAY
+
+QUICK = {"PREFECT_WORKER_QUERY_SECONDS": "1", "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+STUCK = """
+import os, pathlib, time
+
+def rows(start, end):
+    pathlib.Path(__file__).with_name(f"{os.getpid()}.pid").touch()
+    time.sleep(600)
+"""
+
+
+@pytest.fixture
+def pool(site, prefect):
+    """A process pool of this test's own, from the template in deployments/."""
+    from prefect.client.schemas.actions import WorkPoolCreate
+
+    template = runpy.run_path(ROOT / "deployments/pools.py")["process"]("cpu")
+    prefect.create_work_pool(
+        WorkPoolCreate(name=site.name, type="process", base_job_template=template)
+    )
+    return site.name
+
+
+@contextmanager
+def _worker(site, pool):
+    start = [sys.executable, "-m", "prefect", "worker", "start", "--pool", pool]
+    env = QUICK | {"MLFLOW_TRACKING_URI": site.mlflow}
+    with running(start, env=env, log=site.folder / "worker.log") as process:
+        yield process
+
+
+def _due(prefect, deployment, number):
+    """A run that fell due at 06:00 on the day after that window."""
+    state = Scheduled(scheduled_time=day(number) + timedelta(hours=6))
+    return prefect.create_flow_run_from_deployment(deployment.id, state=state).id
+
+
+def _final_state(prefect, run_id):
+    return eventually(lambda: (s := prefect.read_flow_run(run_id).state).is_final() and s)
+
+
+def test_a_deployment_goes_quiet_drift_drift_with_one_alert_and_one_retraining(site, prefect, pool):
+    train = RunnerDeployment.from_entrypoint(
+        f"{ROOT}/examples/retrain.py:train",
+        name=site.name,
+        parameters={"data": str(site.data)},
+        work_pool_name=pool,
+    )
+    train.entrypoint, train._path = "retrain.py:train", str(ROOT / "examples")
+    train_id = train.apply()
+    site.configure(retrain={"deployment": f"train/{site.name}"}, schedule="0 6 29 2 *")
+    assert command("deploy", site.config, "--pool", pool) == 0
+    deployment = prefect.read_deployment_by_name(f"tidegauge/{site.name}")
+
+    with _worker(site, pool):
+        for number in (0, 1, 2):
+            assert _final_state(prefect, _due(prefect, deployment, number)).is_completed()
+        [retraining] = flow_runs(prefect, train_id)
+        assert _final_state(prefect, retraining.id).is_completed()
+
+    assert site.logged() == ["no_drift", "drift", "drift"]
+    assert site.webhook.news == [("opened", "drift")]
+    assert len({run.data.params["reference.end"] for run in site.runs()}) == 3
+    client = MlflowClient(site.mlflow)
+    model = client.get_model_version_by_alias("delivery-time", "candidate")
+    assert client.get_run(model.run_id).data.tags["drift_run_id"] == site.runs()[2].info.run_id
+    [upcoming, *_] = [r for r in flow_runs(prefect, deployment.id) if r.auto_scheduled]
+    assert f"{upcoming.expected_start_time:%m-%d %H:%M}" == "02-29 06:00"
+    assert TOKEN not in (site.folder / "worker.log").read_text() + deployment.model_dump_json()
+
+
+def test_a_killed_check_and_a_dead_worker_are_each_told_once(site, prefect, pool, monkeypatch):
+    (site.folder / "stuck.py").write_text(STUCK)
+
+    def reading() -> int:
+        file = eventually(lambda: next(site.folder.glob("*.pid"), None))
+        file.unlink()
+        return int(file.stem)
+
+    with Webhook() as apprise:
+        channels = [{"webhook": site.webhook.url}, {"notify": apprise.url.replace("http", "json")}]
+        site.configure(source={"function": "stuck.py:rows"}, alerts=channels, schedule="0 6 29 2 *")
+        command("deploy", site.config, "--pool", pool)
+        deployment = prefect.read_deployment_by_name(f"tidegauge/{site.name}")
+        with _worker(site, pool) as worker:
+            killed = _due(prefect, deployment, 1)
+            os.kill(reading(), signal.SIGKILL)
+            assert _final_state(prefect, killed).name == "Crashed"
+            [crash] = eventually(lambda: site.webhook.received)
+            assert (crash["status"], crash["window_end"]) == (
+                "check_failed",
+                "2025-04-02T00:00:00Z",
+            )
+
+            monkeypatch.setattr("tidegauge.flows.watchdog._MISSED_HEARTBEATS", 15 / 180)
+            command("deploy", site.config, "--pool", pool)
+            lost = _due(prefect, deployment, 2)
+            reading()
+            eventually(lambda: _events(prefect, lost, "prefect.flow-run.heartbeat"))
+            for process in [psutil.Process(worker.pid), *psutil.Process(worker.pid).children(True)]:
+                process.kill()
+        assert _final_state(prefect, lost).name == "Lost"
+        eventually(lambda: len(site.webhook.received) == len(apprise.received) == 3)
+
+    assert _events(prefect, killed, "tidegauge.failure-reported")
+    for hook in (site.webhook, apprise):
+        titles = {alert["title"] for alert in hook.received[1:]}
+        assert titles == {f"{site.name}: a check was lost", f"{site.name}: no worker"}
+    assert len({alert["id"] for alert in site.webhook.received}) == 3
+
+
+def _events(prefect, run_id, name) -> list:
+    about = {"resource": {"id": [f"prefect.flow-run.{run_id}"]}, "event": {"name": [name]}}
+    return prefect._client.post("/events/filter", json={"filter": about}).json()["events"]
+
+
+@pytest.mark.slow
+def test_the_server_reports_only_the_failures_that_no_check_could(site, prefect, pool, monkeypatch):
+    monkeypatch.setattr("tidegauge.flows.watchdog._MISSED_HEARTBEATS", 40 / 180)
+    command("deploy", site.configure(schedule="0 6 29 2 *"), "--pool", pool)
+    deployment = prefect.read_deployment_by_name(f"tidegauge/{site.name}")
+    with _worker(site, pool):
+        assert _final_state(prefect, _due(prefect, deployment, 0)).is_completed()
+        site.configure(columns={"key": "absent"})
+        assert _final_state(prefect, _due(prefect, deployment, 1)).is_failed()
+        site.config.write_text("not: [yaml")
+        unread = _due(prefect, deployment, 2)
+        eventually(lambda: prefect.read_flow_run(unread).state.name == "Lost")
+        eventually(lambda: len(site.webhook.received) >= 2)
+    assert site.webhook.news == [("opened", "check_failed"), ("notice", "check_failed")]
+
+
+def test_serve_starts_a_server_follows_the_clock_and_stops_it(
+    tmp_path, home, webhook, mlflow_server
+):
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    sites = [Site(tmp_path, name, webhook, mlflow_server) for name in ("often", "seldom")]
+    table(today - DAY).write_parquet(sites[0].data)
+    configs = [sites[0].configure(schedule="10s"), sites[1].configure(schedule="0 6 29 2 *")]
+    port = free_port()
+    api = f"http://127.0.0.1:{port}/api"
+    serve = [sys.executable, "-m", "tidegauge", "serve", *configs, "--port", port, "--limit", 1]
+    env = QUICK | {"PREFECT_HOME": str(tmp_path / "prefect"), "PREFECT_SERVER_UI_ENABLED": "false"}
+    with running(serve, ready=f"{api}/health", env=env, log=tmp_path / "serve.log") as process:
+        family = psutil.Process(process.pid).children(recursive=True)
+        try:
+            eventually(lambda: webhook.received)
+            names = {each["name"] for each in httpx.post(f"{api}/deployments/filter").json()}
+        finally:
+            process.terminate()
+            process.wait(120)
+    assert names == {"often", "seldom"}
+    assert (webhook.received[0]["monitor"], webhook.news[0]) == ("often", ("opened", "drift"))
+    assert family
+    assert not any(each.is_running() for each in family)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"schedule": "@daily"}, "@daily"),
+        ({"schedule": "1d", "windows": {"delay": "150m"}}, "30 2 * * *"),
+        ({"schedule": "1 hour", "windows": {"delay": "10m"}}, "1:00:00 from 00:10"),
+    ],
+)
+def test_schedules(settings, expected):
+    made = schedule_of(monitor_of(**settings))
+    assert expected == (
+        getattr(made, "cron", None) or f"{made.interval} from {made.anchor_date:%H:%M}"
+    )
+
+
+def test_what_cannot_be_scheduled_is_refused(site):
+    with pytest.raises(InputError, match="no work pool 'absent'"):
+        command("deploy", site.config, "--pool", "absent")
+    with pytest.raises(InputError, match="not valid cron"):
+        command("serve", site.configure(schedule="0 25 * * *"))
+    with pytest.raises(InputError, match="has no schedule"):
+        command("serve", site.configure(schedule=None))
