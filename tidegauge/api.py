@@ -2,6 +2,8 @@
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -142,14 +144,27 @@ def check(
         return Workings(
             result=refuse(error, reference, current, settings, seed=seed, periods=periods)
         )
-    progress("Pretraining")
-    autoencoder, evidence = pretrain(prepared), {}
-    for name in settings.detectors.names:
-        progress(f"Running {name}")
-        evidence[name] = detect(name, prepared, autoencoder)
+    names = settings.detectors.names
+    learners = [name for name in names if isinstance(settings.detectors[name], SSLC2ST)]
+
+    def learn() -> tuple[Autoencoder | None, dict[str, Evidence]]:
+        autoencoder = pretrain(prepared)
+        return autoencoder, {name: detect(name, prepared, autoencoder) for name in learners}
+
+    progress(f"Running {', '.join(names)}")
+    # Training keeps one core busy, so the other detectors run beside it.
+    with ThreadPoolExecutor(1) as pool:
+        learning = pool.submit(learn)
+        others = {name: detect(name, prepared, None) for name in names if name not in learners}
+        autoencoder, learned = learning.result()
+    evidence = {name: (learned | others)[name] for name in names}
     progress("Explaining")
-    result = conclude(prepared, evidence)
-    return Workings(result=result, prepared=prepared, autoencoder=autoencoder, evidence=evidence)
+    return Workings(
+        result=conclude(prepared, evidence),
+        prepared=replace(prepared),  # A copy, which lets go of the features.
+        autoencoder=autoencoder,
+        evidence=evidence,
+    )
 
 
 @explain_out_of_memory()

@@ -17,7 +17,7 @@ from tidegauge.detectors.evidence import tail_share
 from tidegauge.detectors.scan import ScanEvidence
 
 # Most faults touch one column or one pair, where the scan is far stronger than a joint test.
-_SCAN_WEIGHT = 12
+_SCAN_WEIGHT = 6
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """What the steps of a comparison hand to each other, and to the report and the log."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -72,6 +73,10 @@ class Prepared:
 
     def features(self) -> NDArray[np.float32]:
         """Rows x features, as the autoencoder and the joint detectors take them."""
+        return self._features
+
+    @cached_property
+    def _features(self) -> NDArray[np.float32]:
         return self.encoding.features(self.codes)
 
 

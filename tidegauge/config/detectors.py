@@ -25,7 +25,7 @@ BINS = 256
 """All detectors of a check share one design of about this many bins."""
 
 _SHARED = {"bins", "permutations"}
-_DEFAULTS = {name: {"bins": BINS} for name in ("ctt", "aggregated_ctt")}
+_DEFAULTS = {name: {"bins": BINS, "least_kept": 16_384} for name in ("ctt", "aggregated_ctt")}
 
 
 class Detectors(Section):

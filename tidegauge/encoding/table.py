@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Integers
-from tidegauge.detectors.threads import in_threads
+from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.encoding.columns import Category, Number, Variable
 from tidegauge.encoding.media import Media, Picture, Text
@@ -87,6 +87,7 @@ class Encoding(BaseModel):
         ]
 
 
+@borrowed_threads()
 def fit_encoding(
     pooled: pl.DataFrame, screening: Screening, origin: str | None, settings: Settings
 ) -> tuple[Encoding, Codes]:

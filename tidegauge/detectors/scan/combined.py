@@ -14,6 +14,7 @@ from tidegauge.detectors.evidence import Evidence
 from tidegauge.detectors.scan.columns import histogram, scan_nulls, scan_values
 from tidegauge.detectors.scan.deviance import Arrangements, Singles
 from tidegauge.detectors.scan.pairs import Coarse, choose_pairs, scan_pairs
+from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import NULL, Codes, Scale
 from tidegauge.errors import InputError
 
@@ -68,6 +69,7 @@ class Scan:
         if self.pairs < 0:
             raise InputError(f"pairs is {self.pairs}; use 0 or more")
 
+    @borrowed_threads()
     def evaluate(
         self,
         codes: Codes,
@@ -140,8 +142,7 @@ class Scan:
         if len(eligible) > 1 and self.pairs:
             coarse = Coarse.of(codes, pooled, scales)
             pairs = choose_pairs(coarse, eligible, self.pairs)
-            for block in np.array_split(pairs, math.ceil(len(pairs) / _PAIRS_A_BLOCK)):
-                yield (
-                    [Hypothesis("pair", tuple(pair)) for pair in block.tolist()],
-                    scan_pairs(coarse, block, arrangements) + math.log(_PAIRS / len(pairs)),
-                )
+            blocks = np.array_split(pairs, math.ceil(len(pairs) / _PAIRS_A_BLOCK))
+            surprises = in_threads(lambda block: scan_pairs(coarse, block, arrangements), blocks)
+            hypotheses = [Hypothesis("pair", tuple(pair)) for pair in pairs.tolist()]
+            yield hypotheses, np.concatenate(surprises) + math.log(_PAIRS / len(pairs))

@@ -9,6 +9,7 @@ from typing import Self
 
 import numba
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Design, Integers
@@ -58,11 +59,13 @@ class Arrangements:
         rows = np.float32(self.offsets[-1])
         centred = tables - counts @ tables / np.maximum(counts.sum(-1, keepdims=True), 1)
         centred *= present[:, None]
-        spread = np.sqrt(counts @ (centred * centred) / rows)
-        centred /= np.where(spread > 1e-5, spread, np.inf)
-        skews = counts @ (centred * centred * centred) / rows
-        sums = np.swapaxes(histograms @ centred, -1, -2)
-        scores = sums.reshape(-1, sums.shape[-1]) @ self.contrasts
+        squares = centred * centred
+        spread = np.sqrt(counts @ squares / rows)
+        spread[spread < 1e-5] = np.inf
+        skews = counts @ (squares * centred) / rows / spread**3
+        centred /= spread
+        sums = _product(np.swapaxes(centred, -1, -2), np.swapaxes(histograms, -1, -2))
+        scores = _product(sums.reshape(-1, sums.shape[-1]), self.contrasts)
         _to_deviances(scores, skews.ravel(), self.shares, float(rows), self.freedom)
         return scores.reshape(*sums.shape[:-1], -1)
 
@@ -83,6 +86,11 @@ class Arrangements:
 def surprise(deviances: Singles) -> Singles:
     """Close to minus the log of a chi-squared tail with one degree of freedom."""
     return (deviances + np.log1p(np.float32(np.pi / 2) * deviances)) / 2
+
+
+def _product(left: Singles, right: Singles) -> Singles:
+    """Through torch, whose threads can be held back, where NumPy's would fight the others."""
+    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
