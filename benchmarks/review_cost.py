@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import httpx
 import numpy as np
 import polars as pl
 
@@ -52,6 +53,8 @@ def main() -> None:
         return outcome
 
     with TemporaryDirectory() as temporary, mlflow_running(Path(temporary)) as url:
+        # A server opens its store on the first request; one in service has long done so.
+        httpx.get(f"{url}/api/2.0/mlflow/experiments/get?experiment_id=0", timeout=120)
         keys = {"name": "cost", "source": {"path": "unused.csv"}, "time_column": "at"}
         monitor = Monitor.parse(keys | {"tracking": {"uri": url}})
         workings, folder = drifted_check(monitor, given.rows, given.columns), Path(temporary, "x")

@@ -88,4 +88,4 @@ def replayed() -> Backtest:
     with TemporaryDirectory() as folder:
         table().write_parquet(path := f"{folder}/rows.parquet")
         config = monitor(source={"path": path}, seed=1)
-        return backtest(config, AS_OF - timedelta(2), AS_OF + timedelta(1), trials=0)
+        return backtest(config, AS_OF - timedelta(1), AS_OF + timedelta(1), trials=0)

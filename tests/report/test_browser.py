@@ -103,12 +103,12 @@ def test_the_report_and_the_description_show_inside_mlflow(page, mlflow_server):
     workings = checks.drifted()
     link = tracking.log_check(workings, monitor, check_id="x", report=report.render(workings))
 
-    page.goto(link.url)
+    page.goto(link.url.removesuffix("/artifacts/report.html"))
     description = page.locator("pre", has_text="Major drift")
     assert checks.SCRIPT in description.text_content()
     assert description.locator("..").locator(ACTIVE).count() == 0
 
-    page.goto(f"{link.url}/artifacts/report.html")
+    page.goto(link.url)
     frame = page.wait_for_selector("iframe").content_frame()
     frame.wait_for_selector("h1")
     assert_drawn_and_inert(frame, charts=10)

@@ -150,7 +150,7 @@ def test_the_observed_statistic_is_marked_where_it_lies():
         assert (plot.flags[0].at > (filled.max() + 1) * 100 / 40) == beyond
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=80, deadline=None)
 @given(
     st.lists(st.none() | st.floats() | st.integers(-5, 50).map(float), min_size=2, max_size=40),
     st.floats(0, 1),

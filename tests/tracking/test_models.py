@@ -70,7 +70,7 @@ def test_rows_score_the_same_in_any_form(unit, mlflow_server, monkeypatch):
         np.testing.assert_allclose(model.predict(form), scores, atol=1e-6)
     np.testing.assert_allclose(model.predict(rows[7]), scores[7:8], atol=1e-6)
     assert model.predict(rows.clear()).shape == (0,)
-    assert np.isfinite(model.predict(rows.clear(3))).all()
+    assert np.isfinite(model.predict(pl.DataFrame({name: [None] for name in rows.columns}))).all()
     with pytest.raises(TidegaugeError, match="script"):
         model.predict(table.drop(columns=checks.SCRIPT))
 

@@ -68,7 +68,7 @@ def test_a_run_holds_the_whole_check(monitor, tmp_path, capfd):
     client = client_of(monitor)
     assert [run.info.run_id for run in runs_of(monitor, "tags.status = 'drift'")] == [link.run_id]
     run = client.get_run(link.run_id)
-    assert link.url.endswith(f"/#/experiments/{run.info.experiment_id}/runs/{link.run_id}")
+    assert f"/#/experiments/{run.info.experiment_id}/runs/{link.run_id}/" in link.url
     assert run.info.run_name == "2024-03-01"
     assert run.data.tags["check_id"] == CHECK
 
@@ -78,17 +78,19 @@ def test_a_run_holds_the_whole_check(monitor, tmp_path, capfd):
         assert metrics[f"detectors/{name}/pvalue"] == detector.pvalue
         assert metrics[f"detectors/{name}/statistic"] == detector.statistic
     assert {finding.effect for finding in result.findings} <= set(metrics.values())
+    for name, column in result.columns.items():
+        assert metrics[f"column_pvalues/{metric_key(name)}"] == column.pvalue
     assert (params["seed"], params["alpha"], params["unit"]) == ("1", "0.05", "period")
     assert params["current.end"] == "2024-03-02T00:00:00Z"
     assert params["reference.digest"] == result.reference.digest
 
     (point,) = client.get_metric_history(link.run_id, "pvalue")
     assert point.timestamp == run.info.start_time == checks.AS_OF.timestamp() * 1000
-    curve = client.get_metric_history(link.run_id, "training/autoencoder/loss")
+    curve = client.get_metric_history(link.run_id, "training/autoencoder_loss")
     assert [p.value for p in sorted(curve, key=lambda p: p.step)] == list(
         workings.autoencoder.losses
     )
-    assert "training/ssl_c2st_m/loss" in metrics
+    assert "training/ssl_c2st_m_loss" in metrics
     digests = {each.dataset.name: each.dataset.digest for each in run.inputs.dataset_inputs}
     assert result.current.digest.startswith(digests["current"])
     assert result.reference.digest.startswith(digests["reference"])
@@ -219,5 +221,5 @@ def test_runs_are_named_by_their_window(windows, name):
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.text())
 def test_any_column_name_gives_a_key_that_mlflow_accepts(name):
-    _validate_metric_name(f"columns/{metric_key(name)}/pvalue")
+    _validate_metric_name(f"column_pvalues/{metric_key(name)}")
     assert metric_key(name) != metric_key(f"{name}%")

@@ -1,5 +1,4 @@
 import socket
-import subprocess
 import sys
 import threading
 import traceback
@@ -35,7 +34,8 @@ def test_the_store_is_the_configured_one_then_the_environments_then_the_homes(ho
     assert Store.of(Tracking()).file == home / "mlflow.db"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"https://ana:{PASSWORD}@mlflow.test/team/")
     assert (
-        Store.of(Tracking()).link("1", "a").url == "https://mlflow.test/team/#/experiments/1/runs/a"
+        Store.of(Tracking()).link("1", "a").url
+        == "https://mlflow.test/team/#/experiments/1/runs/a/artifacts/report.html"
     )
     store = Store.of(Tracking(uri=f"postgresql://ana:{PASSWORD}@db/m", ui_url="https://m.test"))
     assert (store.address, store.ui) == ("postgresql://db/m", "https://m.test")
@@ -44,6 +44,24 @@ def test_the_store_is_the_configured_one_then_the_environments_then_the_homes(ho
 
 def test_a_refused_connection_is_transient():
     assert "refused" in fails(free_port(), TransientError)
+
+
+@pytest.mark.parametrize(
+    ("uri", "kind", "told"),
+    [
+        ("ana:{password}@127.0.0.1:{port}", InputError, "lacks a scheme"),
+        ("htp://ana:{password}@127.0.0.1:{port}", InputError, "check tracking.uri"),
+        ("mysql+cymysql://ana:{password}@127.0.0.1:{port}/m", InputError, "needs a package"),
+        ("sqlite:///{folder}", TransientError, "unable to open"),
+    ],
+)
+def test_a_store_that_cannot_work_is_explained_without_its_password(uri, kind, told, tmp_path):
+    uri = uri.format(password=PASSWORD, port=free_port(), folder=tmp_path)
+    with pytest.raises(kind, match=told) as caught:
+        tracking.open_run(
+            checks.invalid().result, checks.monitor(tracking={"uri": uri}), check_id="x"
+        )
+    assert PASSWORD not in str(caught.value)
 
 
 @pytest.mark.parametrize("limit", ["request", "deadline"])
@@ -84,12 +102,12 @@ def test_no_secret_is_saved_linked_or_printed(mlflow_server, tmp_path, monkeypat
     assert not any(PASSWORD.encode() in file.read_bytes() for file in tmp_path.rglob("*.*"))
 
 
-def test_ui_serves_the_default_store_on_loopback_only():
+def test_ui_serves_the_default_store_on_loopback_only(tmp_path):
     monitor = checks.monitor(name=uuid4().hex)
     link = tracking.log_check(checks.invalid(), monitor, check_id="x", report="<p>report</p>")
     port = free_port()
     command = [sys.executable, "-m", "tidegauge", "ui", "--port", str(port)]
-    with running(command, ready=f"http://127.0.0.1:{port}/health") as process:
+    with running(command, ready=f"http://127.0.0.1:{port}/health", log=tmp_path / "log") as process:
         query = {"run_uuid": link.run_id, "path": "report.html"}
         report = httpx.get(f"http://127.0.0.1:{port}/get-artifact", params=query, timeout=60)
         assert report.text == "<p>report</p>"
@@ -97,9 +115,10 @@ def test_ui_serves_the_default_store_on_loopback_only():
             s for p in psutil.Process(process.pid).children(True) for s in p.net_connections()
         ]
         assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
-        second = subprocess.run(command, capture_output=True, text=True)
-    assert second.returncode == 2
-    assert "choose another with --port" in second.stderr
+        with pytest.raises(InputError, match="choose another with --port"):
+            ui(port=port)
+    runs = link.url.partition("/runs/")[0].replace(":5000", f":{port}")
+    assert f"{monitor.name}: {runs}/runs?" in (tmp_path / "log").read_text()
 
 
 def test_ui_points_to_a_server_that_is_configured(monkeypatch, capsys):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tidegauge.cli.summary import plain_text
 from tidegauge.config.load import load_monitor
 from tidegauge.config.tracking import Tracking
 from tidegauge.tracking import server
@@ -20,10 +21,13 @@ def ui(config: Path | None = None, /, *, port: int = UI_PORT) -> None:
         Links in alerts assume the default, unless the monitor sets tracking.ui_url.
     """
     store = Store.of(load_monitor(config).tracking if config else Tracking())
-    if not store.is_database:
+    if store.uri.startswith("http"):
         print(f"Checks are logged to {store.address}, which has its own pages; open {store.ui}")
         return
     server.check_port(port)
+    histories = server.histories(store, port=port)
     print(f"Starting MLflow at http://127.0.0.1:{port} on {store.address}", flush=True)
+    for name, url in histories.items():
+        print(f"  {plain_text(name)}: {url}")
     print("It takes about ten seconds. Stop it with Ctrl-C.", flush=True)
     server.serve(store, port=port)

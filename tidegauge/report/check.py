@@ -81,7 +81,7 @@ def _ranked(result: Result) -> list[str]:
 
 
 def _column(prepared: Prepared, name: str, bins: int, rows: Rows = None) -> Column | None:
-    """None for an embedding, whose numbers would tell a reader nothing."""
+    """None for text, images and embeddings, whose numbers would tell a reader nothing."""
     values, split = prepared.encoding.values(prepared.pooled, name), prepared.reference_rows
     if values.dtype.is_nested():
         return None

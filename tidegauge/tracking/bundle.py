@@ -84,7 +84,7 @@ def read_entry(folder: Path) -> Entry:
 def _curves(workings: Workings) -> dict[str, list[float]]:
     trained = {"autoencoder": workings.autoencoder} | (workings.evidence or {})
     return {
-        f"training/{name}/loss": [float(loss) for loss in losses]
+        f"training/{name}_loss": [float(loss) for loss in losses]
         for name, owner in trained.items()
         if len(losses := getattr(owner, "losses", ()))
     }

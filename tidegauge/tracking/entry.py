@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
-from tidegauge.results import Result, WindowSummary
+from tidegauge.results import Result, Segment, WindowSummary
 from tidegauge.windows import Window
 
 _LONGEST_TEXT = 5000
@@ -130,34 +130,38 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, st
 def _metrics(result: Result) -> Iterator[tuple[str, float | None]]:
     tested = result.pvalue is not None
     yield "drift", float(result.status == "drift") if tested else None
-    yield "pvalue", result.pvalue
-    yield "effect", result.effect
+    # MLflow charts a section for each prefix, alphabetically, and keys without one last.
+    for prefix in ("", "check/"):
+        yield f"{prefix}pvalue", result.pvalue
+        yield f"{prefix}effect", result.effect
     yield from zip(("effect_low", "effect_high"), result.effect_interval or (), strict=False)
     for name, detector in result.detectors.items():
         yield f"detectors/{name}/pvalue", detector.pvalue
         yield f"detectors/{name}/statistic", detector.statistic
     for name, column in result.columns.items():
-        yield f"columns/{metric_key(name)}/pvalue", column.pvalue
-        yield f"columns/{metric_key(name)}/effect", column.effect
+        yield f"column_pvalues/{metric_key(name)}", column.pvalue
+        yield f"column_effects/{metric_key(name)}", column.effect
     for finding in reversed(result.findings):  # So that the strongest of a column is kept.
-        place = "findings/" + " and ".join(map(metric_key, finding.columns[:2] or ["all"]))
-        if segment := finding.segment:
-            place += " in " + metric_key(f"{segment.column} {segment.value}")
-        yield f"{place}/pvalue", finding.pvalue
-        yield f"{place}/effect", finding.effect
+        key = " and ".join(map(metric_key, finding.columns[:2] or ["all"]))
+        key += f" in {_segment_key(finding.segment)}" if finding.segment else ""
+        yield f"finding_pvalues/{key}", finding.pvalue
+        yield f"finding_effects/{key}", finding.effect
     for segment in result.segments:
-        place = f"segments/{metric_key(segment.column)}/{metric_key(segment.value)}"
-        yield f"{place}/pvalue", segment.pvalue
+        yield f"segment_pvalues/{_segment_key(segment)}", segment.pvalue
     for side, window in (("reference", result.reference), ("current", result.current)):
         for count in ("rows_seen", "rows_used", "units"):
-            yield f"data/{side}/{count}", getattr(window, count)
+            yield f"data/{side}_{count}", getattr(window, count)
     yield "data/failed_expectations", _failed(result) if result.validation else None
+
+
+def _segment_key(segment: Segment) -> str:
+    return metric_key(f"{segment.column} is {segment.value}")
 
 
 def _description(result: Result) -> str:
     """Markdown in which every word from the data is in a code block, where it stays text."""
     causes = result.problems or [finding.sentence for finding in result.findings]
     lines = [result.summary, *(f"- {cause}" for cause in causes[:_CAUSES_DESCRIBED])]
-    block = [f"    {part}" for line in lines for part in textwrap.wrap(line, 100, max_lines=4)]
+    block = [f"    {part}" for line in lines for part in textwrap.wrap(line, 80, max_lines=5)]
     heading = result.status.replace("_", " ").capitalize()
     return "\n".join([f"**{heading}.** The report is under Artifacts.", "", *block])

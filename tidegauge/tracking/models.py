@@ -6,6 +6,7 @@ MLflow loads them through ``_load_pyfunc``, so logged models name this module.
 import copy
 import pkgutil
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,6 +24,8 @@ from tidegauge.workings import Workings
 Kind = Literal["autoencoder", "classifier"]
 
 _BATCH = 65_536
+# Not tidegauge itself, which an index might resolve to someone else's package.
+_REQUIREMENTS = ("mlflow", "numba", "numpy", "polars", "pydantic", "torch")
 _TRUSTED = ("torch.nn.modules.", "tidegauge.detectors.")
 
 
@@ -89,16 +92,26 @@ def save(kind: Kind, network: torch.nn.Module, encoding: Encoding, folder: Path)
     torch.save(network, folder / "network.pt")
 
 
-def _load_pyfunc(folder: str) -> Scorer:
-    """Load without running pickled code: the file may name layers and tensors, nothing else."""
+def requirements(folder: Path) -> list[str]:
+    """Given outright, since MLflow takes half a minute to infer them."""
+    pinned = [f"{name}=={version(name).partition('+')[0]}" for name in _REQUIREMENTS]
+    pretrained = any(getattr(column, "model", None) for column in _card(folder).encoding.columns)
+    return pinned + ["transformers"] * pretrained
+
+
+def _card(folder: Path) -> _Card:
     try:
-        card = _Card.model_validate_json(Path(folder, "model.json").read_bytes())
+        return _Card.model_validate_json((folder / "model.json").read_bytes())
     except ValidationError:
         raise InputError(
             "this model is in another format; load it with the version of tidegauge named in "
             "its run's tidegauge.version tag"
         ) from None
-    file = Path(folder, "network.pt")
+
+
+def _load_pyfunc(folder: str) -> Scorer:
+    """Load without running pickled code: the file may name layers and tensors, nothing else."""
+    card, file = _card(Path(folder)), Path(folder, "network.pt")
     names = torch.serialization.get_unsafe_globals_in_checkpoint(file)
     named = [pkgutil.resolve_name(name) for name in names if name.startswith(_TRUSTED)]
     layers = [x for x in named if isinstance(x, type) and issubclass(x, torch.nn.Module)]

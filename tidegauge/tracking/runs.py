@@ -2,7 +2,6 @@
 
 import json
 import re
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,19 +31,17 @@ _CHECK = "tidegauge.check"
 _OUTCOME = "tidegauge.outcome"
 _CHECKED_AT = "tidegauge.checked_at"
 _HOUR_MS = 3_600_000
-# Not tidegauge itself, which an index might resolve to someone else's package.
-_REQUIREMENTS = ("mlflow", "numba", "numpy", "polars", "pydantic", "torch")
 
 
 def open_run(store: Store, entry: Entry) -> RunLink:
     with store.lock(entry.experiment):
-        run = _find_or_create(MlflowClient(store.uri), store, entry)
+        run = _find_or_create(store.client(), store, entry)
     return store.link(run.info.experiment_id, run.info.run_id)
 
 
 def upload(store: Store, entry: Entry, folder: Path) -> RunLink:
     with store.lock(entry.experiment):
-        client = MlflowClient(store.uri)
+        client = store.client()
         run = _find_or_create(client, store, entry)
         if run.data.tags[_OUTCOME] == entry.outcome:
             if run.info.status != "FINISHED":
@@ -71,7 +68,6 @@ def _experiment(client: MlflowClient, store: Store, name: str) -> str:
             return client.create_experiment(
                 name,
                 artifact_location=folder.as_uri() if store.is_database else None,
-                # Opens on the table of runs, not on the pages for tracing language models.
                 tags={"mlflow.experimentKind": "custom_model_development"},
             )
         except MlflowException:
@@ -174,7 +170,7 @@ def _log_model(client: MlflowClient, run: Run, saved: Path) -> LoggedModel:
             loader_module=models.__name__,
             data_path=str(saved),
             mlflow_model=Model(run_id=run_id, model_id=model.model_id),
-            pip_requirements=[f"{p}=={version(p).partition('+')[0]}" for p in _REQUIREMENTS],
+            pip_requirements=models.requirements(saved),
         )
         client.log_model_artifacts(model.model_id, temporary)
     if not found or model.model_id not in _outputs(client.get_run(run_id)):

@@ -22,6 +22,14 @@ def check_port(port: int) -> None:
         ) from None
 
 
+def histories(store: Store, *, port: int) -> dict[str, str]:
+    """A link to each experiment's runs. MLflow's own links lead to its pages for tracing."""
+    found = store.ready().attempt(lambda: store.client().search_experiments(), seconds=60)
+    link = f"http://{_LOOPBACK}:{port}/#/experiments/{{}}/runs?workflowType=machine_learning"
+    ids = {each.name: each.experiment_id for each in found if each.name != "Default"}
+    return {name: link.format(ids[name]) for name in sorted(ids)}
+
+
 def serve(store: Store, *, port: int) -> NoReturn:
     """Become an MLflow server on loopback, so that signals to this process stop it."""
     store.ready()
@@ -30,6 +38,7 @@ def serve(store: Store, *, port: int) -> NoReturn:
         "MLFLOW_BACKEND_STORE_URI": store.uri,
         "MLFLOW_ARTIFACTS_DESTINATION": store.artifact_root.as_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "PYTHONWARNINGS": "ignore",  # Of MLflow's dependencies, which a reader cannot act on.
     }
     options = ["--host", _LOOPBACK, "--port", str(port), "--workers", "1"]
     quiet = ["--uvicorn-opts", "--log-level warning"]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import quote, unquote
 
 from filelock import FileLock
@@ -17,6 +17,9 @@ from tidegauge.config.environment import NO_TELEMETRY
 from tidegauge.config.home import home
 from tidegauge.config.tracking import Tracking
 from tidegauge.errors import InputError, TidegaugeError, TransientError
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 T = TypeVar("T")
 
@@ -33,7 +36,7 @@ _DEFAULTS = {
 
 @dataclass(frozen=True)
 class RunLink:
-    """A check's MLflow run, and where a person opens it."""
+    """A check's MLflow run, and the page of it that shows the report."""
 
     run_id: str
     url: str
@@ -51,6 +54,8 @@ class Store:
         """The configured store, else ``MLFLOW_TRACKING_URI``, else the one in the home folder."""
         configured = tracking.uri and tracking.uri.get_secret_value()
         uri = configured or os.environ.get("MLFLOW_TRACKING_URI") or _sqlite(home() / "mlflow.db")
+        if "://" not in uri and re.search(r"@|:\d+/?$", uri):
+            raise InputError("tracking.uri or MLFLOW_TRACKING_URI lacks a scheme; add http://")
         return cls(uri=uri, ui_url=tracking.ui_url)
 
     @property
@@ -78,12 +83,23 @@ class Store:
         return _without_secrets(self.ui_url or served).rstrip("/")
 
     def link(self, experiment_id: str, run_id: str) -> RunLink:
-        return RunLink(run_id, f"{self.ui}/#/experiments/{experiment_id}/runs/{run_id}")
+        page = f"{self.ui}/#/experiments/{experiment_id}/runs/{run_id}"
+        return RunLink(run_id, f"{page}/artifacts/report.html")
 
     def lock(self, name: str) -> FileLock:
         """A lock among this machine's processes, which a killed holder gives up."""
         digest = hashlib.sha256(f"{self.address} {name}".encode()).hexdigest()[:16]
         return FileLock(home() / "locks" / f"mlflow-{digest}.lock")
+
+    def client(self) -> "MlflowClient":
+        """Connecting to a database may migrate it, which two processes must not do at once."""
+        from mlflow import MlflowClient
+        from sqlalchemy import NullPool, create_engine
+
+        if self.is_database:  # If it is down, MLflow would retry for two minutes.
+            create_engine(self.uri, poolclass=NullPool).connect().close()
+        with self.lock(""):
+            return MlflowClient(self.uri)
 
     def ready(self) -> Self:
         """Set MLflow up for unattended use, before it is imported, and create a new SQLite file."""
@@ -122,6 +138,8 @@ class Store:
         while cause := error.__cause__ or error.__context__:
             error = cause
         reason = " ".join(_without_secrets(str(error)).split())[:300]
+        if isinstance(error, ImportError):
+            return InputError(f"MLflow at {self.address} needs a package: {reason}; install it")
         if status >= 500 or status in (408, 409, 429):
             return TransientError(f"MLflow at {self.address} failed: {reason}")
         return InputError(
