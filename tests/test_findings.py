@@ -49,10 +49,10 @@ def test_the_effect_is_the_share_of_rows_that_differ_at_any_size(rows):
 
 def test_drift_in_a_small_segment_is_found_only_by_asking_for_segments(windows):
     in_iceland = pl.col("country") == "IS"
-    current = windows[1].with_columns(pl.col("age") + 9 * in_iceland)
+    current = windows[1].with_columns(pl.col("amount") * (1 + in_iceland))
     assert quick(windows[0], current, detectors={"scan": {"pairs": 0}}).status == "no_drift"
     result = quick(windows[0], current, segments=["country"])
-    assert result.findings[0].columns == ("age",)
+    assert result.findings[0].columns == ("amount",)
     assert result.findings[0].sentence.endswith("where `country` is IS")
     assert [s.value for s in result.segments if s.pvalue <= 0.05] == ["IS"]
 

@@ -114,16 +114,15 @@ def _unpooled(reference: Sample, current: Sample, settings: Settings) -> dict[st
 
 
 def require_rows(reference: Sample, current: Sample) -> None:
-    problems = [
-        f"the {name} window has {len(sample.frame)} rows and {FEWEST_ROWS} are needed; "
-        + (
-            f"check that the data arrived, or widen windows.{name}"
-            if sample.window
-            else "give more"
-        )
-        for name, sample in (("reference", reference), ("current", current))
-        if len(sample.frame) < FEWEST_ROWS
-    ]
+    """Refuse a window too short to test."""
+    problems = []
+    for name, sample in (("reference", reference), ("current", current)):
+        if (rows := len(sample.frame)) < FEWEST_ROWS:
+            remedy = f"check that the data arrived, or widen windows.{name}"
+            problems.append(
+                f"the {name} window has {rows} rows and {FEWEST_ROWS} are needed; "
+                + (remedy if sample.window else "give it more")
+            )
     if problems:
         raise InsufficientData(*problems)
 
@@ -138,7 +137,8 @@ def _require_resolution(design: Design, alpha: float, units: Units) -> None:
     else:
         found, remedy = f"{counts} values of `{units.name}`", "choose a unit with more values"
     raise InsufficientData(
-        f"{found} allow no p-value below {design.smallest_pvalue:.3g}, and alpha is {alpha:g}; {remedy}"
+        f"{found} allow no p-value below {design.smallest_pvalue:.3g}, "
+        f"and alpha is {alpha:g}; {remedy}"
     )
 
 
@@ -161,13 +161,10 @@ def _segments(
     """The pooled rows of each segment that has enough of them, and some in both windows."""
     segments = {}
     for name, levels in zip(settings.segments, columns, strict=True):
-        groups = (
-            levels.fill_null("null").to_frame().with_row_index().group_by("values").agg("index")
-        )
-        for level, index in (
-            groups.filter(pl.col("index").list.len() >= FEWEST_ROWS).sort("values").iter_rows()
-        ):
-            rows = np.array(index, dtype=np.int64)
+        groups = levels.fill_null("null").to_frame().with_row_index().group_by("values").all()
+        large = groups.filter(pl.col("index").list.len() >= FEWEST_ROWS).sort("values")
+        for level, index in zip(large["values"], large["index"], strict=True):
+            rows = index.cast(pl.Int64).to_numpy()
             if rows.min() < reference_rows <= rows.max():
                 segments[Segment(column=name, value=level)] = rows
     if len(segments) > MOST_SEGMENTS:

@@ -8,26 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from tidegauge.attribution.cells import Cells, Mask
 from tidegauge.detectors.design import Design, Floats, Integers
-from tidegauge.detectors.variables import NULL, Codes, Scale
-
-Mask = NDArray[np.bool_]
+from tidegauge.detectors.variables import NULL, Scale
 
 
-@dataclass(frozen=True)
-class Cells:
-    """A small number for each pooled row that a change shows in, 0 standing for null."""
-
-    codes: Codes
-    scale: Scale
-    within: Mask | None = None
-    """The rows of the segment, if there is one."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Effect:
     size: float
     interval: tuple[float, float]
@@ -35,57 +23,50 @@ class Effect:
 
 @dataclass(frozen=True)
 class Ruler:
-    """Measures effects among the rows of one design."""
+    """Measures effects under one design, among ``rows`` pooled rows."""
 
     design: Design
+    rows: int
 
     def measure(self, cells: Cells) -> Effect:
         design, size = self.design, int(cells.codes.max()) + 1
-        index = self._half_bins * size + cells.codes[design.rows]
-        if cells.within is not None:
-            index = index[cells.within[design.rows]]
-        counts = np.bincount(index, minlength=2 * design.bins * size).reshape(2, design.bins, size)
+        index = np.where(cells.within, self._half_bins, 2 * design.bins) * size + cells.codes
+        counts = np.bincount(index, minlength=(2 * design.bins + 1) * size)[:-size]
+        first, second = counts.reshape(2, design.bins, size)
         gaps = [
             _shares(half[design.current].sum(0)) - _shares(half[~design.current].sum(0))
-            for half in counts
+            for half in (first, second)
         ]
-        rows = counts.sum(axis=(0, 2))
-        candidates = zip(_grown(gaps[0], cells.scale), _grown(gaps[1], cells.scale), strict=True)
-        effects = [
-            self._gap(counts[1] @ a + counts[0] @ b, counts, a, b, rows) for a, b in candidates
-        ]
-        return max(effects, key=lambda effect: effect.size)
+        guesses = zip(_grown(gaps[0], cells.scale), _grown(gaps[1], cells.scale), strict=True)
+        a, b = max(guesses, key=lambda masks: gaps[1] @ masks[0] + gaps[0] @ masks[1])
+        rise = max((gaps[1] @ a + gaps[0] @ b) / 2, 0)
+        margin = self._margin(second @ a + first @ b, (first + second).sum(axis=1))
+        low, middle, high = np.clip([rise - margin, rise, rise + margin], 0, 1).tolist()
+        return Effect(middle, (low, high))
 
     @cached_property
     def _half_bins(self) -> Integers:
-        """Each row's bin, plus the number of bins in the second half. Units stay whole if they can."""
+        """Each pooled row's bin, counted on through the second half, then one for unused rows."""
         design = self.design
+        # Where there are folds, halves made of them keep an entity's rows together.
         parts = design.fold[design.row_bins] if design.folds > 1 else np.arange(len(design.rows))
-        return parts % 2 * design.bins + design.row_bins
+        bins = np.full(self.rows, 2 * design.bins)
+        bins[design.rows] = parts % 2 * design.bins + design.row_bins
+        return bins
 
-    def _gap(self, hits: Integers, counts: Integers, a: Mask, b: Mask, rows: Integers) -> Effect:
-        """The rise in the share of hits, with an interval from how much the bins vary."""
-        current = self.design.current
-        size, variance, freedom, scatter = 0.0, 0.0, 0, 0.0
-        for half, grown in ((counts[1], a), (counts[0], b)):
-            size += (
-                float((_shares(half[current].sum(0)) - _shares(half[~current].sum(0))) @ grown) / 2
-            )
-        for window in (current & (rows > 0), ~current & (rows > 0)):
+    def _margin(self, hits: Integers, rows: Integers) -> float:
+        """Half a 95% interval for the gap in the share of hits, wider where units vary."""
+        variance, scatter = 0.0, 0.0
+        for window in (self.design.current & (rows > 0), ~self.design.current & (rows > 0)):
             total = max(rows[window].sum(), 1)
             share = (hits[window].sum() + 1) / (total + 2)
             variance += share * (1 - share) / total
-            scatter += np.sum((hits[window] - share * rows[window]) ** 2 / rows[window]) / (
-                share * (1 - share)
-            )
-            freedom += window.sum() - 1
-        freedom = max(freedom, 1)
-        dispersion = max(scatter / freedom, 1) if self.design.grouped else 1
-        margin = stdtrit(freedom if self.design.grouped else 1e6, 0.975) * np.sqrt(
-            dispersion * variance
-        )
-        low, middle, high = np.clip([size - margin, size, size + margin], 0, 1).tolist()
-        return Effect(middle, (low, max(high, min(float(margin), 1))))
+            expected = share * rows[window]
+            scatter += np.sum((hits[window] - expected) ** 2 / expected) / (1 - share)
+        if not self.design.grouped:
+            return 1.96 * variance**0.5
+        freedom = max(np.count_nonzero(rows) - 2, 1)
+        return stdtrit(freedom, 0.975) * (max(scatter / freedom, 1) * variance) ** 0.5
 
 
 def _shares(counts: Integers) -> Floats:

@@ -5,7 +5,8 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from tidegauge.attribution.effects import Cells
+from tidegauge.attribution.cells import Cells
+from tidegauge.detectors import ClassifierEvidence
 from tidegauge.detectors.design import Floats
 from tidegauge.encoding.schema import as_text, kind_of
 from tidegauge.results import Example
@@ -18,16 +19,17 @@ _TIE_BREAK = 0.05
 
 
 def most_drifted(
-    prepared: Prepared, causes: list[Cells], scores: NDArray[np.float32] | None
+    prepared: Prepared, causes: list[Cells], learned: ClassifierEvidence | None
 ) -> list[Example]:
     """Rank rows by how surely the causes mark them as current, then by the classifier's score."""
+    if not causes:
+        return []
     n, settings = prepared.reference_rows, prepared.settings
     odds = np.zeros(len(prepared.pooled) - n)
     for cells in causes[:_LEADING_CAUSES]:
-        inside = np.ones(len(cells.codes), dtype=np.bool_) if cells.within is None else cells.within
-        odds += _log_odds(cells, inside, n)[cells.codes[n:]] * inside[n:]
-    if scores is not None:
-        odds += _TIE_BREAK * logit(scores[n:].clip(1e-6, 1 - 1e-6))
+        odds += _log_odds(cells)[cells.codes[n:]] * cells.within[n:]
+    if learned:
+        odds += _TIE_BREAK * logit(learned.scores[n:].clip(1e-6, 1 - 1e-6))
     top = np.argsort(-odds, kind="stable")[:_EXAMPLES]
     rows = prepared.pooled[n + top]
     keys = as_text(rows[settings.columns.key]) if settings.columns.key else [None] * len(top)
@@ -43,14 +45,13 @@ def most_drifted(
     ]
 
 
-def _log_odds(cells: Cells, inside: NDArray[np.bool_], n: int) -> Floats:
+def _log_odds(cells: Cells) -> Floats:
     """For each cell, a cautious log ratio of current to reference density, from 0 up.
 
     An ordered cell takes the best of the ranges that hold it, since alone it may have few rows.
     """
     size = int(cells.codes.max()) + 1
-    before = np.bincount(cells.codes[:n][inside[:n]], minlength=size)
-    after = np.bincount(cells.codes[n:][inside[n:]], minlength=size)
+    before, after = (np.bincount(c.to_numpy(), minlength=size) for c in cells.split(cells.codes))
     prior = np.log((after.sum() + 1) / (before.sum() + 1))
     odds = _cautious_logit(after, before)
     if cells.scale != "nominal" and size > 1:

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from tidegauge.detectors.design import Floats
 from tidegauge.detectors.scan.pairs import GROUPS
-from tidegauge.detectors.variables import Codes
 from tidegauge.results import Finding, Kind, Severity
 
 Described = tuple[Kind, str]
@@ -27,9 +26,21 @@ def headline(
     return f"{opening} (p = {pvalue:.2g}, effect {effect:.2g}). {findings[0].sentence}{more}."
 
 
+def quoted(level: str) -> str:
+    """A level cut to a length that fits a sentence, in quotes if it would be hard to see."""
+    short = level if len(level) <= _LONGEST_LEVEL else level[:_LONGEST_LEVEL] + "..."
+    return short if short and short == short.strip() and short.isprintable() else repr(short)
+
+
+def describe_whole(columns: tuple[str, ...]) -> Described:
+    """A change that no one column or pair accounts for."""
+    listed = ", ".join(f"`{name}`" for name in columns[:3])
+    return "joint", f"Several columns changed together, most of all {listed}"
+
+
 def describe_nulls(before: pl.Series, after: pl.Series) -> Described:
-    shares = before.null_count() / len(before), after.null_count() / len(after)
-    return "nulls", f"nulls {_percents(*shares)}"
+    """Given whether each row has a value."""
+    return "nulls", f"nulls {_percents(*(1 - w.sum() / len(w) for w in (before, after)))}"
 
 
 def describe_levels(before: pl.Series, after: pl.Series) -> Described:
@@ -41,11 +52,9 @@ def describe_levels(before: pl.Series, after: pl.Series) -> Described:
             "levels",
             f"its many rare levels changed ({distinct[0]:,} distinct to {distinct[1]:,})",
         )
-    name = level if len(level) <= _LONGEST_LEVEL else level[:_LONGEST_LEVEL] + "..."
-    name = name if name and name == name.strip() and name.isprintable() else repr(name)
     if was == 0:
-        return "new_level", f"new level {name}, {_percents(now)}"
-    return "levels", f"level {name} {_percents(was, now)}"
+        return "new_level", f"new level {quoted(level)}, {_percents(now)}"
+    return "levels", f"level {quoted(level)} {_percents(was, now)}"
 
 
 def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
@@ -78,8 +87,9 @@ def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
     return "shape", f"values {side} {_figures(grid[cut])[0]} {_percents(*shares)}"
 
 
-def describe_pair(first: str, second: str, before: Codes, after: Codes) -> Described:
+def describe_pair(columns: tuple[str, ...], before: pl.Series, after: pl.Series) -> Described:
     """Whether two columns are less tied than they were, more, or tied in another way."""
+    first, second = columns
     rows = min(len(before), len(after))  # Equal sizes make the estimates equally biased.
     was, now = _information(before[:rows]), _information(after[:rows])
     if now < 0.3 * was:
@@ -91,9 +101,9 @@ def describe_pair(first: str, second: str, before: Codes, after: Codes) -> Descr
     return "relationship", f"`{first}` relates to `{second}` differently"
 
 
-def _information(cells: Codes) -> float:
+def _information(cells: pl.Series) -> float:
     """Mutual information in a table of joint cells, less its expected value by chance."""
-    joint = np.bincount(cells, minlength=GROUPS**2).reshape(GROUPS, GROUPS) / len(cells)
+    joint = np.bincount(cells.to_numpy(), minlength=GROUPS**2).reshape(GROUPS, GROUPS) / len(cells)
     rows, columns = joint.sum(1), joint.sum(0)
     seen = joint > 0
     information = joint[seen] @ np.log(joint[seen] / np.outer(rows, columns)[seen])

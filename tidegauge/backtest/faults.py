@@ -23,12 +23,15 @@ def shift(frame: pl.DataFrame, name: str, size: float, rng: np.random.Generator)
 def with_numbers(
     frame: pl.DataFrame, name: str, values: np.ndarray, rng: np.random.Generator
 ) -> pl.DataFrame:
-    """Replace a column, rounding at random to the values that it has, within their range.
+    """Replace a column, rounded at random to the values that it has, or past them in like steps.
 
     Values between those that a column ever takes would give the change away, however small.
     """
     old = plain(unnamed(frame, name)).cast(pl.Float64).to_numpy()
     grid = np.unique(old[np.isfinite(old)])
+    step = max(np.median(np.diff(grid)), np.ptp(grid) / 1000) if len(grid) > 1 else 1
+    beyond = step * np.arange(1, 5000)
+    grid = np.concatenate([grid[0] - beyond[::-1], grid, grid[-1] + beyond])
     places = np.interp(values, grid, np.arange(len(grid))) + rng.random(len(values))
     rounded = grid[np.nan_to_num(places).astype(int).clip(max=len(grid) - 1)]
     rounded = np.where(np.isnan(values), np.nan, rounded)

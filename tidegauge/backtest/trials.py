@@ -17,7 +17,7 @@ from tidegauge.results import Result
 from tidegauge.windows import Periods
 from tidegauge.workings import Sample
 
-_SHIFTS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)
+_SHIFTS = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
 _NULL_RATES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.3)
 
 Fault = Callable[[pl.DataFrame, str, float, np.random.Generator], pl.DataFrame]

@@ -1,7 +1,7 @@
 """The encoding of a whole table."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 from operator import call
 from typing import Annotated, Literal
 
@@ -36,7 +36,7 @@ class Encoding(BaseModel):
     format_version: Literal[1] = 1
     columns: list[Column]
 
-    @property
+    @cached_property
     def variables(self) -> list[Variable]:
         """One for each row of codes: a column, or a part of an embedding."""
         return [variable for column in self.columns for variable in _variables(column)]
@@ -66,18 +66,12 @@ class Encoding(BaseModel):
     def features(self, codes: Codes) -> NDArray[np.float32]:
         """Rows x features, centred, for codes laid out as variables x rows."""
         tables = self._tables()
-        lookup = np.zeros((sum(table.shape[1] for table in tables), MOST_CODES), dtype=np.float32)
-        owners = self.feature_variables()
-        for variable, table in enumerate(tables):
-            lookup[np.searchsorted(owners, variable) + np.arange(table.shape[1]), : len(table)] = (
-                table.T
-            )
-        return _look_up(codes, owners, lookup)
+        lookup = np.vstack([np.pad(t.T, ((0, 0), (0, MOST_CODES - len(t)))) for t in tables])
+        return _look_up(codes, _owners(tables), lookup.astype(np.float32))
 
     def feature_variables(self) -> Integers:
         """The position in ``variables`` of the one that each feature comes from."""
-        widths = [table.shape[1] for table in self._tables()]
-        return np.repeat(np.arange(len(widths)), widths)
+        return _owners(self._tables())
 
     def _tables(self) -> list[NDArray[np.float64]]:
         return [
@@ -124,6 +118,10 @@ def _fit(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, C
 def _fit_nulls(pooled: pl.DataFrame, name: str) -> tuple[Column, Codes]:
     column, codes = Category.fit(name, _presence(unnamed(pooled, name)))
     return column.model_copy(update={"nulls_only": True}), codes
+
+
+def _owners(tables: list[NDArray[np.float64]]) -> Integers:
+    return np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
 
 
 def _variables(column: Column) -> list[Variable]:

@@ -97,7 +97,8 @@ class Scan:
             ):
                 scores += math.log(share)
                 # Below zero a hypothesis cannot be significant; only its maximum is still needed.
-                keep = (scores[:, 0] > 0) | (np.arange(len(scores)) == scores[:, 0].argmax())
+                keep = scores[:, 0] > 0
+                keep[scores[:, 0].argmax()] = True
                 kept += [
                     (replace(hypotheses[k], segment=segment), scores[k].copy())
                     for k in np.flatnonzero(keep)

@@ -1,0 +1,89 @@
+"""Replaying a monitor over generated history, in which prices jump on day 40."""
+
+import json
+import subprocess
+import sys
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+from tests.tables import START, days
+from tidegauge import api
+from tidegauge.backtest import backtest
+from tidegauge.config.load import load_monitor
+from tidegauge.errors import InputError
+from tidegauge.results import Backtest
+from tidegauge.sources import pull
+
+FIRST, LAST = START + timedelta(days=37), START + timedelta(days=43)
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backtest")
+    jumped = pl.col("at") >= START + timedelta(days=40)
+    table = days(45, 150, 0).with_columns(pl.col("price") * (1 + jumped))
+    table.write_parquet(folder / "orders.parquet")
+    (folder / "orders.yaml").write_text(
+        "name: orders\nsource: {path: orders.parquet}\ntime_column: at\ndetectors: [scan]\n"
+    )
+    return folder / "orders.yaml"
+
+
+@pytest.fixture(scope="module")
+def outcome(config):
+    return backtest(load_monitor(config), FIRST, LAST, trials=20, alerts_per_month=1)
+
+
+def test_a_lasting_change_is_one_alert_and_one_retraining(outcome):
+    assert [check.status for check in outcome.checks] == ["no_drift"] * 4 + ["drift"] * 3
+    assert [(c.alert, c.retrain) for c in outcome.checks[4:]] == [
+        ("opened", False),
+        (None, True),
+        (None, False),
+    ]
+    assert (outcome.alerts, outcome.retrainings) == (1, 1)
+    assert outcome.checks[4].findings[0].columns == ("price",)
+
+
+def test_each_check_has_the_numbers_of_a_live_one(config, outcome):
+    monitor = load_monitor(config)
+    bounds = monitor.bounds(FIRST)
+    seed = monitor.seed_for(bounds)
+    live = api.check(
+        *pull(monitor, bounds, seed=seed), monitor.settings, seed=seed, periods=bounds.periods
+    )
+    assert (outcome.checks[0].pvalue, outcome.checks[0].effect) == (
+        live.result.pvalue,
+        live.result.effect,
+    )
+
+
+def test_false_alarms_and_the_smallest_faults_are_measured(outcome):
+    assert outcome.trials == 20
+    assert outcome.false_alarms <= 3
+    assert 0.1 <= outcome.smallest_shift <= 4
+    assert 0.02 <= outcome.smallest_null_rate <= 0.3
+
+
+def test_the_suggested_min_effect_is_the_lowest_that_keeps_to_the_budget(config, outcome):
+    def alerts(min_effect):
+        monitor = load_monitor(config).model_copy(update={"min_effect": min_effect})
+        return backtest(monitor, FIRST, LAST, trials=0).alerts
+
+    assert (alerts(outcome.min_effect), alerts(outcome.min_effect - 0.01)) == (0, 1)
+
+
+def test_times_the_wrong_way_round_are_refused(config):
+    with pytest.raises(InputError, match="swap"):
+        backtest(load_monitor(config), LAST, FIRST)
+
+
+def test_the_command_prints_json_and_writes_a_page(config, outcome, tmp_path):
+    times = ["--from", f"{FIRST:%F}", "--to", f"{LAST:%F}"]
+    options = ["--trials", "0", "--json", "--report", tmp_path / "page.html"]
+    line = [sys.executable, "-m", "tidegauge", "backtest", config, *times, *options]
+    printed = subprocess.run(line, capture_output=True, check=True).stdout
+    assert Backtest.model_validate(json.loads(printed)).checks == outcome.checks
+    assert "<svg" in (tmp_path / "page.html").read_text(encoding="utf-8")

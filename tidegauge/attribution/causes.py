@@ -1,0 +1,52 @@
+"""Which of the rejected hypotheses are causes, and what a joint detector's rejection rests on."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from tidegauge.detectors import ClassifierEvidence
+from tidegauge.detectors.scan import Hypothesis
+from tidegauge.workings import Prepared
+
+_PROBED_ROWS = 2000
+
+
+def distinct_causes(rejected: list[Hypothesis], names: list[str]) -> list[Hypothesis]:
+    """The hypotheses, strongest first, less those that only echo another.
+
+    A changed column also changes its pairs and shows in its segments, a change within a segment
+    also shows in the whole, and any of them adds to the diffuse test.
+    """
+    named: defaultdict[str, set[int | None]] = defaultdict(set)
+    kept = set(rejected[:1]) if rejected and rejected[0].test == "diffuse" else set()
+    specific = [hypothesis for hypothesis in rejected if hypothesis.test != "diffuse"]
+    for hypothesis in sorted(specific, key=lambda h: h.test == "pair"):
+        columns = [names[v] for v in hypothesis.variables]
+        places = set().union(*(named[name] for name in columns))
+        apart = hypothesis.segment is not None and places.isdisjoint({None, hypothesis.segment})
+        if apart or not places:
+            kept.add(hypothesis)
+            for name in columns:
+                named[name].add(hypothesis.segment)
+    return [hypothesis for hypothesis in rejected if hypothesis in kept]
+
+
+def culprit_first(pair: Hypothesis, rejected: list[Hypothesis]) -> Hypothesis:
+    """The column at fault breaks more of its pairs than its partner does."""
+    broken = Counter(v for h in rejected if h.test == "pair" for v in h.variables)
+    return replace(pair, variables=tuple(sorted(pair.variables, key=lambda v: -broken[v])))
+
+
+def reliance(prepared: Prepared, learned: ClassifierEvidence) -> np.ndarray:
+    """Each variable's part in the gap between the windows' scores, by gradient times input."""
+    n = prepared.reference_rows
+    rows = np.r_[: min(n, _PROBED_ROWS), n : min(n + _PROBED_ROWS, len(prepared.pooled))]
+    features = torch.from_numpy(prepared.encoding.features(prepared.codes.take(rows, axis=1)))
+    with torch.enable_grad():
+        scores = learned.classifier(features.requires_grad_())
+        (slopes,) = torch.autograd.grad(scores.sum(), features)
+    parts = (slopes * features.detach()).numpy()
+    gaps = parts[rows >= n].mean(axis=0) - parts[rows < n].mean(axis=0)
+    return np.bincount(prepared.encoding.feature_variables(), gaps)

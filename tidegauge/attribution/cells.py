@@ -1,0 +1,48 @@
+"""The cells, one a pooled row, in which a change shows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tidegauge.detectors.scan import Hypothesis
+from tidegauge.detectors.scan.pairs import GROUPS
+from tidegauge.detectors.variables import Codes, Scale, coarsen
+from tidegauge.workings import Prepared
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Small numbers, 0 standing for null, and the rows of the segment that they are read in."""
+
+    codes: Codes
+    scale: Scale
+    within: Mask
+    reference_rows: int
+
+    @classmethod
+    def of(cls, hypothesis: Hypothesis, prepared: Prepared) -> Self:
+        """A variable's codes, or the joint cells of a pair."""
+        within = np.full(len(prepared.pooled), hypothesis.segment is None)
+        if hypothesis.segment is not None:
+            within[list(prepared.segments.values())[hypothesis.segment]] = True
+        variables, first = prepared.encoding.variables, hypothesis.variables[0]
+        codes, scale = prepared.codes[first], variables[first].scale
+        if hypothesis.test == "pair":
+            a, b = (
+                coarsen(np.array(variables[v].counts), variables[v].scale, GROUPS)[
+                    prepared.codes[v]
+                ]
+                for v in hypothesis.variables
+            )
+            codes, scale = (a * GROUPS + b).astype(np.uint8), "nominal"
+        return cls(codes, scale, within, prepared.reference_rows)
+
+    def split(self, values: pl.Series | Codes) -> tuple[pl.Series, pl.Series]:
+        """The segment's part of a pooled column, in the reference and in the current window."""
+        kept, n = pl.Series(values).filter(self.within), self.within[: self.reference_rows].sum()
+        return kept[:n], kept[n:]
