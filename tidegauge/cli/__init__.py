@@ -31,10 +31,12 @@ def main() -> None:
     """Run a command, which returns its exit code. A crash exits 2, never 0 or 1."""
     try:
         sys.exit(app(exit_on_error=False, result_action="return_value") or 0)
+    except SystemExit:
+        raise
     except CycloptsError:
         pass  # Already printed.
     except TidegaugeError as error:
         print(f"tidegauge: {error}", file=sys.stderr)
-    except Exception:
+    except BaseException:  # A panic in Polars is no Exception.
         sys.excepthook(*sys.exc_info())
     sys.exit(COULD_NOT_CHECK)
