@@ -10,7 +10,7 @@ from prefect.settings import temporary_settings
 from tests.operations.sites import ROOT, TOKEN, Site, command, day, table, tidegauge
 from tests.servers import free_port
 from tidegauge.demo.orders import END, orders
-from tidegauge.errors import TransientError
+from tidegauge.errors import TidegaugeError, TransientError
 
 PASSWORD = "pl4nted-passw0rd"
 
@@ -97,12 +97,12 @@ def test_secrets_are_in_no_log_parameter_artifact_or_report(
     ]
     errors = []
     for source in sources:
-        with pytest.raises(Exception, match="...") as error:
+        with pytest.raises(TidegaugeError) as error:
             command("run", site.configure(source=source), "--as-of", day(1).date())
         errors.append(str(error.value))
     site.configure(source={"path": "${FOLDER}/orders.parquet"}, detectors=None)
     assert command("run", site.config, "--as-of", day(1).date(), "--json") == 1
-    APILogHandler.flush()
+    APILogHandler().flush()
 
     assert site.logged() == ["drift"]
     told = f"{errors} {capfd.readouterr()} {caplog.text} {site.webhook.received}".encode()

@@ -21,6 +21,7 @@ from tidegauge.errors import InputError
 from tidegauge.flows.scheduling import schedule_of
 from tidegauge.windows import DAY
 
+RARELY = "0 6 29 2 *"  # So that the only runs are those that a test makes due.
 QUICK = {"PREFECT_WORKER_QUERY_SECONDS": "1", "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
 STUCK = """
 import os, pathlib, time
@@ -70,7 +71,7 @@ def test_a_deployment_goes_quiet_drift_drift_with_one_alert_and_one_retraining(s
     )
     train.entrypoint, train._path = "retrain.py:train", str(ROOT / "examples")
     train_id = train.apply()
-    site.configure(retrain={"deployment": f"train/{site.name}"}, schedule="0 6 29 2 *")
+    site.configure(retrain={"deployment": f"train/{site.name}"}, schedule=RARELY)
     assert command("deploy", site.config, "--pool", pool) == 0
     deployment = prefect.read_deployment_by_name(f"tidegauge/{site.name}")
 
@@ -86,8 +87,7 @@ def test_a_deployment_goes_quiet_drift_drift_with_one_alert_and_one_retraining(s
     client = MlflowClient(site.mlflow)
     model = client.get_model_version_by_alias("delivery-time", "candidate")
     assert client.get_run(model.run_id).data.tags["drift_run_id"] == site.runs()[2].info.run_id
-    [upcoming, *_] = [r for r in flow_runs(prefect, deployment.id) if r.auto_scheduled]
-    assert f"{upcoming.expected_start_time:%m-%d %H:%M}" == "02-29 06:00"
+    assert [(each.schedule.cron, each.active) for each in deployment.schedules] == [(RARELY, True)]
     assert TOKEN not in (site.folder / "worker.log").read_text() + deployment.model_dump_json()
 
 
@@ -101,7 +101,7 @@ def test_a_killed_check_and_a_dead_worker_are_each_told_once(site, prefect, pool
 
     with Webhook() as apprise:
         channels = [{"webhook": site.webhook.url}, {"notify": apprise.url.replace("http", "json")}]
-        site.configure(source={"function": "stuck.py:rows"}, alerts=channels, schedule="0 6 29 2 *")
+        site.configure(source={"function": "stuck.py:rows"}, alerts=channels, schedule=RARELY)
         command("deploy", site.config, "--pool", pool)
         deployment = prefect.read_deployment_by_name(f"tidegauge/{site.name}")
         with _worker(site, pool) as worker:
@@ -139,7 +139,7 @@ def _events(prefect, run_id, name) -> list:
 @pytest.mark.slow
 def test_the_server_reports_only_the_failures_that_no_check_could(site, prefect, pool, monkeypatch):
     monkeypatch.setattr("tidegauge.flows.watchdog._MISSED_HEARTBEATS", 40 / 180)
-    command("deploy", site.configure(schedule="0 6 29 2 *"), "--pool", pool)
+    command("deploy", site.configure(schedule=RARELY), "--pool", pool)
     deployment = prefect.read_deployment_by_name(f"tidegauge/{site.name}")
     with _worker(site, pool):
         assert _final_state(prefect, _due(prefect, deployment, 0)).is_completed()
@@ -152,13 +152,27 @@ def test_the_server_reports_only_the_failures_that_no_check_could(site, prefect,
     assert site.webhook.news == [("opened", "check_failed"), ("notice", "check_failed")]
 
 
+@pytest.mark.slow
+def test_a_stuck_check_is_cancelled_and_told(site, prefect, pool):
+    (site.folder / "stuck.py").write_text(STUCK)
+    site.configure(source={"function": "stuck.py:rows"}, schedule=RARELY, timeout="10s")
+    command("deploy", site.config, "--pool", pool)
+    deployment = prefect.read_deployment_by_name(f"tidegauge/{site.name}")
+    with _worker(site, pool):
+        assert _final_state(prefect, _due(prefect, deployment, 1)).is_cancelled()
+        [alert] = eventually(lambda: site.webhook.received)
+        [reading] = site.folder.glob("*.pid")
+        eventually(lambda: not psutil.pid_exists(int(reading.stem)))
+    assert alert["title"] == f"{site.name}: a check is stuck"
+
+
 def test_serve_starts_a_server_follows_the_clock_and_stops_it(
     tmp_path, home, webhook, mlflow_server
 ):
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     sites = [Site(tmp_path, name, webhook, mlflow_server) for name in ("often", "seldom")]
     table(today - DAY).write_parquet(sites[0].data)
-    configs = [sites[0].configure(schedule="10s"), sites[1].configure(schedule="0 6 29 2 *")]
+    configs = [sites[0].configure(schedule="10s"), sites[1].configure(schedule=RARELY)]
     port = free_port()
     api = f"http://127.0.0.1:{port}/api"
     serve = [sys.executable, "-m", "tidegauge", "serve", *configs, "--port", port, "--limit", 1]

@@ -7,6 +7,7 @@ from tidegauge.alerts import acceptance
 from tidegauge.alerts.delivery import attempt
 from tidegauge.alerts.message import trial_alert
 from tidegauge.cli import COULD_NOT_CHECK
+from tidegauge.cli.options import Flag
 from tidegauge.cli.session import parse_time, prefect_session
 from tidegauge.config.environment import prepare_environment
 from tidegauge.config.load import load_monitor
@@ -36,7 +37,7 @@ def test_alert(config: Path, /) -> int:
     return COULD_NOT_CHECK if failed else 0
 
 
-def accept(config: Path, /, *, since: str | None = None, undo: bool = False) -> None:
+def accept(config: Path, /, *, since: str | None = None, undo: Flag = False) -> None:
     """Take the data since a drift as the new reference, and close its incident.
 
     Parameters

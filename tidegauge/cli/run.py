@@ -11,12 +11,13 @@ from cyclopts import Parameter
 from rich.console import Console
 
 from tidegauge.cli import COULD_NOT_CHECK
+from tidegauge.cli.options import Flag
 from tidegauge.cli.session import parse_time, prefect_session
 from tidegauge.cli.summary import plain_text, print_result, progress
 from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
-from tidegauge.errors import InputError, TidegaugeError, TransientError
-from tidegauge.windows import parse_duration, shift, to_utc
+from tidegauge.errors import TidegaugeError, TransientError
+from tidegauge.windows import parse_duration
 
 if TYPE_CHECKING:
     from tidegauge.flows.check import Receipt
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 HEAVY = ("tidegauge.flows.check", "great_expectations")
 
 
-def run(config: Path, /, *, as_of: str | None = None, json: bool = False) -> int:
+def run(config: Path, /, *, as_of: str | None = None, json: Flag = False) -> int:
     """Check one window. Exits 0 for no drift, 1 for drift, 2 if it could not check or alert.
 
     Parameters
@@ -76,14 +77,11 @@ def backfill(
         The step between windows. By default windows.current.
     """
     monitor = load_monitor(config)
-    zone, stride = monitor.windows.timezone, parse_duration(every) if every else None
-    stride = stride or monitor.windows.current
-    end, last = to_utc(parse_time("--from", start), zone), to_utc(parse_time("--to", to), zone)
-    if end > last:
-        raise InputError("--from is after --to; swap them")
+    first, last = parse_time("--from", start), parse_time("--to", to)
+    ends = list(monitor.windows.ends(first, last, parse_duration(every) if every else None))
     console, failed = Console(highlight=False), False
     with prefect_session(preload=HEAVY):
-        while end <= last:
+        for end in ends:
             try:
                 with progress() as step:
                     receipt = run_flow(config, end, step, backfill=True)
@@ -93,7 +91,6 @@ def backfill(
                 lines, failed = [f"Failed: {error}"], True
             label = Check(monitor, end, config).label
             console.print(plain_text(f"{label}  {' '.join(lines)}"), soft_wrap=True)
-            end = shift(end, stride, zone)
     return COULD_NOT_CHECK if failed else 0
 
 

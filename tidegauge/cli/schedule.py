@@ -10,6 +10,7 @@ from tidegauge.cli.session import exit_on_sigterm
 from tidegauge.config.environment import prepare_environment
 from tidegauge.config.load import load_monitors
 from tidegauge.config.monitor import Monitor
+from tidegauge.config.redaction import Secrets
 from tidegauge.errors import InputError
 
 
@@ -36,7 +37,8 @@ def serve(
     exit_on_sigterm()
     with lasting_server(port) as address:
         _list(monitors)
-        print(f"Prefect is at {address}. Stop with Ctrl-C.", flush=True)
+        pages = Secrets({}).hide(address.removesuffix("/api"))
+        print(f"Prefect is at {pages}. Stop with Ctrl-C.", flush=True)
         serve_monitors(monitors, limit=limit or max(1, (os.cpu_count() or 1) // 4))
 
 

@@ -28,5 +28,8 @@ def prepare_environment(*, quiet: bool) -> None:
         defaults["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    if direct != "*":  # A proxy cannot reach the servers that we start.
+        os.environ["no_proxy"] = f"{direct},127.0.0.1" if direct else "127.0.0.1"
     os.environ["TIDEGAUGE_HOME"] = str(home())  # Scheduled runs start in other folders.
     home().mkdir(parents=True, exist_ok=True)

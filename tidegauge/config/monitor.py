@@ -1,12 +1,12 @@
 """A monitor: what to read, when, and whom to tell."""
 
 import hashlib
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr
 
-from tidegauge.config.base import Duration
+from tidegauge.config.base import Duration, Length
 from tidegauge.config.operations import Channel, Dask, Name, Retrain, Schedule, Validation, as_list
 from tidegauge.config.redaction import Secrets
 from tidegauge.config.settings import Settings
@@ -23,6 +23,8 @@ class Monitor(Settings):
     ----------
     reference
         A source of its own for the reference, such as the training file.
+    timeout
+        How long a scheduled check may run before the Prefect server cancels it and alerts.
     cooldown
         How long an incident that stays the same goes without another alert.
     """
@@ -37,6 +39,7 @@ class Monitor(Settings):
     seed: Annotated[int, Field(ge=0)] | None = None
     validation: Validation = Validation()
     schedule: Schedule | None = None
+    timeout: Length = timedelta(hours=2)
     alerts: Annotated[tuple[Channel, ...], BeforeValidator(as_list)] = ()
     cooldown: Duration = 7 * DAY
     retrain: Retrain | None = None

@@ -130,11 +130,12 @@ def _examine(check: Check) -> Workings:
 
 
 def _test(check: Check, prepared: Prepared) -> Workings:
+    encoded = replace(prepared, pooled=prepared.pooled.clear())  # The raw rows need not travel.
     with placement(check.monitor) as start:
         announce("Pretraining the autoencoder")
-        autoencoder = start(examining.pretrain, prepared=prepared)()
+        autoencoder = start(examining.pretrain, prepared=encoded)()
         started = {
-            name: start(examining.detect, name=name, prepared=prepared, autoencoder=autoencoder)
+            name: start(examining.detect, name=name, prepared=encoded, autoencoder=autoencoder)
             for name in prepared.settings.detectors.names
         }
         evidence = {}

@@ -9,7 +9,13 @@ from prefect.blocks.core import Block
 from prefect.blocks.notifications import SlackWebhook
 from prefect.blocks.webhook import Webhook
 from prefect.client.schemas.objects import StateType
-from prefect.events.actions import CallWebhook, ChangeFlowRunState, SendNotification
+from prefect.events.actions import (
+    Action,
+    CallWebhook,
+    CancelFlowRun,
+    ChangeFlowRunState,
+    SendNotification,
+)
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.settings import get_current_settings
 
@@ -19,30 +25,52 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Channel
 from tidegauge.flows.failures import REPORTED
 from tidegauge.tasks.routes import load_notifier
+from tidegauge.windows import format_duration
 
 _MISSED_HEARTBEATS = 3
-_LOST = (
-    "A check ended without a word: its worker died, or could not start it or read its config. "
-    "Retry its flow run in Prefect."
-)
-_UNATTENDED = "Nothing is running this monitor. Start its worker, or tidegauge serve."
+_RUN = "prefect.flow-run"
 
 
 def watch(monitor: Monitor, deployment_id: UUID) -> None:
-    """Have the server notice a run that falls silent, and a monitor that no worker polls for."""
-    patience = timedelta(
-        seconds=_MISSED_HEARTBEATS * (get_current_settings().flows.heartbeat_frequency or 180)
-    )
+    """Have the server notice a run that falls silent or never ends, and a lack of workers."""
+    heartbeat = timedelta(seconds=get_current_settings().flows.heartbeat_frequency or 180)
+    patience = _MISSED_HEARTBEATS * heartbeat
     deployment = {"prefect.resource.id": f"prefect.deployment.{deployment_id}"}
-    run = "prefect.flow-run."
-    lost = EventTrigger(
-        posture=Posture.Proactive,
-        match={"prefect.resource.id": f"{run}*"},
-        match_related=deployment,
-        for_each={"prefect.resource.id"},
-        after={f"{run}heartbeat", f"{run}Crashed"},
-        expect={f"{run}heartbeat", f"{run}Completed", f"{run}Cancelled", REPORTED},
-        within=patience,
+    blocks = [(each, _saved(monitor, index, each)) for index, each in enumerate(monitor.alerts)]
+
+    def when(trigger: EventTrigger, headline: str, body: str, *first: Action) -> None:
+        alert = silence_alert(monitor.name, headline, body)
+        tell = [_action(channel, block_id, alert) for channel, block_id in blocks]
+        _put(f"tidegauge {monitor.name}: {headline}", trigger, [*first, *tell])
+
+    def run_lacks(expect: set[str], *, after: set[str], within: timedelta) -> EventTrigger:
+        return EventTrigger(
+            posture=Posture.Proactive,
+            match={"prefect.resource.id": f"{_RUN}.*"},
+            match_related=deployment,
+            for_each={"prefect.resource.id"},
+            after={f"{_RUN}.{event}" for event in after},
+            expect={REPORTED, *(f"{_RUN}.{event}" for event in expect)},
+            within=within,
+        )
+
+    when(
+        run_lacks(
+            {"heartbeat", "Completed", "Cancelled"}, after={"heartbeat", "Crashed"}, within=patience
+        ),
+        "a check was lost",
+        "A check ended without a word: its worker died, or could not start it or read its config. "
+        "Retry its flow run in Prefect.",
+        # Not named Crashed, which would set the trigger again.
+        ChangeFlowRunState(state=StateType.CRASHED, name="Lost", message="No heartbeat."),
+    )
+    endings = {"Completed", "Failed", "Crashed", "Cancelled", "Lost"}
+    when(
+        run_lacks(endings, after={"Running"}, within=monitor.timeout),
+        "a check is stuck",
+        f"A check ran for over {format_duration(monitor.timeout)} and is being cancelled, so that "
+        "later ones can run. See whether its source answers, or raise timeout.",
+        CancelFlowRun(),
     )
     unattended = EventTrigger(
         posture=Posture.Proactive,
@@ -51,16 +79,7 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
         expect={"prefect.deployment.ready"},
         within=patience,
     )
-    blocks = [(each, _saved(monitor, index, each)) for index, each in enumerate(monitor.alerts)]
-
-    def tell(headline: str, body: str) -> list:
-        alert = silence_alert(monitor.name, headline, body)
-        return [_action(channel, block_id, alert) for channel, block_id in blocks]
-
-    # Not named Crashed, which would set the trigger again.
-    give_up = ChangeFlowRunState(state=StateType.CRASHED, name="Lost", message="No heartbeat.")
-    _put(f"tidegauge {monitor.name}: lost", lost, [give_up, *tell("a check was lost", _LOST)])
-    _put(f"tidegauge {monitor.name}: no worker", unattended, tell("no worker", _UNATTENDED))
+    when(unattended, "no worker", "Nothing is running this monitor. Start its worker or serve it.")
 
 
 def _saved(monitor: Monitor, index: int, channel: Channel) -> UUID:
