@@ -125,7 +125,7 @@ def test_shares_are_those_of_each_window():
         ("1 other value", 0, 0.02),
         ("(missing)", 0.1, 0),
     ]
-    assert column.summary() == ("share of new", "0%", "78%")
+    assert column.summary() == ("share of new:", "0%", "78%")
 
 
 def test_a_histogram_agrees_with_numpys():
@@ -141,6 +141,13 @@ def test_a_long_tail_does_not_squeeze_the_rest_into_one_bar():
     column = cut("x", pl.Series(np.random.default_rng(0).lognormal(0, 2, 4000)), 2000, bins=36)
     assert column.shares.max() < 0.25
     assert {"1", "10"} <= {tick.label for tick in column.ticks}
+
+
+def test_infinities_fall_in_the_end_bars_and_leave_the_scale_alone():
+    values = np.where(np.arange(1000) >= 900, np.inf, np.random.default_rng(0).normal(size=1000))
+    column = cut("x", pl.Series(values), 500, bins=20)
+    assert column.scale.high < 4
+    assert column.shares[1, -2] == pytest.approx(0.2, abs=0.02)
 
 
 def test_the_observed_statistic_is_marked_where_it_lies():
@@ -179,7 +186,7 @@ def test_tick_labels_are_distinct_and_say_where_they_stand(low, width):
     ticks = scale.ticks()
     assert len({tick.label for tick in ticks}) == len(ticks) > 0
     for tick in ticks:
-        powers = str.maketrans({",": "", "k": "e3", "M": "e6", "B": "e9", "T": "e12"})
+        powers = str.maketrans({",": "", "M": "e6", "B": "e9", "T": "e12"})
         assert scale(float(tick.label.translate(powers))) == pytest.approx(tick.at, abs=0.01)
 
 

@@ -76,16 +76,16 @@ class Column:
         """One figure that describes the column, and its value in each window."""
         moves = np.ptp(self.shares, axis=0)
         if moves[-1] > 0.9 * moves.max():
-            return "missing", percent(self.missing[0]), percent(self.missing[1])
+            return "missing:", percent(self.missing[0]), percent(self.missing[1])
         if not self.scale:
             before, after = map(percent, self.shares[:, self.mover])
-            return f"share of {self.labels[self.mover]}", before, after
+            return f"share of {self.labels[self.mover]}:", before, after
         sides = (side[~np.isnan(side)] for side in np.split(self.values, [self.split]))
         medians = [np.partition(s, len(s) // 2)[len(s) // 2] if len(s) else None for s in sides]
         larger = max(abs(median or 0) for median in medians) or 100
         step = min(larger, self.scale.high - self.scale.low, 100) / 100
         before, after = ("none" if m is None else number(m, step=step) for m in medians)
-        return "median", before, after
+        return "median:", before, after
 
 
 def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
@@ -93,12 +93,14 @@ def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
     values = values.alias("")  # Polars would read a name such as ^a$ as a pattern.
     if values.dtype == pl.String:
         return _levels(name, values, split)
-    values = values.fill_nan(None).clip(-_WIDEST, _WIDEST)
+    values = values.fill_nan(None)
     if values.head(1000).n_unique() <= _LEVELS and values.n_unique() <= _LEVELS:
         return _levels(name, values, split)
-    numbers = values.to_numpy()
-    sides = [side[~np.isnan(side)] for side in np.split(numbers, [split])]
+    numbers = values.clip(-_WIDEST, _WIDEST).to_numpy()
+    sides = [side[np.abs(side) < _WIDEST] for side in np.split(numbers, [split])]
     samples = [side[:: len(side) // _QUANTILE_ROWS + 1] for side in sides if len(side)]
+    if not samples:
+        return _levels(name, values, split)
     bins = min(bins, max(round(1.5 * min(map(len, samples)) ** 0.5), _FEWEST_BINS))
     marks = np.array(
         [np.quantile(s, [_TAIL, 0.1, 0.9, 1 - _TAIL], method="nearest") for s in samples]

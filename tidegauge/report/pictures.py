@@ -91,6 +91,7 @@ def over_time(
         caption, label = f"Share of {first.labels[first.mover]}", percent
         middle = value.eq_missing(first.mover).mean()
     else:
+        value = value.clip(first.scale.low, first.scale.high)
         caption, middle = "Median and middle 80%", value.median()
         spread = {"low": value.quantile(0.1), "high": value.quantile(0.9)}
 
@@ -125,7 +126,7 @@ def over_time(
     return Plot(
         caption=f"{caption}, {'by day' if merged * periods.length == DAY else 'over time'}",
         marks=marks,
-        x=[Tick(x[i], _when(periods, points["start"][int(i)])) for i in np.unique(ends)],
+        x=[Tick(float(x[i]), _when(periods, points["start"][int(i)])) for i in np.unique(ends)],
         y=scale.ticks(label),
     )
 

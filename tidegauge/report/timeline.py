@@ -136,6 +136,6 @@ class _Timeline:
             summaries.append(
                 Mark("hover", f"M{slot * width:.2f} 0h{width:.2f}V100h-{width:.2f}z", told)
             )
-        spaced = np.unique(np.linspace(0, len(self._firsts) - 1, 4).round().astype(int))
-        x = [Tick(self._x[slot], self.labels[self._firsts[slot]]) for slot in spaced]
+        spaced = np.unique(np.linspace(0, len(self._firsts) - 1, 3).round().astype(int))
+        x = [Tick(float(self._x[slot]), self.labels[self._firsts[slot]]) for slot in spaced]
         return Plot(caption=caption, marks=[unchecked, *marks, *summaries], x=x, y=y)

@@ -25,8 +25,8 @@ def number(value: float, *, step: float | None = None) -> str:
     last = math.floor(math.log10(step)) if step else size - 2
     if not -5 < size < 15:
         return f"{value:.{max(size - last, 0) + 1}g}"
-    for power, suffix in ((12, "T"), (9, "B"), (6, "M"), (3, "k")):
-        if max(power, 4) <= size < power + 3 and last >= power - 2 and (step or power > 3):
+    for power, suffix in ((12, "T"), (9, "B"), (6, "M")):
+        if power <= size < power + 3 and last >= power - 2:
             return f"{round(value / 10**power, power - last):g}{suffix}"
     text = f"{value:,.{max(-last, 0)}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
