@@ -23,7 +23,7 @@ from tidegauge.encoding.schema import as_text, unnamed
 from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InvalidData
 
-_TRAINING = Pretraining(width=32, steps=200)
+_TRAINING = Pretraining(width=16, steps=400)
 _TRAINED_ROWS = 5000
 _BATCH = 1024
 

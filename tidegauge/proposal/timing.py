@@ -74,7 +74,7 @@ def find_timelines(table: Table, named: str | None) -> list[Timeline]:
             errors[0]
             if errors
             else InputError(
-                f"{table.name} has no column of dates or times, which a monitor cuts its windows by; "
+                f"{table.name} has no column of dates or times to cut windows by; "
                 "name it with --time, or check two files with `tidegauge compare`"
             )
         )

@@ -1,6 +1,7 @@
 """Open one file, in each format."""
 
 import io
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -66,6 +67,7 @@ def _json(file: File, name: str, parsing: Parsing) -> Table:
 def _excel(file: File, name: str, parsing: Parsing) -> Table:
     import fastexcel
 
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It warns of each empty column.
     book = fastexcel.read_excel(file.content())
     sheets = {
         title: book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")

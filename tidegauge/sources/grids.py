@@ -42,7 +42,10 @@ def find_layout(head: Sequence[Sequence[str | None]], skip_rows: int | None) -> 
         name = (header[i] if i < len(header) else "") or f"column_{i}"
         repeats[name] += 1
         names[i] = name if repeats[name] == 1 else f"{name}_{repeats[name]}"
-    return Layout(top + bool(header), names)
+    start = top + bool(header)
+    below = "".join(rows[start]) if start < len(rows) else ""
+    ruled = len(names) > 1 and below and not any(map(str.isalnum, below))
+    return Layout(start + bool(ruled), names)
 
 
 def without_empty_rows(rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -112,7 +112,7 @@ def storage_options(storage: Storage) -> dict[str, str]:
     options = {f"aws_{key}": value for key, value in _revealed(storage).items()}
     if _endpoint(storage).startswith("http://"):
         options["aws_allow_http"] = "true"
-    return options | {"max_retries": "2"}
+    return options
 
 
 def _revealed(storage: Storage) -> dict[str, str]:
