@@ -153,6 +153,14 @@ def test_planted_rows_score_highest(rng):
         assert np.mean(np.argsort(scores)[-20:] < 50) >= 0.9
 
 
+@pytest.mark.parametrize("offset", [0, 100, 1e9])
+def test_the_classifier_takes_rows_as_they_were_given(offset, rng, device):
+    x, y = offset + rng.normal(size=(2, 300, 2))
+    classifier = QUICK.test(x, y + 2, device=device).classifier
+    scores = classifier(offset + torch.tensor([[0.0, 0.0], [2.0, 2.0]], dtype=torch.float64))
+    assert scores[0] < 0.2 < 0.8 < scores[1]
+
+
 def test_a_pair_is_found_among_hundreds_of_columns(rng, device):
     x, y = rng.normal(size=(2, 1000, 301))
     y[:, 299] = 0.6 * y[:, 300] + 0.8 * y[:, 299]

@@ -45,7 +45,7 @@ class Scaler(nn.Module):
         self.register_buffer("scale", torch.where(spread > 0, spread / _NORMAL_RANGE, 1))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return ((rows - self.centre) / self.scale).clamp(-_CLIP, _CLIP)
+        return ((rows - self.centre) / self.scale).clamp(-_CLIP, _CLIP).float()
 
 
 class Autoencoder(nn.Module):

@@ -5,18 +5,18 @@ by its accuracy or by a linear-kernel MMD (M).
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
 
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
 from tidegauge.detectors.classifier import Classifier, Judgement
-from tidegauge.detectors.contract import PERMUTATIONS, Detector
+from tidegauge.detectors.contract import PERMUTATIONS, Detector, Sample, Seed, as_rows, central_row
 from tidegauge.detectors.design import FOLDS, Design, Floats
-from tidegauge.detectors.devices import explain_out_of_memory
+from tidegauge.detectors.devices import Device, explain_out_of_memory
 from tidegauge.detectors.evidence import Evidence, tail_share
 from tidegauge.detectors.naming import Measure, affordable_block, name_bins
 from tidegauge.detectors.network import FineTuning, Trainer
@@ -41,7 +41,7 @@ class ClassifierEvidence(Evidence):
         Cross-entropy at each fine-tuning step.
     """
 
-    classifier: nn.Module = field(repr=False)
+    classifier: Classifier = field(repr=False)
     scores: NDArray[np.float32] = field(repr=False)
     losses: NDArray[np.float32] = field(repr=False)
 
@@ -81,6 +81,22 @@ class C2ST(Detector):
     @property
     def folds(self) -> int:
         return FOLDS
+
+    def test(
+        self,
+        reference: Sample,
+        current: Sample,
+        *,
+        units: ArrayLike | None = None,
+        rng: Seed = 0,
+        device: Device = "auto",
+    ) -> ClassifierEvidence:
+        """As ``Detector.test``. The classifier takes rows as they were given, not centred."""
+        x, y = as_rows(reference, "reference"), as_rows(current, "current")
+        evidence = cast(ClassifierEvidence, super().test(x, y, units=units, rng=rng, device=device))
+        scaler = evidence.classifier.scaler
+        scaler.centre = scaler.centre + central_row(x, y).cpu()
+        return evidence
 
     @explain_out_of_memory()
     @repeatable()

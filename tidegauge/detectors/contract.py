@@ -75,7 +75,7 @@ class Detector(Protocol):
                 f"reject; use at least {_FEWEST_PERMUTATIONS} permutations and 8 bins"
             )
         generator = np.random.default_rng(rng)
-        x, y = _as_rows(reference, "reference"), _as_rows(current, "current")
+        x, y = as_rows(reference, "reference"), as_rows(current, "current")
         design = deal(
             len(x),
             len(y),
@@ -89,7 +89,8 @@ class Detector(Protocol):
             return self.evaluate(_pool(x, y, resolve_device(device)), design, rng=generator)
 
 
-def _as_rows(sample: Sample, name: str) -> torch.Tensor:
+def as_rows(sample: Sample, name: str) -> torch.Tensor:
+    """A sample as a tensor of at least two rows and a column, sharing its memory if possible."""
     if not isinstance(sample, torch.Tensor):
         array = np.asarray(sample)
         if array.dtype.kind not in "biuf":
@@ -105,21 +106,22 @@ def _as_rows(sample: Sample, name: str) -> torch.Tensor:
     return sample.detach()[:, None] if sample.ndim == 1 else sample.detach()
 
 
+def central_row(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    """The median of a few rows, since one wild value would drag a mean away from all the others."""
+    step = max((len(x) + len(y)) // _CENTRAL_ROWS, 1)
+    return torch.cat([x[::step].double(), y[::step].to(x.device).double()]).median(0).values
+
+
 @borrowed_threads()
 def _pool(x: torch.Tensor, y: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Stack in float32, centring first so that values near 1e9 keep their differences.
-
-    The centre is the median of a few rows, since one wild value would drag a mean away from all
-    the others.
-    """
+    """Stack in float32, centring first so that values near 1e9 keep their differences."""
     if x.shape[1:] != y.shape[1:]:
         raise InputError(
             f"reference rows have shape {tuple(x.shape[1:])} and current rows "
             f"{tuple(y.shape[1:])}; give both the same columns"
         )
     y, shape = y.to(x.device), (len(x) + len(y), *x.shape[1:])
-    step = max(shape[0] // _CENTRAL_ROWS, 1)
-    centre = torch.cat([x[::step].double(), y[::step].double()]).median(0).values
+    centre = central_row(x, y)
     # NumPy asks for huge pages, which are several times quicker to fill.
     pooled = (
         torch.from_numpy(np.empty(shape, np.float32))
