@@ -22,6 +22,7 @@ _UNITS = {
     "s": timedelta(seconds=1),
 }
 _WORDS = "w|weeks?|d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?"
+_TICK = timedelta(microseconds=1)
 _A_MONDAY = datetime(2001, 1, 1)
 
 
@@ -54,8 +55,12 @@ def to_utc(moment: datetime, timezone: str) -> datetime:
 
 def shift(moment: datetime, by: timedelta, timezone: str) -> datetime:
     """``moment + by``, in UTC."""
-    clock = UTC if by % DAY else ZoneInfo(timezone)
-    return (moment.astimezone(clock) + by).astimezone(UTC)
+    return (_on_clock(moment, "UTC" if by % DAY else timezone) + by).astimezone(UTC)
+
+
+def _on_clock(moment: datetime, timezone: str) -> datetime:
+    """Where the clocks skip midnight, the day's first moment still reads 00:00."""
+    return (moment.astimezone(UTC) - _TICK).astimezone(ZoneInfo(timezone)) + _TICK
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,7 @@ class Periods:
     def index(self, times: pl.Series) -> pl.Series:
         """The number of the period that holds each of the zoned ``times``."""
         clock = "UTC" if self.length % DAY else self.timezone
-        origin = (self.origin or to_utc(_A_MONDAY, self.timezone)).astimezone(ZoneInfo(clock))
+        origin = _on_clock(self.origin or to_utc(_A_MONDAY, self.timezone), clock)
         local = times.dt.convert_time_zone(clock).dt.replace_time_zone(None)
         elapsed = (local - origin.replace(tzinfo=None)).dt.total_microseconds()
         return elapsed // (self.length // timedelta(microseconds=1))
@@ -107,8 +112,8 @@ class Periods:
     def start(self, index: int) -> datetime:
         """When the period of that number begins, in UTC."""
         origin = self.origin or to_utc(_A_MONDAY, self.timezone)
-        clock = UTC if self.length % DAY else ZoneInfo(self.timezone)
-        return (origin.astimezone(clock) + index * self.length).astimezone(UTC)
+        clock = "UTC" if self.length % DAY else self.timezone
+        return (_on_clock(origin, clock) + index * self.length).astimezone(UTC)
 
     def floor(self, moment: datetime) -> datetime:
         """When the period that holds ``moment`` begins, in UTC."""

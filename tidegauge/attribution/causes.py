@@ -22,6 +22,8 @@ def distinct_causes(rejected: list[Hypothesis], names: list[str]) -> list[Hypoth
     named: defaultdict[str, set[int | None]] = defaultdict(set)
     kept = set(rejected[:1]) if rejected and rejected[0].test == "diffuse" else set()
     specific = [hypothesis for hypothesis in rejected if hypothesis.test != "diffuse"]
+    if kept and specific and len({names[v] for v in rejected[0].variables}) == 1:
+        kept.clear()  # The parts of one embedding are one column.
     for hypothesis in sorted(specific, key=lambda h: h.test == "pair"):
         columns = [names[v] for v in hypothesis.variables]
         places = set().union(*(named[name] for name in columns))

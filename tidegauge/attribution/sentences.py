@@ -35,6 +35,8 @@ def quoted(level: str) -> str:
 def describe_whole(columns: tuple[str, ...]) -> Described:
     """A change that no one column or pair accounts for."""
     listed = ", ".join(f"`{name}`" for name in columns[:3])
+    if len(columns) == 1:
+        return "joint", f"{listed}: its content changed"
     return "joint", f"Several columns changed together, most of all {listed}"
 
 
@@ -54,7 +56,7 @@ def describe_levels(before: pl.Series, after: pl.Series) -> Described:
         )
     if was == 0:
         return "new_level", f"new level {quoted(level)}, {_percents(now)}"
-    return "levels", f"level {quoted(level)} {_percents(was, now)}"
+    return "levels", f"level {quoted(level)} from {_percents(was, now)}"
 
 
 def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
@@ -64,12 +66,12 @@ def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
     below = [np.searchsorted(window, grid, side="right") / len(window) for window in (old, new)]
     gaps = below[1] - below[0]
     largest = np.abs(gaps).max()
+    # On the arcsine scale, a change in a share is as far from chance at any share.
+    moves = np.abs(np.arcsin(below[1] ** 0.5) - np.arcsin(below[0] ** 0.5))
     value, was, now = _most_moved(before, after)
-    if (
-        abs(now - was) > 0.7 * np.ptp(np.append(gaps, 0))
-        and max(was * len(old), now * len(new)) > 2
-    ):
-        return "levels", f"value {_figures(value)[0]} {_percents(was, now)}"
+    repeated = max(was * len(old), now * len(new)) > 4
+    if repeated and abs(math.asin(now**0.5) - math.asin(was**0.5)) > 0.9 * moves.max():
+        return "levels", f"value {_figures(value)[0]} from {_percents(was, now)}"
     lows, medians, highs = np.transpose(
         [_quantiles(w, [0.1, 0.5, 0.9]) for w in (old, new)]
     ).tolist()
@@ -79,12 +81,11 @@ def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
     between_medians = gaps[(grid >= min(medians)) & (grid < max(medians))]
     if np.abs(between_medians).max(initial=0) > 0.6 * largest:
         return "shift", "median {} to {}".format(*_figures(*medians))
-    pooled = (below[0] * len(old) + below[1] * len(new)) / (len(old) + len(new))
-    cut = np.argmax(np.abs(gaps) / np.sqrt(pooled * (1 - pooled) + 1e-3))
+    cut = moves.argmax()
     side, shares = "up to", (below[0][cut], below[1][cut])
-    if pooled[cut] > 0.5:
+    if sum(shares) > 1:
         side, shares = "above", (1 - shares[0], 1 - shares[1])
-    return "shape", f"values {side} {_figures(grid[cut])[0]} {_percents(*shares)}"
+    return "shape", f"values {side} {_figures(grid[cut])[0]} from {_percents(*shares)}"
 
 
 def describe_pair(columns: tuple[str, ...], before: pl.Series, after: pl.Series) -> Described:

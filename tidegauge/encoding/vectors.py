@@ -49,7 +49,8 @@ class Vector(BaseModel):
 
     def _project(self, rows: NDArray[np.float32]) -> list[pl.Series]:
         centred = rows - np.array(self.centre, dtype=np.float32)
-        along = np.array(self.axes[::-1], dtype=np.float32) @ centred.T
+        # Not a matrix product, whose rounding depends on where a row stands.
+        along = np.einsum("kj,ij->ki", np.array(self.axes[::-1], dtype=np.float32), centred)
         across = np.einsum("ij,ij->i", centred, centred)
         if len(self.axes) < len(self.centre):
             across -= (along**2).sum(axis=0)

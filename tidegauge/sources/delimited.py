@@ -4,6 +4,8 @@ import csv
 import io
 import re
 import tempfile
+from collections import Counter
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,50 +15,50 @@ import polars as pl
 from tidegauge.config.source import Parsing
 from tidegauge.sources.grids import find_layout, without_empty_rows, without_footer
 from tidegauge.sources.limits import limit_columns
-from tidegauge.sources.storage import HEAD_BYTES, HELD_BYTES, File, head_of, size_of
+from tidegauge.sources.storage import HEAD_BYTES, HELD_BYTES, File, bytes_of, head_of, size_of
 
 _HEAD_ROWS = 200
-_DELIMITERS = ",;\t|"
+_SNIFF = """select Delimiter, Escape
+from sniff_csv(?, all_varchar = true, comment = '', quote = '"', {})"""
 
 
 def scan_csv(file: File, parsing: Parsing) -> tuple[pl.LazyFrame, str]:
     """The file's rows, and its delimiter."""
     text = file.utf8(parsing.encoding)
-    head = _first_lines(text)
-    if not head.strip():
+    if not (head := _first_lines(text)).strip():
         return pl.LazyFrame(), ","
     dialect = _sniff(head, parsing)
     delimiter = dialect["delimiter"]
-    if _beyond_polars(head, dialect):
-        text = _rewritten(text, dialect)
-        head = _first_lines(text)
-        dialect = {"delimiter": delimiter, "quotechar": '"'}
-    reader = _reader(io.StringIO(head, newline=""), dialect)
+    if not _beyond_polars(head, dialect):
+        with suppress(pl.exceptions.ComputeError):  # A stray quote may come later.
+            return _scan(text, delimiter, parsing, file.location), delimiter
+    return _scan(_rewritten(text, dialect), delimiter, parsing, file.location), delimiter
+
+
+def _scan(text: Path | bytes, delimiter: str, parsing: Parsing, name: str) -> pl.LazyFrame:
+    reader = _reader(io.StringIO(_first_lines(text), newline=""), {"delimiter": delimiter})
     grid, lines = [], [0]
     for row in islice(reader, _HEAD_ROWS + (parsing.skip_rows or 0)):
         grid.append(row)
         lines.append(reader.line_num)
     layout = find_layout(grid, parsing.skip_rows)
-    limit_columns(len(layout.names), file.location)
+    limit_columns(len(layout.names), name)
     body = grid[layout.start :]
     if not any(body):
-        return pl.LazyFrame(schema=dict.fromkeys(layout.names.values(), pl.String)), delimiter
+        return pl.LazyFrame(schema=dict.fromkeys(layout.names.values(), pl.String))
     _refuse_long_rows(grid, layout.start, lines)
     width = max(map(len, grid[max(layout.start - 1, 0) :]))
     rows = pl.scan_csv(
         text,
         has_header=False,
         separator=delimiter,
-        quote_char=dialect["quotechar"],
         skip_lines=lines[next(i for i, row in enumerate(body, layout.start) if row or width == 1)],
         schema={f"column_{i}": pl.String for i in range(width)},
         missing_columns="insert",
         glob=False,
     )
     rows = without_empty_rows(rows.select(pl.nth(i).alias(n) for i, n in layout.names.items()))
-    if size_of(text) <= HELD_BYTES:
-        rows = without_footer(rows.collect(engine="in-memory")).lazy()
-    return rows, delimiter
+    return without_footer(rows.collect()).lazy() if size_of(text) <= HELD_BYTES else rows
 
 
 def _first_lines(text: Path | bytes) -> str:
@@ -70,37 +72,41 @@ def _first_lines(text: Path | bytes) -> str:
 
 
 def _sniff(head: str, parsing: Parsing) -> dict[str, Any]:
-    """DuckDB's reading of the dialect, as options for the csv module."""
+    """DuckDB's reading of the dialect, as options for the csv module.
+
+    Told to pass over odd rows it trusts a title, and told to pad them it splits at decimal commas.
+    So it is asked both ways, and the answer that fits more rows is taken.
+    """
     import duckdb
 
     lines = [line for line in re.split(r"\r\n?|\n", head)[parsing.skip_rows :] if line.strip()]
-    if '"' not in head and (parsing.delimiter or not any(mark in head for mark in _DELIMITERS)):
-        return {"delimiter": parsing.delimiter or ",", "quotechar": '"'}
-    given = {"delim": parsing.delimiter} if parsing.delimiter else {}
-    options = {"all_varchar": True, "null_padding": True, "strict_mode": False, "comment": ""}
-    query = "select Delimiter, Quote, Escape from sniff_csv($path, {})".format(
-        ", ".join(f"{key} = ${key}" for key in options | given)
-    )
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as db:
         sample = Path(folder, "head.csv")
-        sample.write_text("\n".join(lines) + "\n", "utf-8", newline="")
-        values = {"path": str(sample), **options, **given}
-        [(delimiter, quote, escape)] = db.execute(query, values).fetchall()
-    unquoted = quote != '"' and '"' in head and f'{delimiter} "' not in head
-    return {
-        "delimiter": delimiter,
-        "quotechar": None if unquoted else '"',
-        "escapechar": "\\" if escape == "\\" else None,
-    }
+        sample.write_text("\n".join(lines[:_HEAD_ROWS]) + "\n", "utf-8", newline="")
+        answers = []
+        for leniency in ("ignore_errors = true", "null_padding = true, strict_mode = false"):
+            with suppress(duckdb.InvalidInputException):
+                answers += db.execute(_SNIFF.format(leniency), [str(sample)]).fetchall()
+    dialects = [
+        {
+            "delimiter": parsing.delimiter or delimiter,
+            "escapechar": "\\" if escape == "\\" else None,
+        }
+        for delimiter, escape in answers or [(",", None)]
+    ]
+
+    def fit(dialect: dict[str, Any]) -> int:
+        widths = Counter(map(len, _reader(lines[:_HEAD_ROWS], dialect)))
+        return max((rows for width, rows in widths.items() if width > 1), default=0)
+
+    return max(dialects, key=fit)
 
 
 def _beyond_polars(head: str, dialect: dict[str, Any]) -> bool:
-    """Lines that end in a bare CR, backslash escapes, or a space before an opening quote."""
-    return (
-        ("\r" in head and "\n" not in head)
-        or bool(dialect.get("escapechar"))
-        or f'{dialect["delimiter"]} "' in head
-    )
+    """Bare CR line ends, backslash escapes, or a quote inside a cell or after a space."""
+    edge = re.escape(dialect["delimiter"])
+    unquoted = re.sub(rf'(?m)(^|{edge})"(?:[^"]|"")*"', "", head)
+    return ("\r" in head and "\n" not in head) or bool(dialect["escapechar"]) or '"' in unquoted
 
 
 def _reader(lines: Any, dialect: dict[str, Any]) -> Any:
@@ -109,10 +115,17 @@ def _reader(lines: Any, dialect: dict[str, Any]) -> Any:
 
 
 def _rewritten(text: Path | bytes, dialect: dict[str, Any]) -> bytes:
-    data = text.read_bytes() if isinstance(text, Path) else text
-    plain = io.StringIO()
-    rows = _reader(io.StringIO(data.decode("utf-8-sig"), newline=None), dialect)
-    csv.writer(plain, delimiter=dialect["delimiter"], lineterminator="\n").writerows(rows)
+    """The same cells in the plainest CSV."""
+    plain, done = io.StringIO(), 0
+    lines = io.StringIO(bytes_of(text).decode("utf-8-sig"), newline=None)
+    reader = _reader(lines, dialect | {"strict": True})
+    writer = csv.writer(plain, delimiter=dialect["delimiter"], lineterminator="\n")
+    try:
+        for row in reader:
+            writer.writerow(row)
+            done = reader.line_num
+    except csv.Error:
+        raise ValueError(f"a quote on line {done + 1} is not closed where its cell ends") from None
     return plain.getvalue().encode()
 
 

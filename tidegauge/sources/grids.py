@@ -84,8 +84,10 @@ def _header_row(rows: list[list[str]]) -> int:
     least = max(median_low(filter(None, counts)), max(counts) // 2 + 1)
     # An exported index leaves the first name empty.
     top = next(i for i, n in enumerate(counts) if n and n + (not rows[i][0]) >= least)
-    if top and any(map(_NUMBER.fullmatch, rows[top])):
-        above = rows[top - 1]
-        if 2 * counts[top - 1] >= counts[top] and not any(map(_NUMBER.fullmatch, above)):
-            return top - 1
+    # A row with numbers is data, if the rows above it lead up to one without.
+    for row in range(top, -1, -1):
+        if 2 * counts[row] < counts[top]:
+            break
+        if not any(map(_NUMBER.fullmatch, rows[row])):
+            return row
     return top

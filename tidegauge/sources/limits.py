@@ -6,6 +6,8 @@ from tidegauge.encoding.schema import MOST_COLUMNS
 from tidegauge.errors import InputError
 
 LARGEST_CELL = 10 * 2**20
+MOST_CELLS = 2 * 10**8
+"""How many cells are held in memory, for a window or for a backtest's history."""
 
 
 def limit_columns(count: int, name: str) -> None:

@@ -17,15 +17,13 @@ from tidegauge.sources.files import open_files
 from tidegauge.sources.frames import from_memory
 from tidegauge.sources.functions import call_function
 from tidegauge.sources.inference import typed
-from tidegauge.sources.limits import limit_cells, limit_columns
+from tidegauge.sources.limits import MOST_CELLS, limit_cells, limit_columns
 from tidegauge.sources.names import respell, unread, without_ignored
 from tidegauge.sources.sampling import sampled
 from tidegauge.sources.table import Table
 from tidegauge.sources.times import cut, with_utc_times
 from tidegauge.windows import Bounds, Periods, Window
 from tidegauge.workings import Sample
-
-_HELD_CELLS = 2 * 10**8
 
 
 def read_tables(
@@ -88,7 +86,7 @@ class History:
     def _hold(self, table: Table) -> Table:
         """In memory, unless it is so large that scanning it again for each check is the way."""
         rows = table.collect(table.rows.select(pl.len())).item()
-        if rows * len(table.schema) > _HELD_CELLS:
+        if rows * len(table.schema) > MOST_CELLS:
             return table
         skipped = unread(self._monitor) & set(table.schema)
         return table.having(

@@ -1,12 +1,11 @@
 """JSON Lines, or one JSON array of records."""
 
-import io
 import json
 from pathlib import Path
 
 import polars as pl
 
-from tidegauge.sources.storage import HELD_BYTES, head_of, size_of
+from tidegauge.sources.storage import HELD_BYTES, bytes_of, head_of, size_of
 
 
 def scan_records(text: Path | bytes) -> pl.LazyFrame:
@@ -18,20 +17,17 @@ def scan_records(text: Path | bytes) -> pl.LazyFrame:
         return _scan(text, array=start.startswith("["))
     except pl.exceptions.PolarsError:
         # Python writes NaN and Infinity, which Polars refuses. It also says where a fault is.
-        content = text.read_bytes() if isinstance(text, Path) else text
-        return _scan(_respelt(content, array=start.startswith("[")), array=True)
+        return _scan(_respelt(bytes_of(text), array=start.startswith("[")), array=True)
 
 
 def _scan(text: Path | bytes, *, array: bool) -> pl.LazyFrame:
     if array:
-        source = text if isinstance(text, Path) else io.BytesIO(text)
-        return pl.read_json(source, infer_schema_length=None).lazy()
+        return pl.read_json(bytes_of(text), infer_schema_length=None).lazy()
     if isinstance(text, Path) and size_of(text) > HELD_BYTES:
         rows = pl.scan_ndjson(text, infer_schema_length=None)
         rows.collect_schema()
         return rows
-    content = text.read_bytes() if isinstance(text, Path) else text
-    frame = pl.read_ndjson(content, infer_schema_length=None)
+    frame = pl.read_ndjson(bytes_of(text), infer_schema_length=None)
     if frame.height == 1 and all(dtype.is_nested() for dtype in frame.dtypes):
         raise ValueError(
             "it is one JSON object; write an object a row (in pandas, orient='records')"

@@ -4,7 +4,9 @@ Every row draws a lot from its content and the seed, so the sample is the same f
 in any order. Equal rows draw different lots, or they would be kept or dropped together.
 """
 
+import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -15,9 +17,13 @@ from tidegauge.encoding.media import row_budget
 from tidegauge.encoding.schema import align, kind_of, match_names
 from tidegauge.encoding.units import choose_units
 from tidegauge.errors import InvalidData
+from tidegauge.sources.limits import MOST_CELLS
 from tidegauge.sources.table import Table, fold
 from tidegauge.windows import Periods, Window
 from tidegauge.workings import Sample
+
+_FEWEST_WIDE_ROWS = 10_000
+_GLANCE = 20
 
 
 def sampled(
@@ -29,9 +35,7 @@ def sampled(
 ) -> tuple[Sample, Sample]:
     """Both windows, read whole if both are within the row budget."""
     sizes = [table.collect(table.rows.select(pl.len())).item() for table in tables]
-    budget = settings.max_rows
-    if max(sizes) > settings.models.max_rows:
-        budget = row_budget(tables[0].collect(tables[0].rows.head(3)), settings)
+    budget = _budget(tables[0], settings, max(sizes))
     kept: list[NDArray[np.int64] | None] = [None, None]
     if max(sizes) > budget:
         groups, quotas = _rule(tables, sizes, budget, settings, periods)
@@ -43,6 +47,24 @@ def sampled(
         for table, positions, size, window in zip(tables, kept, sizes, windows, strict=True)
     )
     return reference, current
+
+
+def _budget(table: Table, settings: Settings, rows: int) -> int:
+    """The most rows a window may keep: fewer if they are slow to encode, or very wide."""
+    if rows <= min(settings.models.max_rows, _FEWEST_WIDE_ROWS):
+        return settings.max_rows
+    head = table.collect(table.rows.head(_GLANCE))
+    budget = row_budget(head, settings)
+    if "max_rows" in settings.model_fields_set:
+        return budget
+    cells = sum(_cells_a_row(column.alias("cell")) for column in head)
+    return min(budget, max(MOST_CELLS // max(cells, 1), _FEWEST_WIDE_ROWS))
+
+
+def _cells_a_row(values: pl.Series) -> int:
+    if isinstance(values.dtype, pl.Array):
+        return math.prod(values.dtype.shape)
+    return cast(int, values.list.len().max() or 1) if values.dtype == pl.List else 1
 
 
 def _rule(

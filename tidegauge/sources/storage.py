@@ -72,8 +72,11 @@ class File:
             raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text; set its encoding")
         if encoding.lower().replace("_", "-") in ("utf-8", "utf8"):
             return content
-        data = content.read_bytes() if isinstance(content, Path) else content
-        return data.decode(encoding).encode()
+        return bytes_of(content).decode(encoding).encode()
+
+
+def bytes_of(content: Path | bytes) -> bytes:
+    return content if isinstance(content, bytes) else content.read_bytes()
 
 
 def head_of(content: Path | bytes, size: int = HEAD_BYTES) -> bytes:

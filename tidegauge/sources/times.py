@@ -107,15 +107,17 @@ def _decoded(
                 table = table.having(table.rows.filter(column.is_between(start, end)))
             return _from_epoch(column, ticks, table.schema[name]), UTC_TIME, table
     raw, cells = _distinct(table, name)
+    remedy = f"a date like the others; set {table.setting('date_format')}"
     if not table.parsing.date_format and (counted := _from_numbers(cells)) is not None:
         times = counted
     else:
         found = dates.readings(cells, table.parsing.date_format, timezone)
+        _refuse_unread(cells, next(iter(found.values())), name, table, remedy)
         hints = set()
         if len(found) > 1 and other and other.schema.get(name) == pl.String:
             hints = set(dates.readings(_distinct(other, name)[1], None, timezone))
         times = choose_reading(found, hints, cells, name, table)
-    _refuse_unread(cells, times, name, table, "a date; set " + table.setting("date_format"))
+    _refuse_unread(cells, times, name, table, remedy)
     return (
         column.replace_strict(raw, times, default=None, return_dtype=times.dtype),
         times.dtype,

@@ -1,0 +1,90 @@
+"""``tidegauge init`` writes a config that runs as it is."""
+
+import shlex
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.sources.tables import START, events
+from tidegauge import api
+from tidegauge.cli import app
+from tidegauge.config.load import load_monitor
+from tidegauge.errors import InputError
+from tidegauge.sources import pull
+
+
+@pytest.fixture
+def init(tmp_path, monkeypatch, capsys):
+    """Runs the command, and gives the monitor and the result of the check that it suggests."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        assert app(["init", *arguments], result_action="return_value") == 0
+        printed = capsys.readouterr()
+        *_, file, _, as_of = shlex.split(printed.err.partition("Try it: ")[2])
+        assert (tmp_path / file).read_text("utf-8") == printed.out
+        monitor = load_monitor(file)
+        bounds = monitor.bounds(datetime.fromisoformat(as_of))
+        settings = monitor.settings.parse(
+            monitor.settings.model_dump(exclude_unset=True) | {"detectors": ["scan"]}
+        )
+        samples = pull(monitor, bounds, seed=0)
+        return monitor, api.check(*samples, settings, seed=0, periods=bounds.periods).result
+
+    return run
+
+
+def test_it_finds_the_time_the_keys_and_the_codes(init):
+    table = events(days=40, a_day=120).head(-100)
+    rng = np.random.default_rng(0)
+    table.select(
+        (pl.col("at") - pl.duration(days=pl.Series(rng.integers(9000, size=len(table))))).alias(
+            "born"
+        ),
+        pl.all(),
+        pl.int_range(pl.len()).alias("no: ${ID}\n#"),
+        month=pl.col("at").dt.month(),
+        store_code=rng.integers(30, size=len(table)),
+    ).write_parquet("my orders (1).parquet")
+    monitor, result = init("my orders (1).parquet")
+    assert (monitor.name, monitor.time_column) == ("my-orders-1", "at")
+    assert set(monitor.columns.ignore) == {"no: ${ID}\n#", "month"}
+    assert monitor.columns.categorical == ("store_code",)
+    assert result.status == "no_drift"
+    assert (result.reference.units, result.current.rows_seen) == (28, 120)  # Not the part-day.
+
+
+@pytest.mark.parametrize(
+    ("days", "a_day", "period", "current"),
+    [(60, 24, 24, 7 * 24), (200, 1, 24, 28 * 24), (12, 96, 24, 3 * 24), (2, 2400, 1, 1)],
+)
+def test_windows_suit_the_span_and_the_rate(days, a_day, period, current, init):
+    events(days, a_day).write_csv("events.csv")
+    monitor, result = init("events.csv")
+    hours = [
+        length // timedelta(hours=1) for length in (monitor.windows.period, monitor.windows.current)
+    ]
+    assert hours == [period, current]
+    assert result.pvalue is not None
+
+
+def test_how_the_file_is_read_goes_into_the_config(init):
+    at = pl.col("at").dt
+    table = events(60, 24).with_columns(at.strftime("%d/%m/%Y"), clock=at.strftime("%H.%M.%S"))
+    table.write_csv("events.csv", separator=";", decimal_comma=True, null_value="absent")
+    monitor, result = init("events.csv", "--null-values", "absent", "-o", "air.yaml")
+    assert (monitor.source.time_of_day, monitor.source.null_values) == ("clock", ("absent",))
+    assert result.current.end == START + timedelta(days=60)
+    with pytest.raises(InputError, match=r"air\.yaml exists"):
+        init("events.csv", "--null-values", "absent", "-o", "air.yaml")
+
+
+def test_data_that_no_monitor_fits_is_refused(init):
+    events().drop("at").write_csv("timeless.csv")
+    with pytest.raises(InputError, match=r"no column of dates .* `tidegauge compare`"):
+        init("timeless.csv")
+    events(3, 5).write_csv("short.csv")
+    with pytest.raises(InputError, match=r"15 rows .* too few"):
+        init("short.csv")
