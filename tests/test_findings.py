@@ -19,7 +19,7 @@ def windows():
     [
         (pl.col("price") * 1.609, {"price"}, "shift", "`price`: median 2"),
         (pl.col("age") * 2 - 48, {"age"}, "scale", "`age`: middle 80% was"),
-        (pl.col("amount").clip(upper_bound=150), {"amount"}, "levels", "`amount`: value 150 0% to 1"),
+        (pl.col("amount").clip(upper_bound=150), {"amount"}, "levels", "`amount`: value 150 from 0%"),
         (pl.col("tax").shuffle(0), {"tax", "price"}, "relationship", "no longer follows"),
         (pl.col("currency").shuffle(0), {"currency", "country"}, "relationship", "no longer follows"),
         (pl.col("age").sort().gather(pl.col("amount").rank("ordinal") - 1), {"age", "amount"}, "relationship", "now follows"),
@@ -30,6 +30,11 @@ def test_one_fault_is_one_finding(windows, change, columns, kind, words):
     [finding] = quick(windows[0], windows[1].with_columns(change)).findings
     assert (set(finding.columns), finding.kind) == (columns, kind)
     assert words in finding.sentence
+
+
+def test_a_default_value_in_a_few_rows_is_found_in_the_thick_of_a_column(windows):
+    [finding] = quick(windows[0], where(windows[1], 0.007, "amount", 50)).findings
+    assert finding.sentence == "`amount`: value 50 from 0% to 1%"
 
 
 def test_a_huge_change_does_not_hide_a_small_one(windows):

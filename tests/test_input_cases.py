@@ -60,7 +60,7 @@ def test_nan_infinity_and_null_give_finite_results(windows):
 
 def test_infinities_that_are_new_are_drift(windows):
     result = quick(windows[0], where(windows[1], 0.1, "amount", float("inf")))
-    assert result.findings[0].sentence == "`amount`: value inf 0% to 10%"
+    assert result.findings[0].sentence == "`amount`: value inf from 0% to 10%"
 
 
 def test_constant_tables():

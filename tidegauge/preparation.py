@@ -163,6 +163,8 @@ def _segments(
     for name, levels in zip(settings.segments, columns, strict=True):
         groups = levels.fill_null("null").to_frame().with_row_index().group_by("values").all()
         large = groups.filter(pl.col("index").list.len() >= FEWEST_ROWS).sort("values")
+        if large.is_empty() and len(groups) > MOST_SEGMENTS:
+            raise InputError(f"segments: {name!r} has too many values to form any; group them")
         for level, index in zip(large["values"], large["index"], strict=True):
             rows = index.cast(pl.Int64).to_numpy()
             if rows.min() < reference_rows <= rows.max():

@@ -26,6 +26,7 @@ from tidegauge.detectors.variables import (
 
 # Quantiles evenly spaced on the normal scale resolve the tails as well as the middle.
 _QUANTILES = ndtr(np.linspace(-4, 4, 127))
+_REPEATED_VALUES = 60
 _NAMED_LEVELS = 127
 _ONE_HOT_LEVELS = 8
 
@@ -61,6 +62,7 @@ class Variable(BaseModel):
 class Number(Variable):
     """Numbers by rank, which tames heavy tails. Code k covers ``(cuts[k - 2], cuts[k - 1]]``.
 
+    Cuts lie at quantiles and around much repeated values, which make the column ``discrete``.
     A timestamp is first turned into seconds after the column named in ``origin``.
     """
 
@@ -73,14 +75,21 @@ class Number(Variable):
     def fit(cls, name: str, values: pl.Series, origin: str | None = None) -> tuple[Self, Codes]:
         ordered = np.sort(_floats(values))
         ordered = ordered[: np.searchsorted(ordered, np.nan)]
-        distinct = ordered[np.append(ordered[1:] > ordered[:-1], True)[: len(ordered)]]
-        discrete = len(distinct) < min(MOST_CODES, len(ordered) / 2)
-        halves = np.nan_to_num(distinct) / 2 if discrete else None
-        cuts = _quantile_cuts(ordered) if halves is None else halves[:-1] + halves[1:]
-        finite = np.unique(np.nan_to_num(cuts)).tolist()
-        column = cls(name=name, cuts=finite, discrete=discrete, origin=origin)
+        firsts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)])
+        distinct, rows = np.nan_to_num(ordered[firsts]), np.diff(firsts, append=len(ordered))
+        if len(distinct) < min(MOST_CODES, len(ordered) / 2):
+            tied, after = True, np.arange(len(distinct))
+        else:
+            repeated = np.flatnonzero(rows > max(4, len(ordered) / 1000))
+            repeated = repeated[np.argsort(-rows[repeated], kind="stable")[:_REPEATED_VALUES]]
+            quantiles = np.searchsorted(firsts, _QUANTILES * len(ordered), side="right") - 1
+            tied, after = len(repeated) > 0, np.r_[quantiles, repeated, repeated - 1]
+        after = after[(after >= 0) & (after < len(distinct) - 1)]
+        # Cuts halfway between values still hold for rows stored in another width.
+        cuts = np.unique(distinct[after] / 2 + distinct[after + 1] / 2).tolist()
+        column = cls(name=name, cuts=cuts, discrete=tied, origin=origin)
         codes = column.encode(values)
-        return column.counted(codes, len(finite) + 1), codes
+        return column.counted(codes, len(cuts) + 1), codes
 
     @property
     def scale(self) -> Scale:
@@ -149,16 +158,6 @@ class Category(Variable):
 
 def _floats(values: pl.Series) -> Floats:
     return values.cast(pl.Float64).to_numpy()
-
-
-def _quantile_cuts(ordered: Floats) -> Floats:
-    """Quantiles, with a cut just below each so that a much repeated value gets its own code."""
-    if not len(ordered):
-        return ordered
-    cuts = np.unique(ordered[(_QUANTILES * len(ordered)).astype(int)])
-    first, after = np.searchsorted(ordered, cuts), np.searchsorted(ordered, cuts, side="right")
-    repeated = (after - first > max(2, len(ordered) / 1000)) & (first > 0)
-    return np.append(cuts[after < len(ordered)], ordered[first[repeated] - 1])
 
 
 @numba.njit(cache=True, nogil=True)
