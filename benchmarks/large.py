@@ -56,6 +56,7 @@ def run(folder: Path, home: str) -> list[object]:
     window = result["current"]
     return [
         f"{time.perf_counter() - began:.0f}",
+        f"{usage.ru_utime + usage.ru_stime:.0f}",
         f"{usage.ru_maxrss * 1024 / 1e9:.1f}",
         f"{window['rows_seen']:,}",
         f"{window['rows_used']:,}",
@@ -75,7 +76,7 @@ def main() -> None:
             day(number, options.rows_a_day).write_parquet(file, compression="snappy")
     with tempfile.TemporaryDirectory() as home:
         print_table(
-            ["Seconds", "Peak GB", "Rows seen a window", "Rows used", "Result"],
+            ["Seconds", "CPU seconds", "Peak GB", "Rows seen a window", "Rows used", "Result"],
             (run(options.folder, home) for _ in range(options.runs)),
         )
 

@@ -92,7 +92,7 @@ def _sniff(head: str, parsing: Parsing) -> dict[str, Any]:
             "delimiter": parsing.delimiter or delimiter,
             "escapechar": "\\" if escape == "\\" else None,
         }
-        for delimiter, escape in answers or [(",", None)]
+        for delimiter, escape in [*answers, (",", None)]
     ]
 
     def fit(dialect: dict[str, Any]) -> int:

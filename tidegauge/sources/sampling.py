@@ -1,8 +1,4 @@
-"""Keep each window within the row budget, by a rule that leaves the permutation test valid.
-
-Every row draws a lot from its content and the seed, so the sample is the same from any source and
-in any order. Equal rows draw different lots, or they would be kept or dropped together.
-"""
+"""Keep each window within the row budget, by a rule that leaves the permutation test valid."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +14,8 @@ from tidegauge.encoding.schema import align, kind_of, match_names
 from tidegauge.encoding.units import choose_units
 from tidegauge.errors import InvalidData
 from tidegauge.sources.limits import MOST_CELLS
-from tidegauge.sources.table import Table, fold
+from tidegauge.sources.lots import draw_lots
+from tidegauge.sources.table import Table
 from tidegauge.windows import Periods, Window
 from tidegauge.workings import Sample
 
@@ -41,7 +38,8 @@ def sampled(
         groups, quotas = _rule(tables, sizes, budget, settings, periods)
         for side, table in enumerate(tables):
             if np.bincount(groups[side]).max(initial=0) > quotas[side]:
-                kept[side] = _choose(_lots(table, seed, side), groups[side], quotas[side])
+                lots = draw_lots(table, np.random.SeedSequence([seed, side]))
+                kept[side] = _choose(lots, groups[side], quotas[side])
     reference, current = (
         Sample(frame=_take(table, positions, size), seen=size, window=window, positions=positions)
         for table, positions, size, window in zip(tables, kept, sizes, windows, strict=True)
@@ -114,44 +112,6 @@ def _cap(sizes: list[NDArray[np.int64]], budget: int) -> int:
     largest = np.sort(np.concatenate(sizes))[-most:]
     below = np.cumsum(largest) - largest
     return int(((budget - below) // np.arange(most, 0, -1)).max())
-
-
-def _lots(table: Table, seed: int, side: int) -> NDArray[np.uint64]:
-    """A random number for each row."""
-    columns = sorted(enumerate(table.schema.items()), key=lambda item: fold(item[1][0]))
-    content = pl.lit(0, pl.UInt64)
-    for rank, (index, (_, dtype)) in enumerate(columns):
-        value = _canonical(pl.nth(index), dtype)
-        content += pl.when(value.is_not_null()).then(value.hash(rank)).otherwise(0)
-    hashes = table.collect(table.rows.select(content.alias("hash"))).to_series().to_numpy()
-    order = np.argsort(hashes, kind="stable")
-    ranked = hashes[order]
-    place = np.arange(len(ranked), dtype=np.uint64)
-    starts = np.concatenate([[True], ranked[1:] != ranked[:-1]])
-    copy = place - np.maximum.accumulate(place * starts)
-    salt = np.random.SeedSequence([seed, side]).generate_state(1, np.uint64)
-    lots = np.empty_like(hashes)
-    lots[order] = _scramble(_scramble(ranked ^ salt) + copy)
-    return lots
-
-
-def _canonical(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """A column in the one type that every source can give it."""
-    if dtype.is_integer() or dtype in (pl.Boolean, pl.Null, pl.Float32):
-        return column.cast(pl.Float64).fill_nan(None)
-    if dtype.is_numeric():  # A 32-bit fraction comes back from text as the nearest 64-bit one.
-        number = column.cast(pl.Float64).fill_nan(None)
-        narrow = number.cast(pl.Float32).cast(pl.Float64)
-        return pl.when(number == number.floor()).then(number).otherwise(narrow)
-    if isinstance(dtype, pl.Date | pl.Datetime):
-        return column.dt.epoch("us")
-    if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_float():
-        return column.cast(pl.List(pl.Float32))
-    return column.cast(pl.String) if isinstance(dtype, pl.Categorical | pl.Enum) else column
-
-
-def _scramble(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    return pl.Series(bits).hash().to_numpy()
 
 
 def _choose(lots: NDArray[np.uint64], groups: NDArray[np.int64], quota: int) -> NDArray[np.int64]:

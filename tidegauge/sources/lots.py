@@ -1,0 +1,74 @@
+"""A random number for each row that depends on its content and a seed, not on where it stands.
+
+So a sample is the same from any source and in any order. Equal rows draw different numbers, or
+they would be kept or dropped together.
+"""
+
+import numba
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tidegauge.sources.table import Table, explained, fold
+
+Bits = NDArray[np.uint64]
+
+_BATCH_ROWS = 100_000
+
+
+def draw_lots(table: Table, seed: np.random.SeedSequence) -> Bits:
+    """One pass over the rows, of which only a batch is held."""
+    names = sorted(table.schema, key=fold)
+    with explained(table.name, table.parsing):
+        batches = table.rows.collect_batches(chunk_size=_BATCH_ROWS)
+        hashes = np.concatenate([_hash_rows(batch, names) for batch in batches])
+    ranked = np.sort(hashes)
+    order = np.argsort(hashes) if (ranked[1:] == ranked[:-1]).any() else np.arange(len(hashes))
+    return _number_copies(hashes, order, seed.generate_state(1, np.uint64)[0])
+
+
+def _hash_rows(batch: pl.DataFrame, names: list[str]) -> Bits:
+    """The same for the same values, in whichever of its types a source gives a column."""
+    hashes = np.zeros(len(batch), np.uint64)
+    for name in names:
+        values = batch[name].alias("cell")
+        if isinstance(values.dtype, pl.Date | pl.Datetime):
+            values = values.dt.epoch("us")
+        elif isinstance(values.dtype, pl.List | pl.Array) and values.dtype.inner.is_float():
+            values = values.cast(pl.List(pl.Float32))
+        elif isinstance(values.dtype, pl.Categorical | pl.Enum):
+            values = values.cast(pl.String)
+        if not values.dtype.is_numeric() and values.dtype not in (pl.Boolean, pl.Null):
+            values = pl.select(pl.when(values.is_not_null()).then(values.hash())).to_series()
+        _absorb(hashes, np.array(values.cast(pl.Float64).to_numpy()))
+    return hashes
+
+
+@numba.njit(cache=True, nogil=True)
+def _scramble(bits: np.uint64) -> np.uint64:
+    """The output function of SplitMix64."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@numba.njit(cache=True, nogil=True)
+def _absorb(hashes: Bits, values: NDArray[np.float64]) -> None:
+    """Mix in a column. A fraction counts by 32 bits, since text may have kept no more."""
+    for row in range(len(values)):
+        value = values[row]
+        value = value if value == np.floor(value) else np.float64(np.float32(value))
+        values[row] = value + 0.0 if value == value else -np.inf
+    bits = values.view(np.uint64)
+    for row in range(len(values)):
+        hashes[row] = _scramble(hashes[row] + np.uint64(1)) ^ bits[row]
+
+
+@numba.njit(cache=True, nogil=True)
+def _number_copies(hashes: Bits, order: NDArray[np.int64], salt: np.uint64) -> Bits:
+    """Scramble each hash with the count of equal ones before it, which ``order`` keeps together."""
+    lots, copy = np.empty_like(hashes), 0
+    for place, row in enumerate(order):
+        copy = copy + 1 if place and hashes[row] == hashes[order[place - 1]] else 0
+        lots[row] = _scramble(_scramble(hashes[row] ^ salt) + np.uint64(copy))
+    return lots
