@@ -11,7 +11,7 @@ import yaml
 from tests.operations.sites import ROOT
 
 FOLDER = ROOT / "deployments"
-POOLS = runpy.run_path(FOLDER / "pools.py")
+POOLS = runpy.run_path(f"{FOLDER}/pools.py")
 
 
 def test_prefect_yaml_deploys_onto_the_process_pools(prefect):

@@ -37,7 +37,7 @@ def pool(site, prefect):
     """A process pool of this test's own, from the template in deployments/."""
     from prefect.client.schemas.actions import WorkPoolCreate
 
-    template = runpy.run_path(ROOT / "deployments/pools.py")["process"]("cpu")
+    template = runpy.run_path(f"{ROOT}/deployments/pools.py")["process"]("cpu")
     prefect.create_work_pool(
         WorkPoolCreate(name=site.name, type="process", base_job_template=template)
     )
@@ -118,21 +118,25 @@ def test_a_killed_check_and_a_dead_worker_are_each_told_once(site, prefect, pool
             command("deploy", site.config, "--pool", pool)
             lost = _due(prefect, deployment, 2)
             reading()
-            eventually(lambda: _events(prefect, lost, "prefect.flow-run.heartbeat"))
+            eventually(lambda: _events(prefect, "prefect.flow-run.heartbeat", lost))
             for process in [psutil.Process(worker.pid), *psutil.Process(worker.pid).children(True)]:
                 process.kill()
         assert _final_state(prefect, lost).name == "Lost"
         eventually(lambda: len(site.webhook.received) == len(apprise.received) == 3)
 
-    assert _events(prefect, killed, "tidegauge.failure-reported")
+    assert _events(prefect, "tidegauge.failure-reported", killed)
+    firings = eventually(lambda: _events(prefect, "prefect.automation.triggered"))
+    assert all(firing["payload"]["triggering_event"] for firing in firings)
     for hook in (site.webhook, apprise):
         titles = {alert["title"] for alert in hook.received[1:]}
         assert titles == {f"{site.name}: a check was lost", f"{site.name}: no worker"}
     assert len({alert["id"] for alert in site.webhook.received}) == 3
 
 
-def _events(prefect, run_id, name) -> list:
-    about = {"resource": {"id": [f"prefect.flow-run.{run_id}"]}, "event": {"name": [name]}}
+def _events(prefect, name, run_id=None) -> list:
+    about = {"event": {"name": [name]}}
+    if run_id:
+        about["resource"] = {"id": [f"prefect.flow-run.{run_id}"]}
     return prefect._client.post("/events/filter", json={"filter": about}).json()["events"]
 
 
@@ -146,16 +150,18 @@ def test_the_server_reports_only_the_failures_that_no_check_could(site, prefect,
         site.configure(columns={"key": "absent"})
         assert _final_state(prefect, _due(prefect, deployment, 1)).is_failed()
         site.config.write_text("not: [yaml")
-        unread = _due(prefect, deployment, 2)
-        eventually(lambda: prefect.read_flow_run(unread).state.name == "Lost")
+        assert _final_state(prefect, _due(prefect, deployment, 2)).is_failed()
         eventually(lambda: len(site.webhook.received) >= 2)
-    assert site.webhook.news == [("opened", "check_failed"), ("notice", "check_failed")]
+    told = [alert["title"].partition(": ")[2] for alert in site.webhook.received]
+    assert told == ["the check failed", "a check was lost"]
 
 
 @pytest.mark.slow
-def test_a_stuck_check_is_cancelled_and_told(site, prefect, pool):
+def test_a_long_check_is_left_alone_until_its_timeout(site, prefect, pool, monkeypatch):
+    monkeypatch.setenv("PREFECT_FLOWS_HEARTBEAT_FREQUENCY", "30")
+    monkeypatch.setattr("tidegauge.flows.watchdog._MISSED_HEARTBEATS", 40 / 180)
     (site.folder / "stuck.py").write_text(STUCK)
-    site.configure(source={"function": "stuck.py:rows"}, schedule=RARELY, timeout="10s")
+    site.configure(source={"function": "stuck.py:rows"}, schedule=RARELY, timeout="100s")
     command("deploy", site.config, "--pool", pool)
     deployment = prefect.read_deployment_by_name(f"tidegauge/{site.name}")
     with _worker(site, pool):

@@ -136,6 +136,7 @@ def test_only_the_ignored_columns_that_rules_need_are_read():
         ({"expectations": BETWEEN | {"type": "expect_values_between"}}, "0: type .* did you mean"),
         ({"expectations": BETWEEN | {"maximum": 3}}, "expectations.0: .*maximum"),
         ({"expectations": {"column": "age"}}, "is not an expectation"),
+        ({"expectations": BETWEEN | {"severity": "high"}}, "severity is not one of"),
         ({"suite": "absent.json"}, "validation.suite: .*No such file"),
         ({"suite": __file__}, "is not a suite"),
     ],

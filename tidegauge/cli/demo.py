@@ -53,7 +53,7 @@ def demo() -> int:
                 with progress() as step:
                     receipt = run_flow(config, end, step)
                 print_result(receipt.result, as_json=False)
-                print_receipt(receipt)
+                print_receipt(receipt, load_monitor(config))
         finally:
             config.write_text(_CONFIG)
     console.print()

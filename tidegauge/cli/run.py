@@ -16,6 +16,7 @@ from tidegauge.cli.session import parse_time, prefect_session
 from tidegauge.cli.summary import plain_text, print_result, progress
 from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
+from tidegauge.config.monitor import Monitor
 from tidegauge.errors import TidegaugeError, TransientError
 from tidegauge.windows import parse_duration
 
@@ -51,7 +52,7 @@ def run(config: Path, /, *, as_of: str | None = None, json: Flag = False) -> int
                 raise
             receipt = run_flow(config, check.as_of, step)
     print_result(receipt.result, as_json=json)
-    print_receipt(receipt, stderr=json)
+    print_receipt(receipt, check.monitor, stderr=json)
     return COULD_NOT_CHECK if receipt.owed else receipt.result.exit_code
 
 
@@ -108,9 +109,12 @@ def run_flow(
         return error.receipt
 
 
-def print_receipt(receipt: "Receipt", *, stderr: bool = False) -> None:
+def print_receipt(receipt: "Receipt", monitor: Monitor, *, stderr: bool = False) -> None:
     """Say what was done about a result, and on stderr what was not."""
-    done = [f"Alert sent: {alert.title}" for alert in receipt.alerts]
+    done = [f"Alert sent: {alert.title}" for alert in receipt.alerts if monitor.alerts]
+    if receipt.result.alerting and not done and not receipt.undelivered:
+        repeat = "this repeats one that was sent, and the cooldown has not passed"
+        done.append(f"No alert: {repeat if monitor.alerts else 'the config has no alerts'}.")
     if receipt.retraining:
         done.append(f"Retraining started: {receipt.retraining}")
     if receipt.link:

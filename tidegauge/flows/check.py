@@ -166,8 +166,7 @@ def _follow(check: Check, workings: Workings, *, backfill: bool) -> Receipt:
     if not backfill:
         announce("Alerting")
         delivery = following.alert(check, receipt.result, receipt.link)
-        receipt.alerts = delivery.sent if check.monitor.alerts else []
-        receipt.undelivered = delivery.failures
+        receipt.alerts, receipt.undelivered = delivery.sent, delivery.failures
     with carrying_on("Logging to MLflow"):
         backlog = following.log(check.monitor)
         receipt.delays += backlog.delays

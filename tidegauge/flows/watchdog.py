@@ -75,6 +75,7 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
     unattended = EventTrigger(
         posture=Posture.Proactive,
         match=deployment,
+        for_each={"prefect.resource.id"},  # Without it, Prefect fires without waiting for `after`.
         after={"prefect.deployment.not-ready"},
         expect={"prefect.deployment.ready"},
         within=patience,

@@ -51,7 +51,7 @@ def emit(**fields: Any) -> None:
     event = Event(**fields).model_dump(mode="json")
     try:
         with get_client(sync_client=True) as client:
-            client.request("POST", "/events", json=[event])  # type: ignore[call-arg]
+            client.request("POST", "/events", json=[event])
     except httpx.HTTPError as error:
         raise TransientError(f"no answer ({type(error).__name__})") from None
 

@@ -1,5 +1,7 @@
 """The suite that follows from the reference: enough rows, its columns, and their types."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from tidegauge.config.settings import Columns, Settings
@@ -19,6 +21,14 @@ _TYPES: dict[Kind, tuple[str, str]] = {
 _ANOTHER_TYPE = "category"
 
 
+class _Kinds(NamedTuple):
+    """What a column should and does hold, once harmless differences are undone."""
+
+    expected: Kind
+    found: Kind | None
+    problem: str = ""
+
+
 def check_derived(
     reference: Sample, current: Sample, columns: Columns
 ) -> tuple[list[Expectation], list[str]]:
@@ -26,50 +36,56 @@ def check_derived(
     import pandas as pd
 
     theirs = match_names(reference.frame.columns, current.frame.columns)
-    rules, descriptions, reasons, found = [], [], [], {}
-    for name in sorted(reference.frame.columns):
-        after = current.frame[theirs[name]].alias(name) if name in theirs else None
-        expected, kind, reason = _kinds(reference.frame[name], after, columns)
-        dtype, words = _TYPES.get(expected, (None, None))
-        # Numbered, since the library reads meaning into some names.
-        rules.append(_rule(str(len(rules)), dtype))
-        descriptions.append((name, "is present" + (f" and holds {words}" if words else "")))
-        reasons.append(reason)
-        if kind:
-            dtype = _TYPES[kind][0] if kind in _TYPES else _ANOTHER_TYPE
-            found[rules[-1]["kwargs"]["column"]] = pd.Series(dtype=dtype)
-    outcomes = evaluate(rules, pd.DataFrame(found))
+    names = sorted(reference.frame.columns)
+    kinds = [
+        _kinds(
+            reference.frame[name],
+            current.frame[theirs[name]].alias(name) if name in theirs else None,
+            columns,
+        )
+        for name in names
+    ]
+    # Types need no rows. Columns go by number, since the library reads meaning into some names.
+    found = {
+        str(number): pd.Series(
+            dtype=_TYPES[kind.found][0] if kind.found in _TYPES else _ANOTHER_TYPE
+        )
+        for number, kind in enumerate(kinds)
+        if kind.found
+    }
+    rules = [_rule(str(number), kind.expected) for number, kind in enumerate(kinds)]
     enough = {"type": "expect_table_row_count_to_be_between", "kwargs": {"min_value": FEWEST_ROWS}}
     [count] = evaluate_counts([enough], len(current.frame))
     expectations = [Expectation(description=f"at least {FEWEST_ROWS} rows", passed=count.passed)]
-    expectations += [
-        Expectation(description=description, column=name, passed=outcome.passed)
-        for (name, description), outcome in zip(descriptions, outcomes, strict=True)
-    ]
-    problems = [why for why, outcome in zip(reasons, outcomes, strict=True) if not outcome.passed]
+    problems = []
+    for name, kind, outcome in zip(names, kinds, evaluate(rules, pd.DataFrame(found)), strict=True):
+        holds = f" and holds {_TYPES[kind.expected][1]}" if kind.expected in _TYPES else ""
+        expectations.append(
+            Expectation(description=f"is present{holds}", column=name, passed=outcome.passed)
+        )
+        if not outcome.passed:
+            problems.append(kind.problem)
     return expectations, problems
 
 
-def _rule(column: str, dtype: str | None) -> Rule:
-    if dtype is None:
+def _rule(column: str, kind: Kind) -> Rule:
+    if kind not in _TYPES:
         return {"type": "expect_column_to_exist", "kwargs": {"column": column}}
-    kwargs = {"column": column, "type_": dtype.partition("[")[0]}
+    kwargs = {"column": column, "type_": _TYPES[kind][0].partition("[")[0]}
     return {"type": "expect_column_values_to_be_of_type", "kwargs": kwargs}
 
 
-def _kinds(
-    before: pl.Series, after: pl.Series | None, columns: Columns
-) -> tuple[Kind, Kind | None, str]:
-    """The kinds expected and found, once harmless differences are undone, and why they differ."""
+def _kinds(before: pl.Series, after: pl.Series | None, columns: Columns) -> _Kinds:
     name, declared_numeric = before.name, before.name in columns.numeric
     if after is not None and after.dtype == before.dtype and not declared_numeric:
-        return kind_of(before.dtype), kind_of(after.dtype), ""
-    declared = {part: (name,) for part, names in columns if part != "key" and name in names}
-    declared.pop("ignore", None)
+        return _Kinds(kind_of(before.dtype), kind_of(after.dtype))
+    declared = {
+        part: (name,) for part in ("numeric", "categorical") if name in getattr(columns, part)
+    }
     frames = before.to_frame(), pl.DataFrame() if after is None else after.to_frame()
     try:
-        agreed = kind_of(align(*frames, Settings(columns=Columns(**declared)))[0].dtypes[0])
+        agreed = kind_of(align(*frames, Settings(columns=Columns.parse(declared)))[0].dtypes[0])
     except InvalidData as error:
         expected = "number" if declared_numeric else kind_of(before.dtype)
-        return expected, None if after is None else kind_of(after.dtype), str(error)
-    return agreed, agreed, ""
+        return _Kinds(expected, None if after is None else kind_of(after.dtype), str(error))
+    return _Kinds(agreed, agreed)

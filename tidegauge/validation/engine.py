@@ -24,11 +24,10 @@ class Outcome:
 
 
 def build(rule: Rule) -> Any:
-    """An expectation from its saved form: ``type``, ``kwargs`` and perhaps ``severity``."""
+    """An expectation from its saved form, a ``type`` with ``kwargs``."""
     from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
-    given = {key: rule[key] for key in ("type", "kwargs", "severity") if rule.get(key)}
-    return ExpectationConfiguration(**{"kwargs": {}} | given).to_domain_obj()
+    return ExpectationConfiguration(rule["type"], rule.get("kwargs", {})).to_domain_obj()
 
 
 def evaluate(rules: Sequence[Rule], frame: "pd.DataFrame") -> list[Outcome]:

@@ -16,7 +16,8 @@ from tidegauge.validation.engine import Outcome, Rule, build, evaluate, evaluate
 from tidegauge.workings import Sample
 
 MAX_SUITE_BYTES = 10_000_000
-_BESIDE_KWARGS = ("type", "kwargs", "severity", "meta", "id", "notes", "description")
+_SEVERITIES = ("critical", "warning", "info")
+_NOT_ARGUMENTS = ("type", "kwargs", "severity", "meta", "id", "notes", "description")
 
 
 def with_expected_columns(monitor: Monitor) -> Monitor | None:
@@ -42,7 +43,7 @@ def check_own(current: Sample, monitor: Monitor) -> tuple[list[Expectation], lis
         expectations.append(
             Expectation(description=description, passed=outcome.passed, column=column, suite="user")
         )
-        if not outcome.passed and str(rule.get("severity") or "critical").lower() == "critical":
+        if not outcome.passed and _severity(rule) == "critical":
             problems.append(_problem(column, description, outcome))
     return expectations, problems
 
@@ -51,8 +52,11 @@ def _rules(validation: Validation) -> dict[str, Rule]:
     """The rules by where they are written. In a config, ``kwargs`` may stand beside ``type``."""
     rules = _read_suite(validation.suite) if validation.suite else {}
     for index, rule in enumerate(validation.expectations):
-        beside = {key: value for key, value in rule.items() if key not in _BESIDE_KWARGS}
-        rules[f"validation.expectations.{index}"] = {"kwargs": beside} | rule if beside else rule
+        key, kwargs = f"validation.expectations.{index}", rule.get("kwargs", {})
+        if not isinstance(kwargs, dict):
+            raise InputError(f"{key}: kwargs is not a mapping; write it like {{column: age}}")
+        beside = {name: value for name, value in rule.items() if name not in _NOT_ARGUMENTS}
+        rules[key] = rule | {"kwargs": beside | kwargs}
     return rules
 
 
@@ -73,17 +77,23 @@ def _read_suite(path: Path) -> dict[str, Rule]:
 
 
 def _checked(key: str, rule: Rule) -> Rule:
-    """The rule with its arguments as the library reads them, or an error that names its place."""
+    """The rule if the library takes it, or an error that names its place."""
     from great_expectations.expectations.registry import list_registered_expectation_implementations
 
     known, name = list_registered_expectation_implementations(), str(rule.get("type", ""))
     if name not in known:
         raise InputError(f"{key}: type {name!r} is not an expectation, {nearest(name, known)}")
     try:
-        column = getattr(build(rule), "column", None)
+        build(rule)
     except Exception as error:  # The library raises several kinds.
         raise InputError(f"{key}: {' '.join(str(error).split())}; correct its arguments") from None
-    return rule | {"kwargs": rule.get("kwargs", {}) | ({"column": column} if column else {})}
+    if _severity(rule) not in _SEVERITIES:
+        raise InputError(f"{key}: severity is not one of {', '.join(_SEVERITIES)}; choose one")
+    return {"kwargs": {}} | rule
+
+
+def _severity(rule: Rule) -> str:
+    return str(rule.get("severity") or rule.get("kwargs", {}).get("severity") or "critical").lower()
 
 
 def _needed(names: Iterable[str], rules: Iterable[Rule]) -> list[str]:
