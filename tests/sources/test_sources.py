@@ -259,6 +259,10 @@ def test_a_monitors_missing_or_half_written_file_is_worth_a_retry(tmp_path):
         windows(path)
 
 
+def _with_a_word(rows):
+    return rows.with_columns(rows["amount"].cast(pl.String).scatter(5, "oops"))
+
+
 @pytest.mark.parametrize(
     ("change", "status", "words"),
     [
@@ -268,6 +272,7 @@ def test_a_monitors_missing_or_half_written_file_is_worth_a_retry(tmp_path):
             "invalid_data",
             "`units` holds numbers",
         ),
+        (_with_a_word, "invalid_data", "such as 'oops'"),
         (lambda rows: rows.cast({"units": pl.Int16}), "no_drift", ""),
         (lambda rows: rows.cast({"units": pl.String}), "no_drift", ""),
         (lambda rows: rows.clear(), "insufficient_data", "0 rows"),
@@ -282,6 +287,16 @@ def test_todays_file_differs_from_the_others(change, status, words, suffix, tmp_
     ).result
     assert result.status == status
     assert words in result.summary
+
+
+def test_files_of_other_widths_give_equal_values(tmp_path):
+    table = EVENTS.with_columns(amount=0.1)
+    table[: 32 * 48].write_parquet(tmp_path / "past.parquet")
+    other = {"amount": pl.Float32, "city": pl.Categorical, "at": pl.Datetime("ns", "UTC")}
+    table[32 * 48 :].cast(other).write_parquet(tmp_path / "today.parquet")
+    reference, current = windows(tmp_path)
+    assert reference.frame["amount"][0] == current.frame["amount"][0]
+    assert set(reference.frame["city"]) == set(current.frame["city"])
 
 
 def test_ignoring_a_column(tmp_path):

@@ -20,6 +20,7 @@ FORMS = {
     "zulu": AT.dt.strftime("%FT%T%.3fZ"),
     "day first": AT.dt.strftime("%d/%m/%Y %H:%M"),
     **{f"epoch {unit}": AT.dt.epoch(unit) for unit in ("s", "ms", "us", "ns")},
+    "epoch whose unit changes": AT.dt.epoch("s") * (1 + 999 * (AT.dt.hour() > 9).cast(pl.Int64)),
     "float epoch": AT.dt.epoch("s").cast(pl.Float64),
     "spreadsheet days": AT.dt.epoch("s") / 86_400 + 25_569,
 }

@@ -147,7 +147,8 @@ def _agree_scalars(
     elif name in settings.columns.numeric and "text" in kinds:
         raise InvalidData(f"`{name}` is declared numeric but holds words; mend the data")
     elif kinds == ("number", "text") and name not in settings.columns.categorical:
-        raise _changed(name, *kinds)
+        words = after.filter(after.str.strip_chars().cast(pl.Float64, strict=False).is_null())
+        raise _changed(name, *kinds, f", such as {str(words.min())[:40]!r}")
     if "boolean" in kinds:
         return as_text(before).str.to_lowercase(), as_text(after).str.to_lowercase()
     return as_text(before), as_text(after)
@@ -183,8 +184,8 @@ def _as_list(values: pl.Series) -> pl.Series:
     return values.cast(pl.List(pl.Float32))
 
 
-def _changed(name: str, before: Kind, after: Kind) -> InvalidData:
+def _changed(name: str, before: Kind, after: Kind, example: str = "") -> InvalidData:
     return InvalidData(
         f"`{name}` holds {_IN_WORDS[before]} in the reference but {_IN_WORDS[after]} in the "
-        "current window; mend what writes it, or declare its type under columns"
+        f"current window{example}; mend what writes it, or declare its type under columns"
     )

@@ -111,9 +111,16 @@ def _stacked(tables: list[Table], partitions: pl.DataFrame) -> Table:
         if pl.String in seen
         and any(t.is_numeric() or t.is_temporal() or t == pl.Boolean for t in seen)
     }
+    rows = pl.concat(parts, how="diagonal_relaxed")
+    # 0.1 in 32 bits is not 0.1 in 64, so the narrower width has to win.
+    widened = [
+        i
+        for i, (name, dtype) in enumerate(rows.collect_schema().items())
+        if dtype == pl.Float64 and pl.Float32 in types.get(name, ())
+    ]
     return replace(
         tables[0],
-        rows=pl.concat(parts, how="diagonal_relaxed"),
+        rows=rows.with_columns(pl.nth(widened).cast(pl.Float32)) if widened else rows,
         loose=frozenset(loose),
         optional=frozenset(name for name, seen in types.items() if len(seen) < len(parts)),
     )

@@ -68,6 +68,10 @@ class _Window:
                     values = blanked(cells.text, cells.text.is_in(list(nulls)))
                 elif cells.kind == "empty" and other.holds_words(twin):
                     values = blanked(cells.text, cells.text.is_in([*BLANKS, *marks]))
+                elif cells.stray and cells.kind == "number" and not first and other.is_clean(twin):
+                    # Broken since the reference: left as text, which is reported as invalid data.
+                    text = blanked(cells.text, cells.text.is_in(list(cells.marks)))
+                    values = next(iter(cells.readings.values())).cast(pl.String).fill_null(text)
                 else:
                     values = self._read(name, cells, hints.get(cells.kind, set()))
                 columns.append(pl.lit(values).alias(name))
@@ -82,6 +86,12 @@ class _Window:
         if name in self.cells:
             return self.cells[name].kind == "text"
         return name in self.table.schema and kind_of(self.table.schema[name]) == "text"
+
+    def is_clean(self, name: str) -> bool:
+        """Whether the column holds numbers and nothing else."""
+        if cells := self.cells.get(name):
+            return cells.kind == "number" and not cells.stray
+        return name in self.table.schema and self.table.schema[name].is_numeric()
 
     def levels(self, name: str) -> set[str]:
         """Marks such as NA that are levels here, since nulls are kept in another way."""

@@ -9,19 +9,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tidegauge.sources.table import Table, explained, fold
+from tidegauge.sources.table import Table, fold
 
 Bits = NDArray[np.uint64]
-
-_BATCH_ROWS = 100_000
 
 
 def draw_lots(table: Table, seed: np.random.SeedSequence) -> Bits:
     """One pass over the rows, of which only a batch is held."""
     names = sorted(table.schema, key=fold)
-    with explained(table.name, table.parsing):
-        batches = table.rows.collect_batches(chunk_size=_BATCH_ROWS)
-        hashes = np.concatenate([_hash_rows(batch, names) for batch in batches])
+    hashed = table.rows.map_batches(
+        lambda batch: pl.DataFrame({"hash": _hash_rows(batch, names)}),
+        schema={"hash": pl.UInt64},
+        projection_pushdown=False,
+        streamable=True,
+    )
+    hashes = table.collect(hashed).to_series().to_numpy(writable=True)
     ranked = np.sort(hashes)
     order = np.argsort(hashes) if (ranked[1:] == ranked[:-1]).any() else np.arange(len(hashes))
     return _number_copies(hashes, order, seed.generate_state(1, np.uint64)[0])

@@ -17,8 +17,7 @@ from tidegauge.windows import Window
 
 UTC_TIME = pl.Datetime("us", "UTC")
 
-# The sizes at which an epoch in each unit lies between 1973 and 2286.
-_TICKS_A_SECOND = {(10**8 * ticks, 10**10 * ticks): ticks for ticks in (1, 10**3, 10**6, 10**9)}
+_TICKS = (1, 10**3, 10**6, 10**9)
 # A spreadsheet's numbers for 1982 and 2064, and for 1970.
 _SERIAL_DAYS, _SERIAL_EPOCH = (30_000, 60_000), 25_569
 
@@ -80,8 +79,8 @@ def widened(window: Window) -> tuple[datetime, datetime]:
 
 
 def ticks_a_second(number: float) -> int | None:
-    """The unit of an epoch, from its size."""
-    return next((n for (low, high), n in _TICKS_A_SECOND.items() if low <= number < high), None)
+    """The unit in which an epoch lies between 1973 and 2286, if there is one."""
+    return next((ticks for ticks in _TICKS if 10**8 <= number / ticks < 10**10), None)
 
 
 def _roughly(column: pl.Expr, dtype: pl.DataType, window: Window) -> pl.Expr:
@@ -103,9 +102,10 @@ def _decoded(
         largest = table.collect(table.rows.select(column.max().cast(pl.Float64))).item()
         if ticks := ticks_a_second(largest or 10**9):
             if near:
-                start, end = (int(t.timestamp()) * ticks for t in widened(near))
-                table = table.having(table.rows.filter(column.is_between(start, end)))
-            return _from_epoch(column, ticks, table.schema[name]), UTC_TIME, table
+                start, end = (int(moment.timestamp()) for moment in widened(near))
+                ranges = (column.is_between(start * n, end * n) for n in _TICKS if n <= ticks)
+                table = table.having(table.rows.filter(pl.any_horizontal(ranges)))
+            return _from_epoch(column, table.schema[name]), UTC_TIME, table
     raw, cells = _distinct(table, name)
     remedy = f"a date like the others; set {table.setting('date_format')}"
     if not table.parsing.date_format and (counted := _from_numbers(cells)) is not None:
@@ -131,22 +131,28 @@ def _from_numbers(cells: pl.Series) -> pl.Series | None:
     if not numbers.count():
         return None
     largest = cast(float, numbers.max())
-    if ticks := ticks_a_second(largest):
-        return numbers.to_frame().select(_from_epoch(pl.first(), ticks, numbers.dtype)).to_series()
+    if ticks_a_second(largest):
+        return numbers.to_frame().select(_from_epoch(pl.first(), numbers.dtype)).to_series()
     if _SERIAL_DAYS[0] <= cast(float, numbers.min()) and largest < _SERIAL_DAYS[1]:
         seconds = ((numbers - _SERIAL_EPOCH) * 86_400).round().cast(pl.Int64)
         return (seconds * 10**6).cast(pl.Datetime("us"))
     return None
 
 
-def _from_epoch(numbers: pl.Expr, ticks: int, dtype: pl.DataType) -> pl.Expr:
-    if not dtype.is_integer():
-        micros = (numbers.cast(pl.Float64).fill_nan(None) * (10**6 / ticks)).round()
-    elif ticks > 10**6:
-        micros = numbers // (ticks // 10**6)
-    else:
-        micros = numbers.cast(pl.Int64) * (10**6 // ticks)
-    return micros.cast(pl.Int64).cast(UTC_TIME)
+def _from_epoch(numbers: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Each number in the unit that its size implies, since a writer may change it one day."""
+    whole = dtype.is_integer()
+    numbers = numbers.cast(pl.Int64 if whole else pl.Float64)
+    micros = (
+        pl.when(numbers < 10**11)
+        .then(numbers * 10**6)
+        .when(numbers < 10**14)
+        .then(numbers * 10**3)
+        .when(numbers < 10**17)
+        .then(numbers)
+        .otherwise(numbers // 10**3)
+    )
+    return (micros if whole else micros.round()).cast(pl.Int64, strict=False).cast(UTC_TIME)
 
 
 def _clock_times(table: Table, name: str) -> pl.Expr:
