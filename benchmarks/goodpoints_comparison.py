@@ -79,16 +79,16 @@ def variants(args: Namespace) -> None:
 
 
 def _variants(bandwidth: float) -> dict[str, tuple[Callable, Detector]]:
-    """Their low-rank test halves g + 2 times when it has more than 4^(g + 1) features."""
+    """With its defaults their low-rank test keeps half of the rows, so ours does too."""
     widths = bandwidth / 2.0 ** np.arange(5)
     return {
         "Low-rank, g = 0, 512 features": (
             partial(theirs.lrctt, g=0, r=512, lam=bandwidth),
-            LowRankCTT(oversampling=0, halvings=2, bandwidth=bandwidth),
+            LowRankCTT(oversampling=0, halvings=1, bandwidth=bandwidth),
         ),
         "Low-rank, g = 2, 512 features": (
             partial(theirs.lrctt, g=2, r=512, lam=bandwidth),
-            LowRankCTT(oversampling=2, halvings=4, bandwidth=bandwidth),
+            LowRankCTT(oversampling=2, halvings=1, bandwidth=bandwidth),
         ),
         "Aggregated, g = 2": (
             partial(theirs.actt, g=2, lam=widths, weights=np.full(5, 0.2)),

@@ -25,7 +25,7 @@ def complete(args: Namespace) -> None:
 
     def rows() -> Rows:
         x, y = gaussians(4**9, np.random.default_rng(args.seed), gap=0.012)
-        slow = seconds(partial(MMD().test, x, y, device=args.device), min(args.trials, 2))
+        slow = seconds(partial(MMD().test, x, y, device=args.device), 1)
         yield ["Complete MMD", milliseconds(slow), 1]
         for g in range(5):
             fast = seconds(partial(CTT(oversampling=g).test, x, y, device=args.device), args.trials)
