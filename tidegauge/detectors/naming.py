@@ -13,6 +13,7 @@ from torch import Tensor
 from tidegauge.detectors.classifier import Classifier, Judgement
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.network import Trainer
+from tidegauge.detectors.training import chunk_rows
 from tidegauge.detectors.wide import BLOCK, VIEWS, WidePath
 
 Measure = Literal["accuracy", "outputs", "hidden"]
@@ -110,19 +111,39 @@ def _name_by_ridge(wide: WidePath, trainer: Trainer, design: Design) -> tuple[Fl
         observed = (head @ head.new_tensor(contrasts[train][0])).float()
         wide.weights = (observed @ residuals[train] * precision).view_as(total)
         total += wide.weights / 2
-        parts = [wide(scaled) for scaled, _ in trainer.chunks(rows[test], counts[test])]
-        scores[half == test] = torch.cat(parts).cpu().numpy()
+        scores[half == test] = _wide_scores(wide, trainer, rows[test])
     wide.weights = total
     return statistics, scores
 
 
+def _wide_scores(wide: WidePath, trainer: Trainer, rows: Integers) -> Floats:
+    """Filled in place: small results kept between large chunks would fragment the heap."""
+    scores, start = trainer.pooled.new_empty(len(rows)), 0
+    for scaled, _ in trainer.chunks(rows, _pieces(np.array([len(rows)]), trainer)[0]):
+        scores[start : start + len(scaled)] = wide(scaled)
+        start += len(scaled)
+    return scores.cpu().numpy()
+
+
 def _residuals(wide: WidePath, trainer: Trainer, rows: Integers, counts: Integers) -> Tensor:
     """Bins x features: each bin's mean less the overall mean, times the root of its size."""
-    chunks = trainer.chunks(rows, counts)
-    sums = torch.stack([s for scaled, sizes in chunks for s in wide.expand(scaled).sums(sizes)])
+    pieces, bins = _pieces(counts, trainer)
+    chunks = trainer.chunks(rows, pieces)
+    parts = (part for scaled, sizes in chunks for part in wide.expand(scaled).sums(sizes))
+    sums = wide.weights.new_zeros(len(counts), *wide.weights.shape)
+    for index, part in zip(bins.tolist(), parts, strict=True):
+        sums[index] += part
     sums, sizes = sums.triu_().flatten(1), sums.new_tensor(counts)[:, None]
     mean = sums.sum(0) / len(rows)
     return sums.addcmul_(sizes, mean, value=-1).div_(sizes.clamp(min=1).sqrt())
+
+
+def _pieces(counts: Integers, trainer: Trainer) -> tuple[Integers, Integers]:
+    """Sizes that split each large bin into chunks, and the bin of each piece."""
+    most = chunk_rows(trainer.pooled)
+    bins = np.repeat(np.arange(len(counts)), np.maximum(-(-counts // most), 1))
+    before = most * (np.arange(len(bins)) - np.searchsorted(bins, bins))
+    return np.minimum(counts[bins] - before, most), bins
 
 
 def _standardise(statistics: Floats) -> Floats:
