@@ -162,6 +162,14 @@ def test_an_ambiguous_number_is_settled_by_another_column_or_by_the_user(save):
     assert frames(path, parsing={"decimal": ","})[0]["a"].to_list() == [1.234, 2.5]
 
 
+def test_a_sentinel_is_a_null_once_it_is_named(save):
+    typed = pl.DataFrame({"x": [-200.0, 1.5], "y": ["absent", "b"]})
+    for frame in frames(
+        typed, save("x;y\n-200,0;absent\n1,5;b\n"), {"null_values": [-200, "absent"]}
+    ):
+        assert frame.rows() == [(None, None), (1.5, "b")]
+
+
 def test_another_encoding_can_be_named(save):
     path = save("город,x\nМосква,1\n".encode("cp1251"))  # noqa: RUF001
     assert frames(path, parsing={"encoding": "cp1251"})[0].to_dicts() == [

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from tests.sources.tables import events, frames, windows
+from tidegauge import compare
 from tidegauge.errors import InputError
 
 EVENTS = events()
@@ -100,6 +101,29 @@ def test_a_time_that_the_clock_skipped_is_kept(tmp_path):
     path = _saved(pl.DataFrame({"at": ["2024-03-31 02:30"], "x": [1]}), tmp_path, "csv")
     _, current = windows(path, datetime(2024, 4, 1), windows={"timezone": "Europe/Berlin"})
     assert current.frame["at"].to_list() == [datetime(2024, 3, 31, 1, 30, tzinfo=UTC)]
+
+
+@pytest.mark.parametrize("form", ["zulu", "offsets that change", "epoch ms", "float epoch"])
+def test_a_timestamp_in_disguise_is_found_unasked(form):
+    table = EVENTS.with_columns(FORMS[form], shipped_at=AT.dt.epoch("s") + pl.col("units"))
+    reference, current = table[: 28 * 48], table[28 * 48 :]
+    result = compare(reference, current, detectors=["scan"])
+    assert (result.status, result.unit, result.time_column) == ("no_drift", "period", "at")
+    prepared = result._workings.prepared
+    again = prepared.encoding.transform(current)[prepared.positions[len(reference) :]]
+    assert (again == prepared.features()[len(reference) :]).all()
+
+
+def test_what_only_resembles_a_timestamp_is_left_alone():
+    table = pl.DataFrame(
+        {
+            "revenue": [1.7e9] * 2,
+            "wait_time": [5.0, 1.7e9],
+            "batch": ["2024-01-01", "manual"],
+            "ts": [1.7e9] * 2,
+        }
+    )
+    assert frames(table, columns={"numeric": "ts"})[0].equals(table)
 
 
 def _days(reference, current=None, **parsing):

@@ -16,6 +16,7 @@ from tidegauge.detectors.design import Integers
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.encoding.columns import Category, Number, Variable
+from tidegauge.encoding.epochs import from_epoch
 from tidegauge.encoding.media import Media, Picture, Text
 from tidegauge.encoding.schema import as_text, kind_of, match_names, plain, unnamed
 from tidegauge.encoding.skipping import Screening
@@ -148,6 +149,8 @@ def _offsets(times: pl.Series, origins: pl.Series) -> pl.Series:
 def _microseconds(times: pl.Series) -> pl.Series:
     if times.dtype == pl.String:  # Rows sent to a served model arrive as JSON.
         times = times.str.to_datetime(time_unit="us", time_zone="UTC")
+    elif times.dtype.is_numeric():
+        times = times.to_frame().select(from_epoch(pl.first(), times.dtype)).to_series()
     return times.cast(pl.Int64, strict=False)
 
 

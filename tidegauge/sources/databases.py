@@ -11,10 +11,11 @@ import polars as pl
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.source import Source
+from tidegauge.encoding.epochs import ticks_a_second
 from tidegauge.errors import InputError, TransientError
 from tidegauge.sources.names import unread
 from tidegauge.sources.table import Table, explained, flattened, fold, needing, text_columns
-from tidegauge.sources.times import ticks_a_second, widened
+from tidegauge.sources.times import widened
 from tidegauge.windows import Window
 
 _BATCH_ROWS = 50_000

@@ -41,6 +41,21 @@ def typed(tables: Sequence[Table], columns: Columns, timezone: str) -> list[Tabl
     ]
 
 
+def without_sentinels(table: Table) -> Table:
+    """With nulls for the ``null_values`` in typed columns too: -200 also stands for -200.0."""
+    if not (marks := list(table.parsing.null_values)):
+        return table
+    numbers = pl.Series(marks).cast(pl.Float64, strict=False).drop_nulls().to_list()
+    changes = []
+    for index, dtype in enumerate(table.schema.dtypes()):
+        column = pl.nth(index)
+        if dtype == pl.String:
+            changes.append(pl.when(~column.is_in(marks)).then(column))
+        elif dtype.is_numeric() and numbers:
+            changes.append(pl.when(~column.cast(pl.Float64).is_in(numbers)).then(column))
+    return table.having(table.rows.with_columns(changes))
+
+
 class _Window:
     """One table, with its loose columns examined."""
 

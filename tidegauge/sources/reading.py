@@ -13,10 +13,11 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing, Source
 from tidegauge.sources.databases import open_database
+from tidegauge.sources.disguised import with_disguised_times
 from tidegauge.sources.files import open_files
 from tidegauge.sources.frames import from_memory
 from tidegauge.sources.functions import call_function
-from tidegauge.sources.inference import typed
+from tidegauge.sources.inference import typed, without_sentinels
 from tidegauge.sources.limits import MOST_CELLS, limit_cells, limit_columns
 from tidegauge.sources.names import respell, unread, without_ignored
 from tidegauge.sources.sampling import sampled
@@ -133,7 +134,8 @@ def _finish(
     tables = without_ignored(tables, settings)
     for table in tables:
         limit_columns(len(table.schema), table.name)
-    tables = typed(tables, settings.columns, periods.timezone)
+    tables = list(map(without_sentinels, typed(tables, settings.columns, periods.timezone)))
+    tables = with_disguised_times(tables, settings, periods.timezone)
     samples = sampled(tables, windows, settings, periods, seed)
     frames = [_as_filed(s.frame, table, settings) for s, table in zip(samples, tables, strict=True)]
     # A window with no rows says nothing of its columns, and is short of data rather than broken.

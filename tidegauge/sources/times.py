@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from tidegauge.encoding.epochs import TICKS, UTC_TIME, from_epoch, ticks_a_second
 from tidegauge.errors import InputError
 from tidegauge.sources import dates
 from tidegauge.sources.cells import BLANKS, choose_reading
@@ -15,9 +16,6 @@ from tidegauge.sources.numbers import readings
 from tidegauge.sources.table import Table
 from tidegauge.windows import Window
 
-UTC_TIME = pl.Datetime("us", "UTC")
-
-_TICKS = (1, 10**3, 10**6, 10**9)
 # A spreadsheet's numbers for 1982 and 2064, and for 1970.
 _SERIAL_DAYS, _SERIAL_EPOCH = (30_000, 60_000), 25_569
 
@@ -78,11 +76,6 @@ def widened(window: Window) -> tuple[datetime, datetime]:
     return window.start - _MARGIN, window.end + _MARGIN
 
 
-def ticks_a_second(number: float) -> int | None:
-    """The unit in which an epoch lies between 1973 and 2286, if there is one."""
-    return next((ticks for ticks in _TICKS if 10**8 <= number / ticks < 10**10), None)
-
-
 def _roughly(column: pl.Expr, dtype: pl.DataType, window: Window) -> pl.Expr:
     """A filter on the column as it is stored, which a scan can check against its statistics."""
     if zone := getattr(dtype, "time_zone", None):
@@ -103,9 +96,9 @@ def _decoded(
         if ticks := ticks_a_second(largest or 10**9):
             if near:
                 start, end = (int(moment.timestamp()) for moment in widened(near))
-                ranges = (column.is_between(start * n, end * n) for n in _TICKS if n <= ticks)
+                ranges = (column.is_between(start * n, end * n) for n in TICKS if n <= ticks)
                 table = table.having(table.rows.filter(pl.any_horizontal(ranges)))
-            return _from_epoch(column, table.schema[name]), UTC_TIME, table
+            return from_epoch(column, table.schema[name]), UTC_TIME, table
     raw, cells = _distinct(table, name)
     remedy = f"a date like the others; set {table.setting('date_format')}"
     if not table.parsing.date_format and (counted := _from_numbers(cells)) is not None:
@@ -132,27 +125,11 @@ def _from_numbers(cells: pl.Series) -> pl.Series | None:
         return None
     largest = cast(float, numbers.max())
     if ticks_a_second(largest):
-        return numbers.to_frame().select(_from_epoch(pl.first(), numbers.dtype)).to_series()
+        return numbers.to_frame().select(from_epoch(pl.first(), numbers.dtype)).to_series()
     if _SERIAL_DAYS[0] <= cast(float, numbers.min()) and largest < _SERIAL_DAYS[1]:
         seconds = ((numbers - _SERIAL_EPOCH) * 86_400).round().cast(pl.Int64)
         return (seconds * 10**6).cast(pl.Datetime("us"))
     return None
-
-
-def _from_epoch(numbers: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Each number in the unit that its size implies, since a writer may change it one day."""
-    whole = dtype.is_integer()
-    numbers = numbers.cast(pl.Int64 if whole else pl.Float64)
-    micros = (
-        pl.when(numbers < 10**11)
-        .then(numbers * 10**6)
-        .when(numbers < 10**14)
-        .then(numbers * 10**3)
-        .when(numbers < 10**17)
-        .then(numbers)
-        .otherwise(numbers // 10**3)
-    )
-    return (micros if whole else micros.round()).cast(pl.Int64, strict=False).cast(UTC_TIME)
 
 
 def _clock_times(table: Table, name: str) -> pl.Expr:
