@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from unittest import mock
@@ -10,11 +11,12 @@ from tests.operations.sites import Site, Webhook, table
 
 @pytest.fixture(autouse=True)
 def _restore_process():
-    """Commands set variables and a signal handler, which suits a process of their own."""
-    handler = signal.getsignal(signal.SIGTERM)
+    """Commands set up the process as if it were their own."""
+    handler, threshold = signal.getsignal(signal.SIGTERM), gc.get_threshold()
     with mock.patch.dict(os.environ):
         yield
     signal.signal(signal.SIGTERM, handler)
+    gc.set_threshold(*threshold)
 
 
 @pytest.fixture

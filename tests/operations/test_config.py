@@ -74,6 +74,10 @@ def test_names_that_look_like_something_else_stay_names(load):
     assert list(load(f"{BASE}columns: {{ignore: [{', '.join(names)}]}}").columns.ignore) == names
 
 
+def test_a_name_is_the_same_however_its_accents_are_stored(load):
+    assert load(BASE.replace("name: flights", "name: cafe\u0301")).name == "caf\u00e9"
+
+
 def test_a_variable_is_never_read_as_yaml(load, monkeypatch):
     monkeypatch.setenv("ODD", "a: [b, #c ${ALERT_URL}")
     monitor = load(BASE + "unit: ${ODD}\nsegments: $${ODD}")

@@ -1,6 +1,7 @@
 """The sections of a config that say whom to tell, what to start and where to compute."""
 
 import re
+import unicodedata
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -48,7 +49,9 @@ def as_list(given: Any) -> Any:
 
 
 Name = Annotated[
-    str, _matching(r"\w([\w .-]{0,98}\w)?", "use up to 100 letters, digits, spaces and _ - .")
+    str,
+    AfterValidator(lambda name: unicodedata.normalize("NFC", name)),
+    _matching(r"\w([\w .-]{0,98}\w)?", "use up to 100 letters, digits, spaces and _ - ."),
 ]
 Schedule = Annotated[str, PlainValidator(_as_schedule)]
 _Trimmed = Annotated[
