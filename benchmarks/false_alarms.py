@@ -6,6 +6,7 @@ python -m benchmarks.false_alarms --data DIR
 import argparse
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -73,14 +74,14 @@ CASES: dict[str, Callable[..., Case]] = {
 
 
 def row(name: str, arguments: argparse.Namespace) -> list[str]:
-    results = []
-    for trial in range(arguments.trials):
-        rng = np.random.default_rng([arguments.seed, trial])
+    """Windows too short to test, such as a hurricane's day, are drawn again."""
+    results, trials = [], count()
+    while len(results) < arguments.trials:
+        rng = np.random.default_rng([arguments.seed, next(trials)])
         reference, current, options = CASES[name](arguments.data, rng)
         result = tidegauge.compare(reference, current, rng=rng, device=arguments.device, **options)
-        results.append(
-            [result.pvalue, *(detector.pvalue for detector in result.detectors.values())]
-        )
+        if result.status != "insufficient_data":
+            results.append([result.pvalue, *(d.pvalue for d in result.detectors.values())])
     return [name, *(rate(column <= ALPHA) for column in np.transpose(results))]
 
 
@@ -90,9 +91,11 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--only", default="", help="run the cases whose name holds this text")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="text in the names of the cases to run"
+    )
     arguments = parser.parse_args()
-    names = [name for name in CASES if arguments.only in name]
+    names = [name for name in CASES if any(text in name for text in arguments.only)]
     print_table(
         ["Windows", "Verdict", "ssl_c2st_m", "ctt", "scan"],
         (row(name, arguments) for name in names),

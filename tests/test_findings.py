@@ -6,7 +6,7 @@ import pytest
 from scipy.special import ndtr
 
 import tidegauge
-from tests.tables import customers, quick, where
+from tests.tables import customers, days, quick, split, where
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,25 @@ def test_drift_in_a_small_segment_is_found_only_by_asking_for_segments(windows):
 def test_drift_everywhere_is_not_repeated_for_each_segment(windows):
     result = quick(windows[0], windows[1].with_columns(pl.col("age") + 10), segments=["country"])
     assert [finding.segment for finding in result.findings] == [None]
+
+
+def test_nor_is_it_when_a_segment_shows_it_more_sharply_than_the_whole():
+    reference, current = split(days(29, 400, 0), 28)
+    current = current.with_columns(pl.col("price") * 3)
+    result = quick(reference, current, segments=["member"])
+    assert [(f.columns, f.segment) for f in result.findings] == [(("price",), None)]
+
+
+def test_effects_of_a_new_level_and_of_a_correlation_are_near_the_truth():
+    rng = np.random.default_rng(0)
+    reference, current = (
+        pl.DataFrame({"c": rng.integers(40, size=900)}).select(c=pl.format("x{}", "c"))
+        for _ in "ab"
+    )
+    assert quick(reference, where(current, 0.12, "c", "ZZ")).effect == pytest.approx(0.12, abs=0.02)
+    reference, current = rng.normal(size=(2, 1500, 2))
+    current[:, 1] = 0.3 * current[:, 0] + 0.91**0.5 * current[:, 1]
+    assert quick(reference, current).effect == pytest.approx(0.1, abs=0.04)
 
 
 def test_predictions_and_targets_are_marked(windows):

@@ -13,7 +13,9 @@ from tidegauge.workings import Prepared
 _PROBED_ROWS = 2000
 
 
-def distinct_causes(rejected: list[Hypothesis], names: list[str]) -> list[Hypothesis]:
+def distinct_causes(
+    rejected: list[Hypothesis], names: list[str], segments: int
+) -> list[Hypothesis]:
     """The hypotheses, strongest first, less those that only echo another.
 
     A changed column also changes its pairs and shows in its segments, a change within a segment
@@ -24,7 +26,14 @@ def distinct_causes(rejected: list[Hypothesis], names: list[str]) -> list[Hypoth
     specific = [hypothesis for hypothesis in rejected if hypothesis.test != "diffuse"]
     if kept and specific and len({names[v] for v in rejected[0].variables}) == 1:
         kept.clear()  # The parts of one embedding are one column.
-    for hypothesis in sorted(specific, key=lambda h: h.test == "pair"):
+    places_of = Counter((h.test, h.variables) for h in specific if h.segment is not None)
+
+    def precedence(hypothesis: Hypothesis) -> tuple[bool, bool]:
+        """Columns before pairs, and the whole first when most segments show the change."""
+        widespread = places_of[hypothesis.test, hypothesis.variables] > segments / 2
+        return hypothesis.test == "pair", widespread and hypothesis.segment is not None
+
+    for hypothesis in sorted(specific, key=precedence):
         columns = [names[v] for v in hypothesis.variables]
         places = set().union(*(named[name] for name in columns))
         apart = hypothesis.segment is not None and places.isdisjoint({None, hypothesis.segment})

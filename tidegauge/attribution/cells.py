@@ -1,7 +1,7 @@
 """The cells, one a pooled row, in which a change shows."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ class Cells:
     """Small numbers, 0 standing for null, and the rows of the segment that they are read in."""
 
     codes: Codes
-    scale: Scale
+    scale: Scale | Literal["joint"]
     within: Mask
     reference_rows: int
 
@@ -31,16 +31,14 @@ class Cells:
         if hypothesis.segment is not None:
             within[list(prepared.segments.values())[hypothesis.segment]] = True
         variables, first = prepared.encoding.variables, hypothesis.variables[0]
-        codes, scale = prepared.codes[first], variables[first].scale
-        if hypothesis.test == "pair":
-            a, b = (
-                coarsen(np.array(variables[v].counts), variables[v].scale, GROUPS)[
-                    prepared.codes[v]
-                ]
-                for v in hypothesis.variables
-            )
-            codes, scale = (a * GROUPS + b).astype(np.uint8), "nominal"
-        return cls(codes, scale, within, prepared.reference_rows)
+        n = prepared.reference_rows
+        if hypothesis.test != "pair":
+            return cls(prepared.codes[first], variables[first].scale, within, n)
+        a, b = (
+            coarsen(np.array(variables[v].counts), variables[v].scale, GROUPS)[prepared.codes[v]]
+            for v in hypothesis.variables
+        )
+        return cls((a * GROUPS + b).astype(np.uint8), "joint", within, n)
 
     def split(self, values: pl.Series | Codes) -> tuple[pl.Series, pl.Series]:
         """The segment's part of a pooled column, in the reference and in the current window."""

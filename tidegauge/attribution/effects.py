@@ -6,13 +6,17 @@ cells that grew are picked on one half of the rows and measured on the other, bo
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
 from tidegauge.attribution.cells import Cells, Mask
 from tidegauge.detectors.design import Design, Floats, Integers
+from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.detectors.variables import NULL, Scale
+
+_BLUR = np.exp(-(np.subtract.outer(np.arange(GROUPS), np.arange(GROUPS)) ** 2) / 4)
 
 
 @dataclass(frozen=True, order=True)
@@ -33,11 +37,11 @@ class Ruler:
         index = np.where(cells.within, self._half_bins, 2 * design.bins) * size + cells.codes
         counts = np.bincount(index, minlength=(2 * design.bins + 1) * size)[:-size]
         first, second = counts.reshape(2, design.bins, size)
-        gaps = [
-            _shares(half[design.current].sum(0)) - _shares(half[~design.current].sum(0))
-            for half in (first, second)
+        halves = [
+            (half[~design.current].sum(0), half[design.current].sum(0)) for half in (first, second)
         ]
-        guesses = zip(_grown(gaps[0], cells.scale), _grown(gaps[1], cells.scale), strict=True)
+        gaps = [_shares(after) - _shares(before) for before, after in halves]
+        guesses = zip(*(_grown(*half, cells.scale) for half in halves), strict=True)
         a, b = max(guesses, key=lambda masks: gaps[1] @ masks[0] + gaps[0] @ masks[1])
         rise = max((gaps[1] @ a + gaps[0] @ b) / 2, 0)
         margin = self._margin(second @ a + first @ b, (first + second).sum(axis=1))
@@ -73,12 +77,18 @@ def _shares(counts: Integers) -> Floats:
     return counts / max(counts.sum(), 1)
 
 
-def _grown(gaps: Floats, scale: Scale) -> list[Mask]:
-    """Guesses at the cells whose share rose: nulls, any cells, one range or all but one range."""
-    cells = np.arange(len(gaps))
+def _grown(before: Integers, after: Integers, scale: Scale | Literal["joint"]) -> list[Mask]:
+    """Guesses at the cells whose share rose, from each window's counts."""
+    gaps, cells = _shares(after) - _shares(before), np.arange(len(before))
+    noise = np.sqrt(_shares(before + after) * (1 / max(before.sum(), 1) + 1 / max(after.sum(), 1)))
     nulls = (cells == NULL) & (gaps > 0)
-    guesses = [nulls] if scale == "continuous" else [nulls, gaps > 0]
-    if scale != "nominal":
+    guesses = [nulls, gaps > 2 * noise]
+    if scale != "continuous":
+        guesses.append(gaps > 0)
+    if scale == "joint":
+        grid = np.pad(gaps, (0, GROUPS**2 - len(gaps))).reshape(GROUPS, GROUPS)
+        guesses.append((_BLUR @ grid @ _BLUR).ravel()[: len(gaps)] > 0)
+    elif scale != "nominal":  # One range, or all but one.
         running = np.cumsum(gaps * (cells != NULL))
         low, high = running.argmin(), running.argmax()
         between = (cells > min(low, high)) & (cells <= max(low, high))

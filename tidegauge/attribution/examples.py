@@ -54,7 +54,7 @@ def _log_odds(cells: Cells) -> Floats:
     before, after = (np.bincount(c.to_numpy(), minlength=size) for c in cells.split(cells.codes))
     prior = np.log((after.sum() + 1) / (before.sum() + 1))
     odds = _cautious_logit(after, before)
-    if cells.scale != "nominal" and size > 1:
+    if cells.scale in ("continuous", "discrete") and size > 1:
         spans = [np.cumsum(c[1:]) - (np.cumsum(c[1:]) - c[1:])[:, None] for c in (after, before)]
         ranges = _cautious_logit(*np.maximum(spans, 0))
         best = np.maximum.accumulate(np.maximum.accumulate(ranges[:, ::-1], axis=1)[:, ::-1])

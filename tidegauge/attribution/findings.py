@@ -43,7 +43,9 @@ def explain(
 
     leaders = _leaders(names, pvalues)
     effects = {name: case.ruler.measure(Cells.of(h, prepared)) for name, h in leaders.items()}
-    causes = [case.cause(h, pvalues[h]) for h in distinct_causes(rejected, names)]
+    causes = [
+        case.cause(h, pvalues[h]) for h in distinct_causes(rejected, names, len(prepared.segments))
+    ]
     if not causes and pvalue <= alpha:
         weights = reliance(prepared, learned) if learned else [effects[n].size for n in names]
         ranked = tuple(np.argsort(weights)[::-1].tolist())
