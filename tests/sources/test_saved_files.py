@@ -39,6 +39,8 @@ SAVED = {
     "rule under the header": f"{HEADER}\n--,--,--,--,--\n{BODY}",
     "empty rows": f"{HEADER}\n\n{BODY},,,,\n  \n\n",
     "empty columns": CSV.replace("\n", ",,\n"),
+    "comments": "# By a, b, c, d and e\n# Units: none\n" + CSV,
+    "note below": CSV + "\nSource: our own tills\n",
     "total row": CSV + "Total,1.5,99,,\n",
     "all quoted": CLEAN.write_csv(quote_style="always"),
     "backslash escapes": CSV.replace('""', '\\"'),

@@ -41,7 +41,7 @@ def _file(name, write):
 
 def _hive(folder, request):
     SHUFFLED.write_parquet(folder / "lake", partition_by="paid")
-    (folder / "lake" / "_SUCCESS").touch()
+    (folder / "lake" / "_SUCCESS").write_text("done")
     return {"path": "lake"}
 
 
@@ -325,7 +325,10 @@ def test_frames_and_arrays(tmp_path):
     array = np.arange(12.0).reshape(6, 2)
     np.save(tmp_path / "rows.npy", array)
     np.savez(tmp_path / "rows.npz", column_0=array[:, 0], column_1=array[:, 1])
-    files = [tmp_path / "rows.npy", tmp_path / "rows.npz"]
+    pd.DataFrame(array, [3, 9, 4, 1, 0, 7], ["column_0", "column_1"]).to_parquet(
+        tmp_path / "rows.pq"
+    )
+    files = [tmp_path / f"rows.{suffix}" for suffix in ("npy", "npz", "pq")]
     for data in (array, array.tolist(), torch.tensor(array), *files):
         assert_same_rows(frames(data)[0], pl.DataFrame(array))
     for data in (EVENTS.lazy(), EVENTS.to_arrow(), EVENTS.to_pandas().set_index("at")):

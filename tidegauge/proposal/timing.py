@@ -78,7 +78,7 @@ def find_timelines(table: Table, named: str | None) -> list[Timeline]:
                 "name it with --time, or check two files with `tidegauge compare`"
             )
         )
-    most = max(timeline.counts["rows"].sum() for timeline in timelines)
+    most = max(int(timeline.counts["rows"].sum()) for timeline in timelines)
 
     def merit(timeline: Timeline) -> tuple[bool, bool, bool, int]:
         days = timeline.per_period(Periods())

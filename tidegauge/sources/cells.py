@@ -52,7 +52,10 @@ def examine(raw: pl.Series, declared: Kind | None, parsing: Parsing, timezone: s
     >>> examine(pl.Series(["1,5", "***", " 2"]), None, Parsing(), "UTC").readings[","].to_list()
     [1.5, None, 2.0]
     """
-    text = trimmed(raw)
+    text = raw.alias("cell")
+    if not parsing.null_values and _are_plain_numbers(text):
+        return _as_numbers(Cells(text=text), text, declared, parsing)
+    text = trimmed(text)
     cells = Cells(text=blanked(text, text.is_in(["", *parsing.null_values])))
     present = cells.text.drop_nulls()
     glance = present.gather_every(1 + len(present) // _GLANCE)
@@ -97,6 +100,11 @@ def choose_reading(
         f"{table.name}: {differ.min()!r} in column {name!r} can be read in two ways; set "
         f"{table.setting(key)} to {' or '.join(map(repr, found))}"
     )
+
+
+def _are_plain_numbers(text: pl.Series) -> bool:
+    read = text.cast(pl.Float64, strict=False)
+    return 0 < read.count() == text.count() and not read.is_nan().any()
 
 
 def _as_vectors(cells: Cells, values: pl.Series, glance: pl.Series) -> Cells | None:

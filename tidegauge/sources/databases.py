@@ -85,7 +85,9 @@ def _read(
     if source.query:
         query = sql.text(source.query.strip().rstrip(";") + "\n")
         bounds = dict(zip(("start", "end"), widened(window) if window else _ALL_TIME, strict=True))
-        values = [sql.bindparam(k, v) for k, v in bounds.items() if k in query.compile().params]
+        values: list[Any] = [
+            sql.bindparam(k, v) for k, v in bounds.items() if k in query.compile().params
+        ]
         origin: Any = query.bindparams(*values).columns().subquery("source_rows")
     else:
         schema, _, table = (source.table or "").rpartition(".")
@@ -97,7 +99,9 @@ def _read(
         (sql.null() if fold(name) in skipped else sql.column(name)).label(name) for name in names
     ]
     select = sql.select(*columns).select_from(origin)
-    times = [sql.column(name) for name in names if fold(name) == fold(monitor.time_column)]
+    times: list[Any] = [
+        sql.column(name) for name in names if fold(name) == fold(monitor.time_column)
+    ]
     if window and len(times) == 1:
         probe = sql.select(times[0]).select_from(origin).where(times[0].is_not(None)).limit(1)
         if limits := _limits(connection.scalar(probe), window):

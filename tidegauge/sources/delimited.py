@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from tidegauge.config.source import Parsing
-from tidegauge.sources.grids import find_layout, without_empty_rows, without_footer
+from tidegauge.sources.grids import find_layout, without_footer
 from tidegauge.sources.limits import limit_columns
 from tidegauge.sources.storage import HEAD_BYTES, HELD_BYTES, File, bytes_of, head_of, size_of
 
@@ -57,7 +57,7 @@ def _scan(text: Path | bytes, delimiter: str, parsing: Parsing, name: str) -> pl
         missing_columns="insert",
         glob=False,
     )
-    rows = without_empty_rows(rows.select(pl.nth(i).alias(n) for i, n in layout.names.items()))
+    rows = layout.apply(rows)
     return without_footer(rows.collect()).lazy() if size_of(text) <= HELD_BYTES else rows
 
 

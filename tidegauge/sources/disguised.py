@@ -48,13 +48,11 @@ def _suspects(table: Table) -> set[str]:
         n for n, dtype in table.schema.items() if dtype.is_numeric() and re.search(_TIME_NAME, n)
     }
     text = [
-        pl.nth(i)
-        for i, dtype in enumerate(table.schema.dtypes())
-        if dtype in (pl.String, pl.Categorical)
+        i for i, dtype in enumerate(table.schema.dtypes()) if dtype in (pl.String, pl.Categorical)
     ]
     if not text:
         return named
-    head = table.rows.select(text).head(_GLANCE)
+    head = table.rows.select(pl.nth(text)).head(_GLANCE)
     spelt = table.collect(head.select(pl.all().cast(pl.String).str.contains(_ISO).any()))
     return named | {column.name for column in spelt if column[0]}
 

@@ -13,7 +13,7 @@ from tidegauge.config.source import Parsing
 from tidegauge.encoding import pictures
 from tidegauge.sources.delimited import scan_csv
 from tidegauge.sources.frames import from_array
-from tidegauge.sources.grids import find_layout, without_empty_rows, without_footer
+from tidegauge.sources.grids import find_layout, without_footer
 from tidegauge.sources.records import scan_records
 from tidegauge.sources.storage import File, head_of
 from tidegauge.sources.table import Table, flattened, spelling, text_columns
@@ -28,12 +28,15 @@ SUFFIXES = {
     "numpy": (".npy", ".npz"),
     "images": pictures.SUFFIXES,
 }
+_PANDAS_INDEX = "__index_level_0__"  # Row numbers, which pandas saves once rows were filtered.
 
 
 def _parquet(file: File, name: str, parsing: Parsing) -> Table:
     rows = pl.scan_parquet(
         file.location, glob=False, hive_partitioning=False, storage_options=file.options
     )
+    if rows.collect_schema().get(_PANDAS_INDEX) == pl.Int64:
+        rows = rows.drop(_PANDAS_INDEX)
     return Table(rows=flattened(rows), name=name, parsing=parsing)
 
 
@@ -89,9 +92,7 @@ def _excel(file: File, name: str, parsing: Parsing) -> Table:
     frame = book.load_sheet(
         title, header_row=None, skip_rows=layout.start, n_rows=kept, schema_sample_rows=None
     ).to_polars()
-    rows = without_empty_rows(
-        frame.lazy().select(pl.nth(i).alias(n) for i, n in layout.names.items())
-    )
+    rows = layout.apply(frame.lazy())
     return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows.collect_schema()))
 
 

@@ -9,7 +9,9 @@ from statistics import median_low
 import polars as pl
 
 _NUMBER = re.compile(r"[+-]?([\d.,]*\d(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
-_TOTAL = r"(?i)\s*(grand )?(totals?|sum):?\s*"
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+_NOTE = re.compile(r"\D\S* ")
+_FOOTER_ROWS = 10
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -19,6 +21,12 @@ class Layout:
 
     start: int
     names: dict[int, str]
+
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """The kept columns of the rows of data, named, without empty rows."""
+        kept = rows.select(pl.nth(list(self.names)))
+        names = dict(zip(kept.collect_schema(), self.names.values(), strict=True))
+        return _without_empty_rows(kept).rename(names)
 
 
 def find_layout(head: Sequence[Sequence[str | None]], skip_rows: int | None) -> Layout:
@@ -48,37 +56,44 @@ def find_layout(head: Sequence[Sequence[str | None]], skip_rows: int | None) -> 
     return Layout(start + bool(ruled), names)
 
 
-def without_empty_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
+def _without_empty_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
     """In a table of one column, though, an empty row is a null."""
-    dtypes = rows.collect_schema().dtypes()
-    if len(dtypes) < 2:
+    if len(rows.collect_schema()) < 2:
         return rows
-    return rows.filter(
-        pl.any_horizontal(
-            (pl.nth(i) if i else pl.nth(i).str.strip_chars(" \t`\x1a")).str.len_bytes().fill_null(0)
-            > 0
-            if dtype == pl.String
-            else pl.nth(i).is_not_null()
-            for i, dtype in enumerate(dtypes)
-        )
+    text = pl.selectors.string()
+    first = pl.selectors.first() & text
+    # One wide function, since a chain of thousands of ORs takes Polars minutes to plan.
+    filled = pl.max_horizontal(
+        first.str.strip_chars(" \t`\x1a").str.len_bytes(),
+        (text - first).str.len_bytes(),
+        (~text).is_not_null().cast(pl.UInt32),
     )
+    return rows.filter(filled > 0)
 
 
 def without_footer(frame: pl.DataFrame) -> pl.DataFrame:
-    """Drop empty rows at the end, and a last row that alone is labelled as the total."""
-    if frame.is_empty():
-        return frame
-    filled = frame.select(pl.any_horizontal(pl.all().is_not_null()).arg_true().last()).item()
-    frame = frame.head(0 if filled is None else filled + 1)
-    for column in frame.tail(1).iter_columns():
-        if column.dtype == pl.String and len(column) and re.fullmatch(_TOTAL, column[0] or ""):
-            labels = frame[column.name].alias("label")
-            return frame.head(-1) if (labels == column[0]).sum() == 1 else frame
-    return frame
+    """Drop the empty rows, notes and totals at the end. Their label is in no other row."""
+    end = len(frame)
+    while end:
+        filled = [(i, cell) for i, cell in enumerate(frame.row(end - 1)) if cell is not None]
+        if filled:
+            index, label = filled[0]
+            alone = len(filled) == 1 < frame.width and index == 0
+            if not isinstance(label, str) or len(frame) - end > _FOOTER_ROWS:
+                break
+            footer = _TOTAL.fullmatch(label) or (alone and _NOTE.match(label))
+            if not footer or (frame.to_series(index).alias("label") == label).sum() > 1:
+                break
+        end -= 1
+    return frame.head(end)
 
 
 def _header_row(rows: list[list[str]]) -> int:
     counts = [sum(map(bool, row)) for row in rows]
+    # Comments may come first. The last of them is the header only if data follows it.
+    comments = next((i for i, row in enumerate(rows) if not "".join(row).startswith("#")), 0)
+    comments -= bool(comments) and any(map(_NUMBER.fullmatch, rows[comments]))
+    counts[:comments] = [0] * comments
     if not any(counts):
         return len(rows)
     least = max(median_low(filter(None, counts)), max(counts) // 2 + 1)

@@ -91,9 +91,9 @@ class _Window:
                     values = self._read(name, cells, hints.get(cells.kind, set()))
                 columns.append(pl.lit(values).alias(name))
             elif twin in other.cells and self.holds_words(name):
-                text = pl.nth(index).cast(pl.String)
+                stored = pl.nth(index).cast(pl.String)
                 columns.append(
-                    text.map_batches(_like_loose, pl.String, is_elementwise=True).alias(name)
+                    stored.map_batches(_like_loose, pl.String, is_elementwise=True).alias(name)
                 )
         return replace(self.table, rows=self.table.rows.with_columns(columns), loose=frozenset())
 

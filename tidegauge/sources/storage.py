@@ -43,8 +43,8 @@ class File:
         """The path of a plain local file, or else its bytes, fetched and decompressed."""
         compression = next((s for s in _COMPRESSED if self.location.lower().endswith(s)), None)
         if not self.store and not compression:
-            path = Path(self.location)
-            return path if path.is_file() else path.read_bytes()  # A pipe can be read only once.
+            local = Path(self.location)
+            return local if local.is_file() else local.read_bytes()  # A pipe can be read only once.
         from pyarrow.fs import LocalFileSystem
 
         codec = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", None: None}[compression]
@@ -69,7 +69,9 @@ class File:
                     else encoding or match.encoding
                 )
         if not encoding:
-            raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text; set its encoding")
+            raise ValueError(
+                "it is not UTF-8, UTF-16 or Windows-1252 text; check its extension, or set encoding"
+            )
         if encoding.lower().replace("_", "-") in ("utf-8", "utf8"):
             return content
         return bytes_of(content).decode(encoding).encode()
