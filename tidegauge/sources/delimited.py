@@ -57,8 +57,9 @@ def _scan(text: Path | bytes, delimiter: str, parsing: Parsing, name: str) -> pl
         missing_columns="insert",
         glob=False,
     )
-    rows = layout.apply(rows)
-    return without_footer(rows.collect()).lazy() if size_of(text) <= HELD_BYTES else rows
+    if size_of(text) > HELD_BYTES:
+        return layout.apply(rows)
+    return without_footer(layout.apply(rows.collect().lazy()).collect()).lazy()
 
 
 def _first_lines(text: Path | bytes) -> str:

@@ -62,13 +62,19 @@ def _without_empty_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows
     text = pl.selectors.string()
     first = pl.selectors.first() & text
-    # One wide function, since a chain of thousands of ORs takes Polars minutes to plan.
     filled = pl.max_horizontal(
         first.str.strip_chars(" \t`\x1a").str.len_bytes(),
         (text - first).str.len_bytes(),
         (~text).is_not_null().cast(pl.UInt32),
     )
-    return rows.filter(filled > 0)
+    # Pushed into a scan, a filter on thousands of columns takes Polars a minute to plan.
+    return rows.map_batches(
+        lambda batch: batch.filter(filled > 0),
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+        streamable=True,
+    )
 
 
 def without_footer(frame: pl.DataFrame) -> pl.DataFrame:
