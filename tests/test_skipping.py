@@ -1,12 +1,12 @@
 """Columns that separate the windows by construction are left out, and no others."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
 
-from tests.tables import customers, days, quick, split
+from tests.tables import customers, days, quick, split, where
 
 AT, ROW = pl.col("at"), pl.int_range(pl.len())
 LOCAL = AT.dt.convert_time_zone("America/New_York")
@@ -35,8 +35,11 @@ def table():
         ("day", LOCAL.dt.day(), "the day of the month"),
         ("weekday", AT.dt.weekday() % 7, "the weekday"),
         ("partition", AT.dt.strftime("%Y%m%d").cast(pl.Int64), "the date"),
-        ("ds", AT.dt.strftime("%F"), "the time"),
+        ("ds", AT.dt.strftime("%F"), "the date"),
+        ("since", AT.dt.truncate("1mo"), "the month"),
+        ("batch", AT.dt.strftime("%F_nightly"), "the time"),
         ("epoch", AT.dt.epoch("ms"), "the time"),
+        ("exported_at", AT.max().over(ROW >= 1120), "one moment"),
         ("extra", pl.concat_list("country"), "List values"),
     ],
 )
@@ -90,3 +93,11 @@ def test_another_timestamp_is_measured_from_the_time_column(table):
 def test_nothing_left_to_test_is_never_no_drift():
     result = quick(pl.DataFrame({"id": range(100)}), pl.DataFrame({"id": range(100, 200)}))
     assert result.status == "invalid_data"
+
+
+def test_dates_that_stay_put_are_tested_as_dates(table):
+    released = pl.lit(date(2023, 1, 1)) + pl.duration(weeks=pl.col("age") % 4)
+    reference, current = split(table.with_columns(released=released), 28)
+    assert quick(reference, current).status == "no_drift"
+    [finding] = quick(reference, where(current, 0.5, "released", date(1970, 1, 1))).findings
+    assert finding.sentence == "`released`: value 1970-01-01 from 0% to 50%"

@@ -153,7 +153,7 @@ class _Case:
         elif before.dtype.is_nested():
             kind, text = "shift", "its content changed" + self._trends(hypothesis, cells)
         elif isinstance(variable, Number):
-            kind, text = sentences.describe_numbers(before, after)
+            kind, text = sentences.describe_numbers(before, after, dated=variable.dated)
             label += f" in seconds after `{variable.origin}`" if variable.origin else ""
         else:
             kind, text = sentences.describe_levels(before, after)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from tidegauge.detectors.design import Floats
 from tidegauge.detectors.scan.pairs import GROUPS
+from tidegauge.encoding.epochs import SECONDS_A_YEAR
 from tidegauge.results import Finding, Kind, Severity
 
 Described = tuple[Kind, str]
@@ -59,8 +60,9 @@ def describe_levels(before: pl.Series, after: pl.Series) -> Described:
     return "levels", f"level {quoted(level)} from {_percents(was, now)}"
 
 
-def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
+def describe_numbers(before: pl.Series, after: pl.Series, *, dated: bool = False) -> Described:
     """Tell one value's share, a shift, a spread or a tail, whichever fits the change."""
+    spell = _dates if dated else _figures
     old, new = (np.sort(window.drop_nulls().to_numpy()) for window in (before, after))
     grid = np.union1d(*(_quantiles(window, np.arange(1000) / 1000) for window in (old, new)))
     below = [np.searchsorted(window, grid, side="right") / len(window) for window in (old, new)]
@@ -71,21 +73,21 @@ def describe_numbers(before: pl.Series, after: pl.Series) -> Described:
     value, was, now = _most_moved(before, after)
     repeated = max(was * len(old), now * len(new)) > 4
     if repeated and abs(math.asin(now**0.5) - math.asin(was**0.5)) > 0.9 * moves.max():
-        return "levels", f"value {_figures(value)[0]} from {_percents(was, now)}"
+        return "levels", f"value {spell(value)[0]} from {_percents(was, now)}"
     lows, medians, highs = np.transpose(
         [_quantiles(w, [0.1, 0.5, 0.9]) for w in (old, new)]
     ).tolist()
     if min(gaps.max(), -gaps.min()) > 0.5 * largest and (lows[0], highs[0]) != (lows[1], highs[1]):
-        a, b, c, d = _figures(lows[0], highs[0], lows[1], highs[1])
+        a, b, c, d = spell(lows[0], highs[0], lows[1], highs[1])
         return "scale", f"middle 80% was {a} to {b}, now {c} to {d}"
     between_medians = gaps[(grid >= min(medians)) & (grid < max(medians))]
     if np.abs(between_medians).max(initial=0) > 0.6 * largest:
-        return "shift", "median {} to {}".format(*_figures(*medians))
+        return "shift", "median {} to {}".format(*spell(*medians))
     cut = moves.argmax()
     side, shares = "up to", (below[0][cut], below[1][cut])
     if sum(shares) > 1:
         side, shares = "above", (1 - shares[0], 1 - shares[1])
-    return "shape", f"values {side} {_figures(grid[cut])[0]} from {_percents(*shares)}"
+    return "shape", f"values {side} {spell(grid[cut])[0]} from {_percents(*shares)}"
 
 
 def describe_pair(columns: tuple[str, ...], before: pl.Series, after: pl.Series) -> Described:
@@ -138,6 +140,13 @@ def _percents(*shares: float) -> str:
         ):
             break
     return " to ".join(texts)
+
+
+def _dates(*years: float) -> list[str]:
+    """Years with their fractions as days in UTC, with the time if that tells them apart."""
+    moments = (np.subtract(years, 1970) * SECONDS_A_YEAR).round().astype("datetime64[s]")
+    days = moments.astype("datetime64[D]")
+    return list(map(str, days if len(set(days)) == len(set(moments)) else moments))
 
 
 def _figures(*numbers: float) -> list[str]:

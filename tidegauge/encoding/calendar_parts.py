@@ -66,6 +66,14 @@ class Calendar:
                     return part.label
         return None
 
+    def start(self, moments: pl.Series) -> str | None:
+        """The part of the time that a timestamp column holds the start of, in every row."""
+        for label, every in (("time", "1us"), ("date", "1d"), ("month", "1mo")):
+            gaps = moments.dt.epoch() - self.times.dt.truncate(every).dt.epoch()
+            if gaps.count() and (gaps == 0).all():
+                return label
+        return None
+
     @cached_property
     def _hours(self) -> pl.Series:
         return self.times.dt.convert_time_zone("UTC").dt.truncate("1h")

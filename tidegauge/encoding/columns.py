@@ -63,16 +63,20 @@ class Number(Variable):
     """Numbers by rank, which tames heavy tails. Code k covers ``(cuts[k - 2], cuts[k - 1]]``.
 
     Cuts lie at quantiles and around much repeated values, which make the column ``discrete``.
-    A timestamp is first turned into seconds after the column named in ``origin``.
+    A timestamp is first turned into seconds after the column named in ``origin`` or, if ``dated``,
+    into a year with its fraction.
     """
 
     kind: Literal["number"] = "number"
     cuts: list[float]
     discrete: bool
     origin: str | None = None
+    dated: bool = False
 
     @classmethod
-    def fit(cls, name: str, values: pl.Series, origin: str | None = None) -> tuple[Self, Codes]:
+    def fit(
+        cls, name: str, values: pl.Series, origin: str | None = None, *, dated: bool = False
+    ) -> tuple[Self, Codes]:
         ordered = np.sort(_floats(values))
         ordered = ordered[: np.searchsorted(ordered, np.nan)]
         firsts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)])
@@ -87,7 +91,7 @@ class Number(Variable):
         after = after[(after >= 0) & (after < len(distinct) - 1)]
         # Cuts halfway between values still hold for rows stored in another width.
         cuts = np.unique(distinct[after] / 2 + distinct[after + 1] / 2).tolist()
-        column = cls(name=name, cuts=cuts, discrete=tied, origin=origin)
+        column = cls(name=name, cuts=cuts, discrete=tied, origin=origin, dated=dated)
         codes = column.encode(values)
         return column.counted(codes, len(cuts) + 1), codes
 

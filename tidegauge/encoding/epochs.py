@@ -4,6 +4,7 @@ import polars as pl
 
 TICKS = (1, 10**3, 10**6, 10**9)
 UTC_TIME = pl.Datetime("us", "UTC")
+SECONDS_A_YEAR = 31_556_952
 
 
 def ticks_a_second(number: float) -> int | None:

@@ -64,6 +64,11 @@ def screen(
 def _by_construction(
     name: str, values: pl.Series, reference_rows: int, calendar: Calendar | None
 ) -> str | None:
+    windows = values[:reference_rows], values[reference_rows:]
+    if kind_of(values.dtype) == "time" and all(w.drop_nulls().n_unique() == 1 for w in windows):
+        return "one moment in each window"
+    if kind_of(values.dtype) == "time" and calendar and (part := calendar.start(values)):
+        return f"the {part} of {{time}}"
     if kind_of(values.dtype) not in ("number", "text"):
         return None
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
@@ -85,13 +90,19 @@ def _by_construction(
     if values.dtype == pl.String:
         return None
     # Row numbers start again in every file, so each window is taken alone.
-    windows = values[:reference_rows], values[reference_rows:]
     steps = np.concatenate([np.diff(np.sort(w.drop_nulls().cast(pl.Float64))) for w in windows])
     if np.mean(steps > 0) >= _NEAR_UNIQUE and np.mean(steps == 1) > 0.75:
         return "a row number"
     if calendar and _rises_with(values, calendar.times):
         return "a counter that rises with {time}"
     return None
+
+
+def rank_correlation(values: pl.Series, times: pl.Series) -> float:
+    """Spearman's, over the rows that have both; 0 if either is constant."""
+    frame = pl.DataFrame({"time": times.to_physical(), "value": values.to_physical()})
+    tie = frame.drop_nulls().select(pl.corr("time", "value", method="spearman").fill_nan(None))
+    return tie.item() or 0.0
 
 
 def _whole(values: pl.Series) -> bool:

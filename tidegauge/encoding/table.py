@@ -16,15 +16,16 @@ from tidegauge.detectors.design import Integers
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.encoding.columns import Category, Number, Variable
-from tidegauge.encoding.epochs import from_epoch
+from tidegauge.encoding.epochs import SECONDS_A_YEAR, from_epoch
 from tidegauge.encoding.media import Media, Picture, Text
 from tidegauge.encoding.schema import as_text, kind_of, match_names, plain, unnamed
-from tidegauge.encoding.skipping import Screening
+from tidegauge.encoding.skipping import Screening, rank_correlation
 from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InputError
 
 Column = Annotated[Number | Category | Vector | Text | Picture, Field(discriminator="kind")]
 
+_LOOSE_TIE = 0.25
 _VECTOR_WEIGHT = 4
 """An embedding weighs as much as this many ordinary columns."""
 
@@ -49,7 +50,7 @@ class Encoding(BaseModel):
         return sorted({*origins, *(column.name for column in self.columns)})
 
     def values(self, frame: pl.DataFrame, name: str) -> pl.Series:
-        """A watched column as it is tested: numbers, levels, or a timestamp's offset in seconds."""
+        """A watched column as it is tested: numbers or levels, and timestamps as numbers."""
         column = next(column for column in self.columns if column.name == name)
         if isinstance(column, Media):  # Nested like an embedding, so that nothing quotes a cell.
             return _presence(unnamed(frame, name)).str.split(" ")
@@ -88,7 +89,7 @@ def fit_encoding(
 ) -> tuple[Encoding, Codes]:
     """Fit the watched columns of aligned rows, and give their codes as variables x rows.
 
-    Timestamps are measured from the column ``origin``.
+    Timestamps that move with the column ``origin`` are measured from it.
     """
     media: dict[str, type[Text | Picture]] = dict.fromkeys(settings.columns.text, Text)
     media |= dict.fromkeys(settings.columns.image, Picture)
@@ -107,8 +108,10 @@ def fit_encoding(
 def _fit(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, Codes]:
     values = unnamed(pooled, name)
     match kind_of(values.dtype):
-        case "time" if origin:
+        case "time" if origin and _moves_with(values, unnamed(pooled, origin)):
             return Number.fit(name, _offsets(values, unnamed(pooled, origin)), origin)
+        case "time":
+            return Number.fit(name, _years(values), dated=True)
         case "number":
             return Number.fit(name, values)
         case "vector":
@@ -135,11 +138,23 @@ def _values(frame: pl.DataFrame, column: Column) -> pl.Series:
         return _presence(values) if column.nulls_only else as_text(values)
     if isinstance(column, Number) and column.origin:
         return _offsets(values, unnamed(frame, column.origin))
+    if isinstance(column, Number) and column.dated:
+        return _years(values)
     return values.cast(pl.Float64) if isinstance(column, Number) else values
 
 
 def _presence(values: pl.Series) -> pl.Series:
     return pl.select(pl.when(values.is_not_null()).then(pl.lit("present"))).to_series()
+
+
+def _moves_with(times: pl.Series, origins: pl.Series) -> bool:
+    """False for dates that stay put, such as a release date, whose offsets would always drift."""
+    own, offsets = (rank_correlation(v, origins) for v in (times, _offsets(times, origins)))
+    return abs(own) >= min(abs(offsets), _LOOSE_TIE)
+
+
+def _years(times: pl.Series) -> pl.Series:
+    return 1970 + _microseconds(times) / 1e6 / SECONDS_A_YEAR
 
 
 def _offsets(times: pl.Series, origins: pl.Series) -> pl.Series:
