@@ -101,3 +101,23 @@ def test_dates_that_stay_put_are_tested_as_dates(table):
     assert quick(reference, current).status == "no_drift"
     [finding] = quick(reference, where(current, 0.5, "released", date(1970, 1, 1))).findings
     assert finding.sentence == "`released`: value 1970-01-01 from 0% to 50%"
+
+
+def test_dates_of_birth_are_no_time_column():
+    born = pl.lit(date(2000, 1, 1)) - pl.duration(days=pl.col("age") * 365)
+    reference, current = (customers(500, k).select("price", born=born) for k in (1, 2))
+    assert quick(reference, current).status == "no_drift"
+    result = quick(reference, current.with_columns(pl.col("born").dt.offset_by("20y")))
+    assert result.time_column is None
+    assert result.findings[0].sentence.startswith("`born`: median 195")
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("at", {"time": "at"}), ("n", {"unit": "n"}), ("n", {"columns": {"key": "n"}})],
+)
+def test_the_nulls_of_the_time_the_unit_and_the_key_are_watched(table, name, options):
+    reference, current = split(table.with_columns(n=ROW // 2), 28)
+    current = where(current.sample(fraction=1, shuffle=True, seed=0), 0.5, name, None)
+    finding = quick(reference, current, **options).findings[0]
+    assert finding.sentence == f"`{name}`: nulls 0% to 50%"

@@ -55,7 +55,7 @@ def screen(
             skipped[name] = reason.replace("{time}", f"`{units.time_column}`")
         else:
             watched.append(name)
-        if name in skipped and name not in roles and 0 < values.null_count() < len(values):
+        if name in skipped and name not in columns.ignore and 0 < values.count() < len(values):
             nulls_only.append(name)
             skipped[name] += "; only its nulls are watched"
     return Screening(watched=watched, nulls_only=nulls_only, skipped=skipped)

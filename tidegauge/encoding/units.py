@@ -15,6 +15,7 @@ from tidegauge.errors import InvalidData
 from tidegauge.windows import DAY, Periods
 
 UNKNOWN = -1
+_DECADE = 3652
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,12 +93,23 @@ def _event_time(
     merits = {
         name: merit(unnamed(pooled, name))
         for name, dtype in pooled.schema.items()
-        if kind_of(dtype) == "time" and pooled[name].null_count() < len(pooled)
+        if kind_of(dtype) == "time"
+        and name not in settings.columns.declared
+        and _may_be_events(unnamed(pooled, name), reference_rows)
     }
     if not merits:
         return None, False
     best = max(merits, key=merits.__getitem__)
     return best, merits[best][0]
+
+
+def _may_be_events(times: pl.Series, reference_rows: int) -> bool:
+    """False for dates such as birthdays, of which both windows cover the same decade."""
+    before, after = times[:reference_rows].drop_nulls(), times[reference_rows:].drop_nulls()
+    if before.is_empty() or after.is_empty():
+        return times.count() > 0
+    firsts, lasts = zip(*(np.sort(w.dt.epoch("d"))[[0, -1]] for w in (before, after)), strict=True)
+    return bool(min(lasts) - max(firsts) < _DECADE)
 
 
 def _distinct(keys: pl.Series, reference_rows: int) -> tuple[set[int], set[int]]:
