@@ -24,6 +24,9 @@ def table():
         ("n", ROW, "a row number"),
         ("n", (ROW + 1e6).cast(pl.Float64), "a row number"),
         ("n", ROW * 37 + ROW % 5, "a counter"),
+        ("n", ROW * 10 + ROW.hash() % 60, "a counter"),
+        ("invoice_no", ROW.hash() % 10**6, "a key with"),
+        ("session_id", pl.format("s{}", ROW // 20), "a key whose"),
         ("orderId", ROW // 3, "a key"),
         ("token", ROW.hash().cast(pl.String) + "x", "a near-unique key"),
         ("note", pl.format("the parcel {} came very late", ROW), "free text"),
@@ -54,6 +57,7 @@ def test_left_out_with_a_reason(table, name, values, reason):
     [
         ("cents", pl.Series(RANDOM.choice(50_000, 1400, replace=False))),
         ("store_id", pl.Series(RANDOM.integers(30, size=1400))),
+        ("seller_id", pl.Series(np.arange(1400) % 100)),
         ("rainy_day", pl.Series(np.repeat(RANDOM.integers(2, size=35), 40))),
         ("sales_per_day", pl.Series(np.repeat(RANDOM.choice(9000, 35, replace=False), 40))),
         ("birth_month", pl.Series(RANDOM.integers(1, 13, 1400))),

@@ -15,6 +15,8 @@ from tidegauge.encoding.schema import kind_of, unnamed
 from tidegauge.encoding.units import Units
 
 _KEY_WORDS = {"id", "uid", "uuid", "guid", "key", "pk", "index", "idx", "seq", "unnamed", ""}
+_NUMBER_WORDS = {"no", "nr", "number"}
+_IN_ORDER = 0.99
 _NEAR_UNIQUE = 0.95
 _PROBED_ROWS = 500
 
@@ -75,7 +77,7 @@ def _by_construction(
     last_word = words[-1] if words else name.strip()
     if calendar and (part := calendar.part(values, last_word)):
         return f"the {part} of {{time}}"
-    keyed = last_word in _KEY_WORDS or words[:1] == ["id"]
+    keyed = last_word in _KEY_WORDS | _NUMBER_WORDS or words[:1] == ["id"]
     present = values.drop_nulls()
     probe = present.gather_every(max(len(present) // _PROBED_ROWS, 1))
     if len(present) < 40 or probe.n_unique() < len(probe) / 10:
@@ -87,6 +89,8 @@ def _by_construction(
         return "free text; list it under columns.text to watch it" if prose else "a near-unique key"
     if keyed and _is_key(present):
         return "a key with few rows each"
+    if keyed and calendar and _is_passing(values, calendar.times):
+        return "a key whose values come and go"
     if values.dtype == pl.String:
         return None
     # Row numbers start again in every file, so each window is taken alone.
@@ -115,10 +119,19 @@ def _is_key(values: pl.Series) -> bool:
     return len(counts) >= max(len(values) / 10, 20) and counts.max() <= max(len(values) / 100, 10)
 
 
+def _is_passing(values: pl.Series, times: pl.Series) -> bool:
+    """Whether most values, like sessions, last for under a tenth of the time."""
+    frame = pl.DataFrame({"time": times.to_physical(), "value": values}).drop_nulls()
+    span = pl.col("time").max() - pl.col("time").min()
+    lives = frame.group_by("value").agg(span)["time"].to_numpy()
+    return len(lives) > 0 and np.median(lives) < frame.select(span).item() / 10
+
+
 def _rises_with(values: pl.Series, times: pl.Series) -> bool:
-    """Whether the column never falls as time passes, through enough times to rule out chance."""
-    frame = pl.DataFrame({"time": times, "value": values}).drop_nulls()
-    for rows in (frame.gather_every(max(len(frame) // _PROBED_ROWS, 1)), frame):
-        if not rows.sort("time", "value")["value"].is_sorted():
-            return False
-    return frame["time"].n_unique() >= 10
+    """Whether the column keeps the order of time, through enough times to rule out chance."""
+    step = max(len(values) // _PROBED_ROWS, 1)
+    return (
+        rank_correlation(values.gather_every(step), times.gather_every(step)) > 0.9
+        and rank_correlation(values, times) > _IN_ORDER
+        and times.filter(values.is_not_null()).n_unique() >= 10
+    )
