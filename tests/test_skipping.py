@@ -34,6 +34,7 @@ def table():
         ("mois", AT.dt.month(), "the month"),
         ("mnth", AT.dt.month() - 1, "the month"),
         ("order_month", AT.dt.strftime("%B"), "the month"),
+        ("month_name", AT.dt.strftime("%B"), "the month"),
         ("year", AT.dt.year(), "the year"),
         ("day", LOCAL.dt.day(), "the day of the month"),
         ("weekday", AT.dt.weekday() % 7, "the weekday"),
@@ -125,3 +126,11 @@ def test_the_nulls_of_the_time_the_unit_and_the_key_are_watched(table, name, opt
     current = where(current.sample(fraction=1, shuffle=True, seed=0), 0.5, name, None)
     finding = quick(reference, current, **options).findings[0]
     assert finding.sentence == f"`{name}`: nulls 0% to 50%"
+
+
+def test_calendar_parts_are_left_out_when_the_reference_has_no_times(table):
+    dated = table.drop("amount", "temperature").with_columns(month=AT.dt.month(), day=AT.dt.day())
+    reference, current = split(dated, 34)
+    result = quick(reference.drop("at"), current, time="at")
+    assert result.status == "no_drift"
+    assert result.skipped["day"] == "the day of the month of `at`"

@@ -10,7 +10,7 @@ from tidegauge.detectors.variables import Codes
 from tidegauge.encoding import fit_encoding
 from tidegauge.encoding.media import with_images
 from tidegauge.encoding.schema import align, as_text, match_names
-from tidegauge.encoding.skipping import screen
+from tidegauge.encoding.skipping import calendar_parts, screen
 from tidegauge.encoding.units import Units, choose_units, fill_unknown
 from tidegauge.errors import InputError, InsufficientData, InvalidData
 from tidegauge.results import Segment, WindowSummary
@@ -37,14 +37,19 @@ def prepare(
         If the windows cannot be tested.
     """
     require_rows(reference, current)
+    periods, parts = periods or Periods(), {}
     if settings.time_column in set(current.frame.columns) - set(reference.frame.columns):
-        # A training file often has no times, and so no periods.
+        # A training file often has no times, and so no periods, but it may have their parts.
+        parts = calendar_parts(current.frame, settings, periods.length)
+        columns = settings.columns.model_copy(update={"ignore": (*settings.columns.ignore, *parts)})
         unit = None if settings.unit == "period" else settings.unit
-        settings = settings.model_copy(update={"time_column": None, "unit": unit or "row"})
+        settings = settings.model_copy(
+            update={"time_column": None, "unit": unit or "row", "columns": columns}
+        )
     before, after = align(reference.frame, current.frame, settings)
     pooled, n = before.vstack(after).rechunk(), len(before)
     settings = with_images(pooled, settings)
-    units = choose_units(pooled, n, settings, periods or Periods())
+    units = choose_units(pooled, n, settings, periods)
     screening = screen(pooled, n, settings, units)
     if not screening.watched:
         reasons = [f"`{name}` is {reason}" for name, reason in screening.skipped.items()]
@@ -80,7 +85,7 @@ def prepare(
         periods=units.periods,
         encoding=encoding,
         codes=np.take(codes, order, axis=1),
-        skipped=screening.skipped | _unpooled(reference, current, settings),
+        skipped=screening.skipped | _unpooled(reference, current, settings) | parts,
         segments=_segments(settings, [levels[order] for levels in segments], n),
         design=design,
         seed=seed,

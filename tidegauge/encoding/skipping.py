@@ -5,13 +5,14 @@ A column left out is never watched, so each rule is strict, and its nulls are wa
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
 
 from tidegauge.config.settings import Settings
 from tidegauge.encoding.calendar_parts import Calendar
-from tidegauge.encoding.schema import kind_of, unnamed
+from tidegauge.encoding.schema import kind_of, plain, unnamed
 from tidegauge.encoding.units import Units
 
 _KEY_WORDS = {"id", "uid", "uuid", "guid", "key", "pk", "index", "idx", "seq", "unnamed", ""}
@@ -63,6 +64,20 @@ def screen(
     return Screening(watched=watched, nulls_only=nulls_only, skipped=skipped)
 
 
+def calendar_parts(frame: pl.DataFrame, settings: Settings, period: timedelta) -> dict[str, str]:
+    """The columns of one window that only repeat its time column, each with its reason."""
+    time = settings.time_column
+    if time is None or frame.schema[time] != pl.Datetime or not frame[time].count():
+        return {}
+    calendar = Calendar(unnamed(frame, time), period)
+    reasons = {
+        name: _calendar_part(name, plain(unnamed(frame, name)), calendar)
+        for name, dtype in frame.schema.items()
+        if kind_of(dtype) in ("number", "text") and name not in settings.columns.declared
+    }
+    return {name: why.format(time=f"`{time}`") for name, why in reasons.items() if why}
+
+
 def _by_construction(
     name: str, values: pl.Series, reference_rows: int, calendar: Calendar | None
 ) -> str | None:
@@ -73,11 +88,10 @@ def _by_construction(
         return f"the {part} of {{time}}"
     if kind_of(values.dtype) not in ("number", "text"):
         return None
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    last_word = words[-1] if words else name.strip()
-    if calendar and (part := calendar.part(values, last_word)):
-        return f"the {part} of {{time}}"
-    keyed = last_word in _KEY_WORDS | _NUMBER_WORDS or words[:1] == ["id"]
+    if calendar and (reason := _calendar_part(name, values, calendar)):
+        return reason
+    words = _words(name)
+    keyed = words[-1] in _KEY_WORDS | _NUMBER_WORDS or words[0] == "id"
     present = values.drop_nulls()
     probe = present.gather_every(max(len(present) // _PROBED_ROWS, 1))
     if len(present) < 40 or probe.n_unique() < len(probe) / 10:
@@ -100,6 +114,17 @@ def _by_construction(
     if calendar and _rises_with(values, calendar.times):
         return "a counter that rises with {time}"
     return None
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return re.findall(r"[^\W\d_]+", spaced) or [name.strip()]
+
+
+def _calendar_part(name: str, values: pl.Series, calendar: Calendar) -> str | None:
+    words = [word for word in _words(name) if word not in {"name", "num", *_NUMBER_WORDS}]
+    part = calendar.part(values, words[-1] if words else "")
+    return part and f"the {part} of {{time}}"
 
 
 def rank_correlation(values: pl.Series, times: pl.Series) -> float:
