@@ -44,6 +44,7 @@ def table():
         ("batch", AT.dt.strftime("%F_nightly"), "the time"),
         ("epoch", AT.dt.epoch("ms"), "the time"),
         ("exported_at", AT.max().over(ROW >= 1120), "one moment"),
+        ("basket", pl.int_ranges(pl.col("age") % 5), "lists of several"),
         ("extra", pl.concat_list("country"), "List values"),
     ],
 )
@@ -134,3 +135,13 @@ def test_calendar_parts_are_left_out_when_the_reference_has_no_times(table):
     result = quick(reference.drop("at"), current, time="at")
     assert result.status == "no_drift"
     assert result.skipped["day"] == "the day of the month of `at`"
+
+
+def test_nested_values_stored_in_another_type_are_not_nulls():
+    reference, current = (
+        customers(300, k).with_columns(tags=pl.concat_list("country")) for k in (1, 2)
+    )
+    current = current.cast({"tags": pl.List(pl.Categorical)})
+    assert quick(reference, current).status == "no_drift"
+    [finding] = quick(reference, where(current, 0.5, "tags", None)).findings
+    assert finding.sentence == "`tags`: nulls 0% to 50%"

@@ -129,7 +129,11 @@ def _agree(
         return before, after.cast(before.dtype)
     if kinds[0] == "vector" and before.dtype != after.dtype:
         return _as_list(before), _as_list(after)
-    return (before, after) if before.dtype == after.dtype else (before, before.clear(len(after)))
+    if before.dtype != after.dtype:  # Only the nulls of such values are tested, so any will do.
+        after = before.drop_nulls().gather(
+            after.is_null().replace_strict([False, True], [0, None], return_dtype=pl.UInt32)
+        )
+    return before, after
 
 
 def _agree_scalars(

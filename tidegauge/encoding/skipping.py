@@ -86,6 +86,8 @@ def _by_construction(
         return "one moment in each window"
     if kind_of(values.dtype) == "time" and calendar and (part := calendar.start(values)):
         return f"the {part} of {{time}}"
+    if values.dtype == pl.List and len(set(windows[0].list.len().unique()) - {None, 0}) > 1:
+        return "lists of several lengths, so no embedding"
     if kind_of(values.dtype) not in ("number", "text"):
         return None
     if calendar and (reason := _calendar_part(name, values, calendar)):
