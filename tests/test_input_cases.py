@@ -180,3 +180,16 @@ def test_any_column_name_is_text(windows, name):
     current = current.with_columns((windows[1]["amount"] * 3).alias(name))
     result = quick(reference, current, segments=["country"])
     assert json.loads(result.model_dump_json())["findings"][0]["columns"] == [name]
+
+
+@pytest.mark.parametrize(
+    "tenths", [lambda k: k * 0.1, lambda k: (k / 10).astype(np.float32).astype(float)]
+)
+def test_rounding_error_is_no_drift(tenths):
+    before, after = np.random.default_rng(0).integers(20, size=(2, 1000))
+    assert quick(tenths(before), after / 10).pvalue == quick(before / 10, after / 10).pvalue
+
+
+def test_small_differences_between_large_numbers_are_kept():
+    before, after = 1e9 + np.random.default_rng(0).normal(size=(2, 500))
+    assert quick(before, after + 0.5).status == "drift"

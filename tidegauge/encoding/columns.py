@@ -27,6 +27,7 @@ from tidegauge.detectors.variables import (
 # Quantiles evenly spaced on the normal scale resolve the tails as well as the middle.
 _QUANTILES = ndtr(np.linspace(-4, 4, 127))
 _REPEATED_VALUES = 60
+_SPELLINGS = 3
 _NAMED_LEVELS = 127
 _ONE_HOT_LEVELS = 8
 
@@ -79,7 +80,12 @@ class Number(Variable):
     ) -> tuple[Self, Codes]:
         ordered = np.sort(_floats(values))
         ordered = ordered[: np.searchsorted(ordered, np.nan)]
-        firsts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)])
+        firsts = _firsts(ordered)
+        if values.dtype == pl.Float64:
+            # 17 * 0.1, 1.7, and 1.7 once stored in 32 bits are one value. Where rounding merges
+            # many more than that, the digits that it drops are real.
+            rounded = _firsts(pl.Series(ordered).cast(pl.Float32).to_numpy())
+            firsts = rounded if len(firsts) <= _SPELLINGS * len(rounded) else firsts
         distinct, rows = np.nan_to_num(ordered[firsts]), np.diff(firsts, append=len(ordered))
         if len(distinct) < min(MOST_CODES, len(ordered) / 2):
             tied, after = True, np.arange(len(distinct))
@@ -158,6 +164,10 @@ class Category(Variable):
             return one_hot
         rarity = standardised(normal_scores(counts)[:, None], counts)
         return np.column_stack([one_hot, rarity / 2])
+
+
+def _firsts(ordered: NDArray[np.floating]) -> NDArray[np.intp]:
+    return np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)])
 
 
 def _floats(values: pl.Series) -> Floats:
