@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -193,3 +194,15 @@ def test_rounding_error_is_no_drift(tenths):
 def test_small_differences_between_large_numbers_are_kept():
     before, after = 1e9 + np.random.default_rng(0).normal(size=(2, 500))
     assert quick(before, after + 0.5).status == "drift"
+
+
+def test_pandas_bins_and_periods_are_read(windows):
+    reference, current = (w.select("age").to_pandas() for w in windows)
+    reference, current = (
+        pd.DataFrame({"band": pd.cut(age, [0, 40, 99]), "day": pd.Period(day, "D")})
+        for age, day in ((reference.age, "2024-01-01"), (current.age + 15, "2024-01-02"))
+    )
+    result = quick(reference, current)
+    assert result.findings[0].sentence.startswith("`band`: level (40, 99] from")
+    assert result.time_column == "day"
+    assert reference.band.dtype == "category"

@@ -59,6 +59,7 @@ def _as_frame(data: Any, name: str) -> pl.DataFrame | pl.LazyFrame:
 
 def _from_pandas(data: Any) -> tuple[pl.DataFrame, frozenset[str]]:
     """The frame with its named index, and the columns that mix numbers with text."""
+    from pandas import IntervalDtype, PeriodDtype
     from pandas.api.types import infer_dtype
 
     frame = data.to_frame(data.name or "column_0") if data.ndim == 1 else data
@@ -66,6 +67,11 @@ def _from_pandas(data: Any) -> tuple[pl.DataFrame, frozenset[str]]:
     if named or (frame.index.dtype.kind == "M" and frame.index.name is None):
         frame = frame.reset_index()
     frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+    for name, dtype in frame.dtypes.items():  # Polars has no periods or intervals.
+        if isinstance(dtype, PeriodDtype):
+            frame[name] = frame[name].dt.to_timestamp()
+        elif isinstance(dtype.categories.dtype if dtype == "category" else dtype, IntervalDtype):
+            frame[name] = frame[name].astype("string")
     mixed = [
         name
         for name, column in frame.select_dtypes(object, exclude="str").items()
