@@ -67,7 +67,7 @@ class Study:
         return float(np.mean(self.found[method, fault, run[-1]])) if run else 0.0
 
     def rows_needed(self, method: str, fault: str) -> float:
-        """Interpolated on a log scale, and held within the sizes run, which flatters a weak test."""
+        """Interpolated on a log scale and held within the sizes run, to a weak test's gain."""
         powers = np.maximum.accumulate([self.power(method, fault, rows) for rows in ROWS])
         return float(np.exp(np.interp(0.8, powers + 1e-9 * np.arange(len(ROWS)), np.log(ROWS))))
 

@@ -19,13 +19,33 @@ def windows():
     [
         (pl.col("price") * 1.609, {"price"}, "shift", "`price`: median 2"),
         (pl.col("age") * 2 - 48, {"age"}, "scale", "`age`: middle 80% was"),
-        (pl.col("amount").clip(upper_bound=150), {"amount"}, "levels", "`amount`: value 150 from 0%"),
+        (
+            pl.col("amount").clip(upper_bound=150),
+            {"amount"},
+            "levels",
+            "`amount`: value 150 from 0%",
+        ),
         (pl.col("tax").shuffle(0), {"tax", "price"}, "relationship", "no longer follows"),
-        (pl.col("currency").shuffle(0), {"currency", "country"}, "relationship", "no longer follows"),
-        (pl.col("age").sort().gather(pl.col("amount").rank("ordinal") - 1), {"age", "amount"}, "relationship", "now follows"),
-        (pl.col("member") | (pl.col("amount").shuffle(0) > 100), {"member"}, "levels", "`member`: level true"),
+        (
+            pl.col("currency").shuffle(0),
+            {"currency", "country"},
+            "relationship",
+            "no longer follows",
+        ),
+        (
+            pl.col("age").sort().gather(pl.col("amount").rank("ordinal") - 1),
+            {"age", "amount"},
+            "relationship",
+            "now follows",
+        ),
+        (
+            pl.col("member") | (pl.col("amount").shuffle(0) > 100),
+            {"member"},
+            "levels",
+            "`member`: level true",
+        ),
     ],
-)  # fmt: skip
+)
 def test_one_fault_is_one_finding(windows, change, columns, kind, words):
     [finding] = quick(windows[0], windows[1].with_columns(change)).findings
     assert (set(finding.columns), finding.kind) == (columns, kind)

@@ -54,7 +54,7 @@ def reliance(prepared: Prepared, learned: ClassifierEvidence) -> np.ndarray:
     """Each variable's part in the gap between the windows' scores, by gradient times input."""
     n = prepared.reference_rows
     rows = np.r_[: min(n, _PROBED_ROWS), n : min(n + _PROBED_ROWS, len(prepared.pooled))]
-    features = torch.from_numpy(prepared.encoding.features(prepared.codes.take(rows, axis=1)))
+    features = torch.from_numpy(prepared.encoding.features(prepared.codes[:, rows].copy()))
     with torch.enable_grad():
         scores = learned.classifier(features.requires_grad_())
         (slopes,) = torch.autograd.grad(scores.sum(), features)

@@ -69,7 +69,7 @@ class Ruler:
             scatter += np.sum((hits[window] - expected) ** 2 / expected) / (1 - share)
         if not self.design.grouped:
             return 1.96 * variance**0.5
-        freedom = max(np.count_nonzero(rows) - 2, 1)
+        freedom = max(int(np.count_nonzero(rows)) - 2, 1)
         return stdtrit(freedom, 0.975) * (max(scatter / freedom, 1) * variance) ** 0.5
 
 

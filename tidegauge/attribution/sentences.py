@@ -43,7 +43,7 @@ def describe_whole(columns: tuple[str, ...]) -> Described:
 
 def describe_nulls(before: pl.Series, after: pl.Series) -> Described:
     """Given whether each row has a value."""
-    return "nulls", f"nulls {_percents(*(1 - w.sum() / len(w) for w in (before, after)))}"
+    return "nulls", f"nulls {_percents(*(1 - int(w.sum()) / len(w) for w in (before, after)))}"
 
 
 def describe_levels(before: pl.Series, after: pl.Series) -> Described:

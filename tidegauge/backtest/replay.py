@@ -125,7 +125,7 @@ def _count_alerts(steps: Iterable[Step]) -> int:
 
 
 def _least_effect(results: Sequence[Result], monitor: Monitor, allowed: float) -> float | None:
-    """The lowest ``min_effect``, in hundredths, at and above which drift alerts keep to a budget."""
+    """The lowest ``min_effect``, in hundredths, from which up drift alerts keep to a budget."""
     tested = [result for result in results if result.pvalue]
     least = None
     for hundredths in range(100, -1, -1):

@@ -13,7 +13,7 @@ from tidegauge.detectors.design import Floats, Integers
 
 Codes = NDArray[np.uint8]
 Scale = Literal["continuous", "discrete", "nominal"]
-"""Codes stand for ranges of values, for ordered values of which some or all have a code each, or for unordered levels."""
+"""Codes stand for ranges, for ordered values that often repeat, or for unordered levels."""
 
 NULL = 0
 MOST_CODES = 256

@@ -7,7 +7,6 @@ import math
 import zlib
 from typing import Literal, Self
 
-import numba
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from scipy.special import ndtr
 
 from tidegauge.detectors.design import Floats
+from tidegauge.detectors.jit import jit
 from tidegauge.detectors.variables import (
     MOST_CODES,
     NULL,
@@ -174,7 +174,7 @@ def _floats(values: pl.Series) -> Floats:
     return values.cast(pl.Float64).to_numpy()
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _locate(values: Floats, cuts: Floats) -> NDArray[np.uint8]:
     """A binary search without branches, several times as fast as NumPy's on shuffled values."""
     codes = np.empty(len(values), dtype=np.uint8)

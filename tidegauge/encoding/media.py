@@ -201,7 +201,7 @@ def _distinct(small: pictures.Thumbnails) -> tuple[NDArray[np.int64], NDArray[np
     """A row for each different image, ordered by content, and where each row's image stands."""
     readable = np.flatnonzero(~np.isnan(small.areas))
     keys = [
-        hashlib.blake2b(np.ascontiguousarray(small.pixels[row], np.float32), digest_size=8).digest()
+        hashlib.blake2b(small.pixels[row].astype(np.float32).tobytes(), digest_size=8).digest()
         for row in readable
     ]
     _, first, inverse = np.unique(

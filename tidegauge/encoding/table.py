@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from operator import call
 from typing import Annotated, Literal
 
-import numba
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Integers
+from tidegauge.detectors.jit import jit
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.encoding.columns import Category, Number, Variable
@@ -169,7 +169,7 @@ def _microseconds(times: pl.Series) -> pl.Series:
     return times.cast(pl.Int64, strict=False)
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _look_up(codes: Codes, owners: Integers, lookup: NDArray[np.float32]) -> NDArray[np.float32]:
     rows = codes.shape[1]
     features = np.empty((rows, len(owners)), dtype=np.float32)

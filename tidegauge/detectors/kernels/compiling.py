@@ -1,11 +1,11 @@
-"""Compiling with numba, and keeping the compiled code between runs."""
+"""How the kernel functions are compiled."""
 
 import zlib
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
-import numba
+from tidegauge.detectors.jit import jit
 
 # Numba notices a change to a function's own file, but not to those of the functions it calls.
 _SOURCES = ("compiling.py", "gaussian.py", "lanes.py", "tiles.py")
@@ -18,11 +18,7 @@ def compiled(function: Callable[..., Any], fastmath: bool | set[str] = False) ->
     ``fastmath`` is always spelled out, or it would be inherited from callers and break ``exp2``.
     """
     function.__qualname__ += f"_{_EDITION:x}"  # names the cache file
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "_nrt": False}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # nowhere to keep the cache, as in a read-only container
-        return numba.njit(function, **options)
+    return jit(function, error_model="numpy", fastmath=fastmath, _nrt=False)
 
 
 def reordered(function: Callable[..., Any]) -> Any:

@@ -57,10 +57,10 @@ class Lineup:
 
     def blocks(self, size: int) -> Iterator[Block]:
         """The points, ``size`` at a time."""
-        device, slots = self.rows.device, np.arange(len(self.slots))
-        point_slots = np.repeat(slots, np.diff(self.offsets))
+        device, every = self.rows.device, np.arange(len(self.slots))
+        point_slots = np.repeat(every, np.diff(self.offsets))
         owners, slots, weights = (
-            torch.as_tensor(array, device=device) for array in (point_slots, slots, self.weights)
+            torch.as_tensor(array, device=device) for array in (point_slots, every, self.weights)
         )
         for first in range(0, len(point_slots), size):
             run = slice(first, first + size)

@@ -2,10 +2,10 @@
 
 import math
 
-import numba
 import numpy as np
 
 from tidegauge.detectors.design import Integers
+from tidegauge.detectors.jit import jit
 from tidegauge.detectors.scan.deviance import Arrangements, Singles, surprise
 from tidegauge.detectors.variables import MOST_CODES, NULL, Codes, Scale, coarsen, normal_scores
 
@@ -72,7 +72,7 @@ def _tests(pooled: Singles, seen: Integers, scale: Scale) -> dict[str, tuple[np.
     }
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _count(codes: Codes, offsets: Integers) -> np.ndarray:
     counts = np.zeros((len(offsets) - 1, MOST_CODES), dtype=np.int32)
     for b in range(len(counts)):

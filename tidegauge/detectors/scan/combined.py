@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -88,7 +88,8 @@ class Scan:
         kept: list[tuple[Hypothesis, Singles]] = []
         rest = np.full(len(design.arrangements), -np.inf, dtype=np.float32)
         members = (np.isin(design.rows, rows, kind="table") for rows in segments)
-        for segment, rows in chain([(None, slice(None))], enumerate(members)):
+        whole: list[tuple[int | None, Any]] = [(None, slice(None))]
+        for segment, rows in chain(whole, enumerate(members)):
             share = 1 - _SEGMENTS * bool(segments) if segment is None else _SEGMENTS / len(segments)
             counts = np.bincount(design.row_bins[rows], minlength=design.bins)
             part = np.ascontiguousarray(codes[:, rows])

@@ -5,14 +5,15 @@ from the permutations, and is exact whatever they give.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Design, Integers
+from tidegauge.detectors.jit import jit
 
 Singles = NDArray[np.float32]
 
@@ -39,7 +40,7 @@ class Arrangements:
     @classmethod
     def of(cls, design: Design, counts: Integers) -> Self:
         shares = design.arrangements @ counts / counts.sum()
-        units = np.count_nonzero(counts) // (2 if design.paired else 1)
+        units = int(np.count_nonzero(counts)) // (2 if design.paired else 1)
         return cls(
             offsets=np.append(0, np.cumsum(counts)),
             contrasts=np.ascontiguousarray(design.contrasts(counts).T, dtype=np.float32),
@@ -93,7 +94,7 @@ def _product(left: Singles, right: Singles) -> Singles:
     return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@partial(jit, fastmath=True)
 def _to_deviances(
     scores: Singles, skews: Singles, shares: Singles, rows: float, freedom: int
 ) -> None:
@@ -110,7 +111,7 @@ def _to_deviances(
         # Units may vary less than independent rows would, but rare flags cannot show it.
         least = 0.05 + 1 / (1 + min(flagged, rows) / (5 * (freedom + 2)))
         for k, share in enumerate(shares):
-            deviance = square = np.float64(z[k] * z[k])
+            deviance = square = float(z[k] * z[k])
             if square > 3:
                 deviance = _likelihood_ratio(z[k] if skew > 0 else -z[k], flagged, share)
             if freedom:
@@ -119,7 +120,7 @@ def _to_deviances(
             z[k] = deviance
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, inline="always")
+@partial(jit, fastmath=True, inline="always")
 def _likelihood_ratio(z: float, flagged: float, share: float) -> float:
     expected = flagged * share
     spread = np.sqrt(expected * (1 - share))

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-import numba
 import numpy as np
 
 from tidegauge.detectors.design import Floats, Integers
+from tidegauge.detectors.jit import jit
 from tidegauge.detectors.scan.deviance import Arrangements, Singles, surprise
 from tidegauge.detectors.variables import (
     NULL,
@@ -55,9 +55,9 @@ def choose_pairs(coarse: Coarse, eligible: Integers, most: int) -> Integers:
 def scan_pairs(coarse: Coarse, pairs: Integers, arrangements: Arrangements) -> Singles:
     """Pairs x arrangements: the surprise of each pair's strongest test.
 
-    The tests are of their correlation, of all products of their functions together, and of how much likelier a row's
-    cell would be if the two were unrelated. The last is the best test that some rows have come
-    apart from a tight relationship, whatever its form.
+    The tests are of their correlation, of all products of their functions together, and of how
+    much likelier a row's cell would be if the two were unrelated. The last is the best test that
+    some rows have come apart from a tight relationship, whatever its form.
     """
     counts = _count(coarse.groups, pairs, arrangements.offsets)
     first, second = pairs.T
@@ -68,7 +68,7 @@ def scan_pairs(coarse: Coarse, pairs: Integers, arrangements: Arrangements) -> S
     oddness = ((unrelated + 0.5) / (joint + 1)).reshape(len(pairs), -1, 1)
     tables = np.concatenate([products.reshape(len(pairs), GROUPS**2, -1), oddness], axis=2)
 
-    used = tables.any(axis=(0, 1))
+    used = np.asarray(tables.any(axis=(0, 1)))
     used[[0, -1]] = True
     deviances = arrangements.deviances(counts, tables[:, :, used], _BOTH_PRESENT)
     tests = (
@@ -79,7 +79,7 @@ def scan_pairs(coarse: Coarse, pairs: Integers, arrangements: Arrangements) -> S
     return np.max([scores + math.log(share) for scores, share in tests], axis=0)
 
 
-def _basis(counts: Floats, scale: Scale) -> Floats:
+def _basis(counts: np.ndarray, scale: Scale) -> Floats:
     """Normal scores and their size; or each of the commonest levels against those rarer."""
     if scale == "nominal":
         group, level = np.arange(GROUPS)[:, None], np.arange(1, _BASIS + 1)
@@ -90,7 +90,7 @@ def _basis(counts: Floats, scale: Scale) -> Floats:
     return standardised(np.column_stack([scores, size, np.zeros(GROUPS)]), counts)
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _count(groups: Codes, pairs: Integers, offsets: Integers) -> Singles:
     """Pairs x bins x cells."""
     counts = np.empty((len(pairs), len(offsets) - 1, GROUPS**2), dtype=np.float32)
