@@ -130,3 +130,19 @@ def test_an_embedding_is_one_named_column(windows):
     vectors[1, :300] += 0.5
     pair = (w.with_columns(vector=pl.Series(v)) for w, v in zip(windows, vectors, strict=True))
     assert [finding.columns for finding in quick(*pair).findings] == [("vector",)]
+
+
+def test_few_rows_are_not_enough_to_call_a_shift_negligible():
+    pairs = np.random.default_rng(0).normal(size=(30, 2, 50))
+    results = [quick(before, after + 0.7) for before, after in pairs]
+    understated = [result.summary for result in results if result.severity == "negligible"]
+    assert understated
+    assert all(summary.startswith("Drift, negligible to m") for summary in understated)
+
+
+def test_the_summary_says_where_its_effect_comes_from():
+    reference, current = customers(5000, 1), customers(5000, 2)
+    older = pl.col("age") + 20 * (pl.col("country") == "IS")
+    current = where(current.with_columns(older), 0.08, "amount", None)
+    summary = quick(reference, current, segments=["country"]).summary
+    assert summary.endswith("`amount`: nulls 0% to 8%, and 1 more, the largest in `age`.")

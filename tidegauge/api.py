@@ -205,7 +205,7 @@ def conclude(prepared: Prepared, evidence: dict[str, Evidence]) -> Result:
     severity = severity_of(effect.size) if drift else None
     return Result(
         status="drift" if drift else "no_drift",
-        summary=headline(severity, verdict.pvalue, effect.size, explanation.findings),
+        summary=headline(severity, verdict.pvalue, effect, explanation.findings),
         pvalue=verdict.pvalue,
         smallest_pvalue=prepared.design.smallest_pvalue,
         effect=effect.size,

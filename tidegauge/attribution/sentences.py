@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from tidegauge.attribution.effects import Effect
 from tidegauge.detectors.design import Floats
 from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.encoding.epochs import SECONDS_A_YEAR
-from tidegauge.results import Finding, Kind, Severity
+from tidegauge.results import Finding, Kind, Severity, severity_of
 
 Described = tuple[Kind, str]
 
@@ -17,14 +18,20 @@ _LONGEST_LEVEL = 60
 
 
 def headline(
-    severity: Severity | None, pvalue: float, effect: float, findings: list[Finding]
+    severity: Severity | None, pvalue: float, effect: Effect, findings: list[Finding]
 ) -> str:
     """The verdict in a sentence. ``severity`` is None when there is no drift."""
     if severity is None:
         return f"No drift (p = {pvalue:.2g})."
-    opening = "Drift, but negligible" if severity == "negligible" else f"{severity.title()} drift"
+    opening = f"{severity.title()} drift"
+    if severity == "negligible":  # Few rows may leave room for much more.
+        most = severity_of(effect.interval[1])
+        opening = "Drift, but negligible" if most == severity else f"Drift, negligible to {most}"
     more = f", and {len(findings) - 1} more" if len(findings) > 1 else ""
-    return f"{opening} (p = {pvalue:.2g}, effect {effect:.2g}). {findings[0].sentence}{more}."
+    if severity_of(findings[0].effect) != severity:
+        largest = max(findings, key=lambda finding: finding.effect)
+        more += f", the largest in `{largest.columns[0]}`"
+    return f"{opening} (p = {pvalue:.2g}, effect {effect.size:.2g}). {findings[0].sentence}{more}."
 
 
 def quoted(level: str) -> str:
