@@ -138,7 +138,8 @@ def _require_resolution(design: Design, alpha: float, units: Units) -> None:
     current = int(design.current.sum())
     counts = f"{design.bins - current} reference and {current} current"
     if units.name == "period":
-        found, remedy = f"{counts} periods", "lengthen the reference or shorten the period"
+        found = f"{counts} periods"
+        remedy = "lengthen the reference, or shorten the period if those in a row are unrelated"
     else:
         found, remedy = f"{counts} values of `{units.name}`", "choose a unit with more values"
     raise InsufficientData(
