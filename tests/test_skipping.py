@@ -145,3 +145,10 @@ def test_nested_values_stored_in_another_type_are_not_nulls():
     assert quick(reference, current).status == "no_drift"
     [finding] = quick(reference, where(current, 0.5, "tags", None)).findings
     assert finding.sentence == "`tags`: nulls 0% to 50%"
+
+
+def test_row_numbers_are_left_out_of_sampled_windows_too():
+    cents = np.random.default_rng(0).integers(10_000, size=20_000)
+    table = pl.DataFrame({"cents": cents}).with_row_index("n")
+    result = quick(table[:10_000], table[10_000:], max_rows=1000)
+    assert result.skipped == {"n": "a row number"}

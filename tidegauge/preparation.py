@@ -50,7 +50,7 @@ def prepare(
     pooled, n = before.vstack(after).rechunk(), len(before)
     settings = with_images(pooled, settings)
     units = choose_units(pooled, n, settings, periods)
-    screening = screen(pooled, n, settings, units)
+    screening = screen(pooled, n, settings, units, len(pooled) / (reference.seen + current.seen))
     if not screening.watched:
         reasons = [f"`{name}` is {reason}" for name, reason in screening.skipped.items()]
         raise InvalidData(f"no column is left to test ({', '.join(reasons[:10])}); declare a type")

@@ -32,9 +32,9 @@ class Screening:
 
 
 def screen(
-    pooled: pl.DataFrame, reference_rows: int, settings: Settings, units: Units
+    pooled: pl.DataFrame, reference_rows: int, settings: Settings, units: Units, kept: float = 1
 ) -> Screening:
-    """Sort out the columns of aligned, pooled windows."""
+    """Sort out the columns of aligned, pooled windows, which hold a share ``kept`` of the rows."""
     columns, calendar = settings.columns, None
     if units.time_column and units.periods:
         calendar = Calendar(unnamed(pooled, units.time_column), units.periods.length)
@@ -53,7 +53,7 @@ def screen(
         elif kind_of(values.dtype) == "other" and name not in columns.image:
             skipped[name] = f"{values.dtype.base_type()} values, which need unnesting or encoding"
         elif name not in columns.declared and (
-            reason := _by_construction(name, values, reference_rows, calendar)
+            reason := _by_construction(name, values, reference_rows, calendar, kept)
         ):
             skipped[name] = reason.replace("{time}", f"`{units.time_column}`")
         else:
@@ -79,7 +79,7 @@ def calendar_parts(frame: pl.DataFrame, settings: Settings, period: timedelta) -
 
 
 def _by_construction(
-    name: str, values: pl.Series, reference_rows: int, calendar: Calendar | None
+    name: str, values: pl.Series, reference_rows: int, calendar: Calendar | None, kept: float
 ) -> str | None:
     windows = values[:reference_rows], values[reference_rows:]
     if kind_of(values.dtype) == "time" and all(w.drop_nulls().n_unique() == 1 for w in windows):
@@ -111,7 +111,7 @@ def _by_construction(
         return None
     # Row numbers start again in every file, so each window is taken alone.
     steps = np.concatenate([np.diff(np.sort(w.drop_nulls().cast(pl.Float64))) for w in windows])
-    if np.mean(steps > 0) >= _NEAR_UNIQUE and np.mean(steps == 1) > 0.75:
+    if np.mean(steps == 0) <= (1 - _NEAR_UNIQUE) * kept and np.mean(steps == 1) > 0.75 * kept:
         return "a row number"
     if calendar and _rises_with(values, calendar.times):
         return "a counter that rises with {time}"
