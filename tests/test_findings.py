@@ -135,9 +135,9 @@ def test_an_embedding_is_one_named_column(windows):
 def test_few_rows_are_not_enough_to_call_a_shift_negligible():
     pairs = np.random.default_rng(0).normal(size=(30, 2, 50))
     results = [quick(before, after + 0.7) for before, after in pairs]
-    understated = [result.summary for result in results if result.severity == "negligible"]
-    assert understated
-    assert all(summary.startswith("Drift, negligible to m") for summary in understated)
+    understated = [result for result in results if result.severity == "negligible"]
+    assert all(result.summary.startswith("Drift, negligible to m") for result in understated)
+    assert "leave room for more" in understated[0].to_html()
 
 
 def test_the_summary_says_where_its_effect_comes_from():

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from markupsafe import Markup, escape
 
-from tidegauge.results import Backtest, Result, WindowSummary
+from tidegauge.results import Backtest, Result, WindowSummary, severity_of
 from tidegauge.windows import DAY
 
 
@@ -118,6 +118,10 @@ def advice(result: Result) -> str:
     if not result.alerting:
         return "Nothing now: the change is smaller than this monitor's `min_effect`."
     if result.severity == "negligible":
+        if result.effect_interval and severity_of(result.effect_interval[1]) != "negligible":
+            return (
+                "Watch the next checks: the change looks tiny, but these rows leave room for more."
+            )
         return "Nothing now: the change is real but tiny. Set `min_effect` to silence such alerts."
     first = result.findings[0] if result.findings else None
     names = " and ".join(f"`{name}`" for name in first.columns[:2]) if first else ""
