@@ -60,7 +60,9 @@ def test_each_check_has_the_numbers_of_a_live_one(config, outcome):
     )
 
 
-def test_false_alarms_and_the_smallest_faults_are_measured(outcome):
+def test_false_alarms_and_the_smallest_faults_are_measured(config):
+    # Before the jump, since a jumped day dealt into the reference hides milder faults.
+    outcome = backtest(load_monitor(config), FIRST, FIRST + timedelta(days=3), trials=20)
     assert outcome.trials == 20
     assert outcome.false_alarms <= 3
     assert 0.1 <= outcome.smallest_shift <= 4

@@ -135,9 +135,9 @@ def test_a_tiny_shift_in_many_rows_is_drift_of_negligible_effect():
 
 
 def test_a_hundred_stable_columns_alarm_at_alpha_overall():
-    tables = np.random.default_rng(4).normal(size=(12, 2, 500, 100))
+    tables = np.random.default_rng(4).normal(size=(40, 2, 500, 100))
     results = [quick(*pair, detectors={"scan": {"pairs": 100}}) for pair in tables]
-    assert sum(result.status == "drift" for result in results) <= 2
+    assert sum(result.status == "drift" for result in results) <= 5
 
 
 @pytest.mark.parametrize(("before", "after"), [(100_000, 1000), (1000, 777)])
