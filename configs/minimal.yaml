@@ -1,4 +1,4 @@
-# One day against the 28 before it. The examples here read the table that `tidegauge demo` writes:
+# One day against six weeks before it. The examples here read the table that `tidegauge demo` writes:
 #   tidegauge run configs/minimal.yaml --as-of 2025-04-08
 name: orders
 source:

@@ -5,7 +5,7 @@ source:
 time_column: ordered_at
 windows:
   current: 1d
-  reference: 28d
+  reference: 42d
   delay: 3h                     # a day's last rows arrive by 03:00
 columns:
   key: order_id

@@ -23,7 +23,8 @@ FORMULA = "=rate (%), âge//.."
 
 
 def monitor(**keys) -> Monitor:
-    return Monitor.parse({"name": "shop", "source": {"path": "x.csv"}, "time_column": "at"} | keys)
+    usual = {"name": "shop", "source": {"path": "x.csv"}, "time_column": "at"}
+    return Monitor.parse(usual | {"windows": {"reference": "28d"}} | keys)
 
 
 @cache

@@ -77,6 +77,17 @@ def test_the_suggested_min_effect_is_the_lowest_that_keeps_to_the_budget(config,
     assert (alerts(outcome.min_effect), alerts(outcome.min_effect - 0.01)) == (0, 1)
 
 
+def test_by_default_a_past_fault_in_the_reference_does_not_hide_the_next(config, tmp_path):
+    day = (pl.col("at") - START).dt.total_days()
+    faults = pl.col("price") * (1 + 4 * (day == 30)), pl.col("age") + 15 * (day == 45)
+    days(46, 300, 1).with_columns(faults).write_parquet(tmp_path / "orders.parquet")
+    (tmp_path / "orders.yaml").write_text(config.read_text())
+    end = START + timedelta(days=46)
+    [check] = backtest(load_monitor(tmp_path / "orders.yaml"), end, end, trials=0).checks
+    assert [finding.columns for finding in check.findings] == [("age",)]
+    assert check.pvalue == pytest.approx(2 / 43)
+
+
 def test_times_the_wrong_way_round_are_refused(config):
     with pytest.raises(InputError, match="swap"):
         backtest(load_monitor(config), LAST, FIRST)

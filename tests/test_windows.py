@@ -14,7 +14,7 @@ def utc(*parts):
 def test_a_rolling_reference_ends_two_periods_before_the_current_window():
     bounds = Windows().bounds(datetime(2024, 3, 1))
     assert bounds.current.spans == ((utc(2024, 2, 29), utc(2024, 3, 1)),)
-    assert bounds.reference.spans == ((utc(2024, 1, 30), utc(2024, 2, 27)),)
+    assert bounds.reference.spans == ((utc(2024, 1, 16), utc(2024, 2, 27)),)
 
 
 def test_fixed_dates_stay_put():

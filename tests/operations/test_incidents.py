@@ -16,7 +16,6 @@ from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.results import Finding, Result, WindowSummary, severity_of
-from tidegauge.windows import DAY
 
 FIXED = {"reference": {"from": "2025-02-01", "to": "2025-03-01"}}
 # One letter a window: quiet, negligible, minor, major, another column, invalid, too few rows.
@@ -158,8 +157,9 @@ def test_an_accepted_reference_rolls_until_it_is_all_new_rows(home, settings):
         return with_accepted_reference(of, day(number)).bounds(day(number)).reference
 
     assert reference(2) == monitor.bounds(day(2)).reference
-    assert reference(3).spans == ((day(2) - 28 * DAY, day(2)),)
-    settled = (day(0), day(28)) if settings else (day(69), day(97))
+    length = 28 if "windows" in settings else 42
+    assert reference(3).spans == ((day(2 - length), day(2)),)
+    settled = (day(0), day(length)) if settings else (day(97 - length), day(97))
     assert reference(100).spans == (settled,)
     edited = monitor_of(windows={"reference": "21d"})
     assert reference(3, edited) == edited.bounds(day(3)).reference

@@ -34,7 +34,12 @@ def events(days=35, a_day=48, seed=0):
 
 def monitor(source, folder=None, **settings):
     source = source if isinstance(source, dict) else {"path": str(source)}
-    given = {"name": "events", "source": source, "time_column": "at"}
+    given = {
+        "name": "events",
+        "source": source,
+        "time_column": "at",
+        "windows": {"reference": "28d"},
+    }
     return Monitor.parse(given | settings, folder=folder)
 
 

@@ -53,7 +53,7 @@ def test_it_finds_the_time_the_keys_and_the_codes(init):
     assert set(monitor.columns.ignore) == {"no: ${ID}\n#", "month"}
     assert monitor.columns.categorical == ("store_code",)
     assert result.status == "no_drift"
-    assert (result.reference.units, result.current.rows_seen) == (28, 120)  # Not the part-day.
+    assert (result.reference.units, result.current.rows_seen) == (36, 120)  # Not the part-day.
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,8 @@ class Windows(Section):
 
     Attributes
     ----------
+    reference
+        By default six weeks, so that one storm or past fault in it does not hide the next.
     gap
         How long before the current window a rolling reference ends. By default two periods or
         the current window's length, whichever is more, so that a lasting change is still drift
@@ -42,7 +44,7 @@ class Windows(Section):
     reference: Annotated[
         Annotated[Length, Tag("length")] | Annotated[FixedDates, Tag("dates")],
         Discriminator(_reference_kind),
-    ] = 28 * DAY
+    ] = 42 * DAY
     gap: Duration | None = None
     period: Length = DAY
     season: Length | None = None

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import cast
 
 import numpy as np
@@ -126,16 +126,13 @@ def _aligned(times: pl.Series, reference_rows: int, periods: Periods) -> Periods
     if periods.origin is not None:
         return periods
     periods = replace(periods, timezone=cast(pl.Datetime, times.dtype).time_zone or "UTC")
-    first = cast(datetime | None, times[reference_rows:].min())
-    if first is None:
-        return periods
     grain = min(periods.length, timedelta(minutes=30))
     before, after = (
         window.dt.convert_time_zone("UTC").dt.truncate(grain).drop_nulls().unique()
         for window in (times[:reference_rows], times[reference_rows:])
     )
     step = DAY if periods.length > DAY else grain
-    origins = [periods.floor(first) + k * step for k in range(min(periods.length // step, 48))]
+    origins = [periods.start(0) + k * step for k in range(min(periods.length // step, 48))]
     candidates = [replace(periods, origin=origin) for origin in origins]
     return min(candidates, key=lambda c: c.index(before).n_unique() + c.index(after).n_unique())
 

@@ -24,7 +24,7 @@ _AMPLE_ROWS = 100
 # Period, current window and reference, from the most useful. Hours of one day are less alike than
 # whole days, so they are for data too short for anything else.
 _LADDER = [
-    ("1d", "1d", "28d"),
+    ("1d", "1d", "42d"),
     ("1d", "1d", "21d"),
     ("1d", "7d", "28d"),
     ("1d", "28d", "84d"),
