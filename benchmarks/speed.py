@@ -6,13 +6,16 @@ python -m benchmarks.speed features                        # units, segments, de
 python -m benchmarks.speed commands                        # whole processes
 """
 
+import os
 import resource
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
+from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -24,10 +27,20 @@ from benchmarks import peers
 from benchmarks.tables import mixed
 from benchmarks.timing import options, seconds
 from benchmarks.trials import print_table
+from tests.servers import mlflow_running, prefect_running
 from tidegauge.config.detectors import Detectors
+from tidegauge.config.environment import NO_TELEMETRY
 
 SIZES = [(rows, columns) for columns in (5, 100, 1000) for rows in (500, 100_000)]
 SIZES += [(1000, 10), (100_000, 10), (1_000_000, 10), (10_000, 100), (1_000_000, 100)]
+FILES = [(1000, 10, "csv"), (100_000, 30, "csv"), (100_000, 30, "parquet")]
+MONITOR = """
+name: speed
+source: {path: t.parquet}
+time_column: at
+windows: {current: 28d, reference: 28d, gap: 0}
+seed: ${SEED}
+"""
 
 
 def windows(rows: int, columns: int, seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -70,17 +83,21 @@ def sizes(arguments):
         print_table(["Rows a window", "Columns", "Seconds", "Peak MB, tables included"], rows)
 
 
-def features(arguments):
-    rng, start = np.random.default_rng(arguments.seed), datetime(2025, 1, 1, tzinfo=UTC)
-    pair = windows(100_000, 30, arguments.seed)
-    labelled = [
+def labelled_windows(seed: int) -> list[pl.DataFrame]:
+    """100,000 x 30 in each of two runs of 28 days, with times and users."""
+    rng, start = np.random.default_rng(seed), datetime(2025, 1, 1, tzinfo=UTC)
+    return [
         frame.with_columns(
             at=start
             + pl.duration(hours=pl.Series(rng.integers(672, size=len(frame)) + 672 * side)),
             user=rng.integers(5000, size=len(frame)),
         )
-        for side, frame in enumerate(pair)
+        for side, frame in enumerate(windows(100_000, 30, seed))
     ]
+
+
+def features(arguments):
+    pair, labelled = windows(100_000, 30, arguments.seed), labelled_windows(arguments.seed)
     compare = partial(tidegauge.compare, device=arguments.device)
     quadratic = {"mmd", "mmd_fuse"}
     cases = {
@@ -100,21 +117,28 @@ def features(arguments):
 
 
 def commands(arguments):
-    with tempfile.TemporaryDirectory() as folder:
-        lines = {"--help": ["--help"]}
-        for rows, columns, suffix in (
-            (1000, 10, "csv"),
-            (100_000, 30, "csv"),
-            (100_000, 30, "parquet"),
-        ):
-            paths = [Path(folder) / f"{side}{rows}.{suffix}" for side in ("reference", "current")]
+    """Each a new process, with compiled code cached and the flow's servers already running."""
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        folder, lines = Path(name), {"--help": ["--help"]}
+        for rows, columns, suffix in FILES:
+            paths = [folder / f"{side}{rows}.{suffix}" for side in ("reference", "current")]
             for frame, path in zip(windows(rows, columns, arguments.seed), paths, strict=True):
                 getattr(frame, f"write_{suffix}")(path)
             lines[f"compare, {rows:,} x {columns}, {suffix}"] = ["compare", *paths]
+        pl.concat(labelled_windows(arguments.seed)).drop("user").write_parquet(folder / "t.parquet")
+        (folder / "m.yaml").write_text(MONITOR)
+        lines["run, 100,000 x 30, parquet"] = ["run", folder / "m.yaml", "--as-of", "2025-02-26"]
+        environment = os.environ | NO_TELEMETRY | {"PREFECT_HOME": str(folder / "client")}
+        environment["PREFECT_API_URL"] = stack.enter_context(prefect_running(folder))
+        environment["MLFLOW_TRACKING_URI"] = stack.enter_context(mlflow_running(folder))
+        seeds = count()
 
         def run(line):
+            # A new seed and state, or a repeated check would find its work already logged.
+            fresh = {"SEED": str(next(seeds)), "TIDEGAUGE_HOME": tempfile.mkdtemp(dir=folder)}
+            command = [sys.executable, "-m", "tidegauge", *line]
             done = subprocess.run(
-                [sys.executable, "-m", "tidegauge", *line], capture_output=True, check=False
+                command, env=environment | fresh, capture_output=True, check=False
             )
             assert done.returncode < 2, done.stderr
 

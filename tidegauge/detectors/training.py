@@ -97,16 +97,18 @@ def repeatable() -> Iterator[None]:
     Tensors this small gain nothing from threads, and sums would depend on their number.
     """
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    # That also set the default for threads yet to start. Another thread can set it back.
-    restorer = threading.Thread(target=torch.set_num_threads, args=(threads,))
-    restorer.start()
-    restorer.join()
+    if threads > 1:
+        torch.set_num_threads(1)
+        # That also set the default for threads yet to start. Another thread can set it back.
+        restorer = threading.Thread(target=torch.set_num_threads, args=(threads,))
+        restorer.start()
+        restorer.join()
     try:
         with torch.inference_mode(False), torch.no_grad():
             yield
     finally:
-        torch.set_num_threads(threads)
+        if threads > 1:
+            torch.set_num_threads(threads)
 
 
 def require_learning_rate(rate: float) -> None:
