@@ -57,6 +57,13 @@ def test_a_default_value_in_a_few_rows_is_found_in_the_thick_of_a_column(windows
     assert finding.sentence == "`amount`: value 50 from 0% to 1%"
 
 
+def test_a_faint_tie_is_not_said_to_have_broken():
+    reference, current = np.random.default_rng(0).normal(size=(2, 5000, 2))
+    reference[:, 1] = 0.2 * reference[:, 0] + 0.96**0.5 * reference[:, 1]
+    [finding] = quick(reference, current).findings
+    assert finding.sentence == "`column_0` relates to `column_1` differently"
+
+
 def test_a_huge_change_does_not_hide_a_small_one(windows):
     current = where(windows[1], 0.01, "amount", None).with_columns(pl.col("age") + 100)
     assert [f.columns for f in quick(windows[0], current).findings] == [("age",), ("amount",)]

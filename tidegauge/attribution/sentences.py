@@ -15,6 +15,8 @@ from tidegauge.results import Finding, Kind, Severity, severity_of
 Described = tuple[Kind, str]
 
 _LONGEST_LEVEL = 60
+_CLEAR_CHANGE = 0.1
+"""In nats of mutual information: that of two normal columns with a correlation of 0.43."""
 
 
 def headline(
@@ -102,11 +104,12 @@ def describe_pair(columns: tuple[str, ...], before: pl.Series, after: pl.Series)
     first, second = columns
     rows = min(len(before), len(after))  # Equal sizes make the estimates equally biased.
     was, now = _information(before[:rows]), _information(after[:rows])
-    if now < 0.3 * was:
+    clear = abs(now - was) > _CLEAR_CHANGE
+    if clear and now < 0.3 * was:
         return "relationship", f"`{first}` no longer follows `{second}`"
-    if now < 0.9 * was:
+    if clear and now < 0.9 * was:
         return "relationship", f"`{first}` follows `{second}` less closely"
-    if was < 0.3 * now:
+    if clear and was < 0.3 * now:
         return "relationship", f"`{first}` now follows `{second}`"
     return "relationship", f"`{first}` relates to `{second}` differently"
 
