@@ -49,6 +49,12 @@ def test_a_refusal_is_not_retried_and_a_mended_url_gets_all_it_missed(webhook, s
     assert mended.news == webhook.news == [("opened", "drift"), ("recovered", "no_drift")]
 
 
+def test_one_url_with_other_headers_is_another_channel():
+    with Webhook() as hook:
+        _send([{"webhook": hook.url, "headers": {"X-Team": team}} for team in "aba"], "D")
+    assert sorted(headers["X-Team"] for headers in hook.headers) == ["a", "b"]
+
+
 def test_dead_channels_stop_no_other_and_show_no_token(webhook, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setattr("tidegauge.alerts.channels.SECONDS", 1)

@@ -82,6 +82,8 @@ def replay(letters: str, monitor: Monitor):
         # A rolling reference takes the change in, and finds it again on and off meanwhile.
         ("DDD.DD.", "O..R...", ".T.....", {}),
         ("DDD....DD.", "O..R...O.R", ".T........", {}),
+        ("DDD.?DD", "O..ROC.", ".T.....", {}),
+        ("DDD.?BB", "O..ROO.", ".T....T", {}),
         ("DDD.BB", "O..RO.", ".T...T", {}),
         ("DDD.DD.", "O..RO.R", ".T...T.", {"windows": FIXED}),
     ],

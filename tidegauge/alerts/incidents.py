@@ -33,6 +33,8 @@ class Incident(BaseModel):
         The start of the first window of material drift.
     lasting
         The ends of the latest windows of material drift in a row.
+    rested
+        Whether a window has been quiet since the last that drifted.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -46,6 +48,7 @@ class Incident(BaseModel):
     drifting_since: datetime | None = None
     lasting: tuple[datetime, ...] = ()
     retrained: bool = False
+    rested: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
     if result.status != "drift":
         return advance_unchecked(incident, result.status, end, monitor)
 
-    if incident and incident.status == "no_drift" and not _is_echo(incident, result):
+    if incident and incident.rested and not _is_echo(incident, result):
         incident = None
     kind = _news(incident, "drift", end, monitor)
     incident = incident or Incident(status="drift", opened=end, told=end)
@@ -84,7 +87,7 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
             effect=max(incident.effect, result.effect or 0),
         )
     if not material:
-        return Step(_with(incident, status="drift", lasting=()), kind)
+        return Step(_with(incident, status="drift", lasting=(), rested=False), kind)
 
     needed = monitor.retrain.after if monitor.retrain else Retrain.model_fields["after"].default
     lasting = tuple(sorted({*incident.lasting, end}))[-needed:]
@@ -95,6 +98,7 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
         drifting_since=incident.drifting_since or start,
         lasting=lasting,
         retrained=incident.retrained or retrain,
+        rested=False,
     )
     return Step(incident, kind, retrain)
 
@@ -103,10 +107,10 @@ def advance_unchecked(
     incident: Incident | None, status: Outcome, end: datetime, monitor: Monitor
 ) -> Step:
     """Take a window that could not be tested. It neither adds to a run of drift nor ends it."""
-    if incident and incident.status == "no_drift":
-        incident = None
     if incident is None:
         return Step(Incident(status=status, opened=end, told=end), "opened")
+    if incident.status == "no_drift":  # Kept, or the same drift would retrain a second time.
+        return Step(_with(incident, status=status, opened=end, told=end, heard=True), "opened")
     kind = _news(incident, status, end, monitor)
     return Step(_with(incident, status=status, told=end, heard=True) if kind else incident, kind)
 
@@ -114,7 +118,7 @@ def advance_unchecked(
 def _calm(incident: Incident | None, result: Result) -> Step:
     if incident is None:
         return Step(None)
-    resting = _with(incident, status="no_drift", heard=False, lasting=())
+    resting = _with(incident, status="no_drift", heard=False, lasting=(), rested=True)
     return Step(
         resting if is_absorbing(incident, result) else None, "recovered" if incident.heard else None
     )

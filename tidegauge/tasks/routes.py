@@ -23,7 +23,7 @@ def channel_routes(monitor: Monitor) -> list[Route]:
     return [
         Route(
             name=f"alerts.{index} ({channel.kind})",
-            address=channel.address,
+            address=f"{channel.address} {sorted(channels.headers_of(channel).items())}",
             send=partial(senders[channel.kind], channel),
         )
         for index, channel in enumerate(monitor.alerts)

@@ -4,6 +4,8 @@ import os
 import shutil
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
+from sysconfig import get_path
 
 import numpy as np
 import torch
@@ -50,9 +52,10 @@ def halve_groups(
 
 @cache
 def has_triton() -> bool:
-    """Triton comes with CUDA builds of torch for Linux, and needs a C compiler to launch."""
+    """Triton comes with CUDA builds of torch for Linux, and builds its launcher from C."""
     compilers = (os.environ.get("CC", "gcc"), "clang")
-    return find_spec("triton") is not None and any(map(shutil.which, compilers))
+    can_build = any(map(shutil.which, compilers)) and Path(get_path("include"), "Python.h").exists()
+    return can_build and find_spec("triton") is not None
 
 
 def _halve_on_host(
