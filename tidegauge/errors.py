@@ -13,6 +13,10 @@ class TransientError(TidegaugeError):
     """A source or service did not answer. Trying again may help."""
 
 
+class MissingSource(TransientError):
+    """Nothing is at a source's path: a slip of the finger, or an upload that is under way."""
+
+
 class DeviceError(TidegaugeError, RuntimeError):
     """The device asked for is missing or out of memory."""
 

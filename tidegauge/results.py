@@ -156,6 +156,11 @@ class Result(_Record):
     seed: int
 
     @property
+    def causes(self) -> list[str]:
+        """The problems with the data, or else each finding's sentence."""
+        return self.problems or [finding.sentence for finding in self.findings]
+
+    @property
     def exit_code(self) -> int:
         """As ``diff`` exits: 0 for no drift, 1 for drift, 2 when it could not be checked."""
         return {"no_drift": 0, "drift": 1}.get(self.status, 2)

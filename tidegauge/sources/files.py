@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from tidegauge.config.source import Parsing, Source, Storage
-from tidegauge.errors import InputError, TransientError
+from tidegauge.errors import InputError, MissingSource
 from tidegauge.sources.formats import READERS, SUFFIXES
 from tidegauge.sources.storage import File, list_files, storage_options
 from tidegauge.sources.table import Table, explained, flattened, fold, needing
@@ -32,7 +32,7 @@ def open_files(path: str, parsing: Parsing) -> Table:
     ]
     if not files:
         # A monitor's mount or upload may be back in a moment.
-        error = TransientError if source else InputError
+        error = MissingSource if source else InputError
         raise error(f"{name}: there is no such file, or no file in it; check the path")
     kind, files = _of_one_format(files, wanted, name)
     if kind == "images":
