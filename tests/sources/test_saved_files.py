@@ -9,6 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.sources.tables import assert_same_rows, events, frames, windows
+from tidegauge import compare
 from tidegauge.errors import InputError
 from tidegauge.sources import delimited, records
 
@@ -124,17 +125,26 @@ def test_a_quote_that_is_never_closed_is_refused(save):
         frames(save('x,city\n1,a\n2,"b\n3,c\n4,d\n'))
 
 
-def test_a_stray_word_never_makes_numbers_a_category(save):
-    path = save(CSV + "2024-04-01 00:00,broken,1,x,true\n")
-    with pytest.raises(
-        InputError, match=r"'amount' holds numbers and also 'broken'.*--null-values"
-    ):
+def test_a_stray_word_in_the_reference_is_a_null(save):
+    path = save(CSV + "soon,n/a?,1,x,true\n")
+    for frame in frames(path):
+        assert frame["amount"].to_list() == [*CLEAN["amount"], None]
+        assert frame["at"].to_list() == [*CLEAN["at"], None]
+    assert frames(path, columns={"categorical": "amount"})[0]["amount"][-1] == "n/a?"
+
+
+def test_a_stray_word_in_the_current_window_alone_is_invalid_data(save):
+    result = compare(save(CSV), save(CSV + "soon,n/a?,1,x,true\n", "today.csv"))
+    assert result.status == "invalid_data"
+    assert [problem.split()[0] for problem in result.problems] == ["`amount`", "`at`"]
+
+
+def test_many_different_words_among_numbers_are_not_taken_for_nulls(save):
+    path = save(CSV + "".join(f"2024-04-01,<{k},1,x,true\n" for k in range(10)))
+    with pytest.raises(InputError, match=r"'amount' holds numbers and many words, such as '<0'"):
         frames(path)
-    for remedy in ({"parsing": {"null_values": "broken"}}, {"columns": {"numeric": "amount"}}):
-        assert frames(path, **remedy)[0]["amount"].to_list() == [*CLEAN["amount"], None]
-    assert frames(path, columns={"categorical": "amount"})[0]["amount"][-1] == "broken"
-    with pytest.raises(InputError, match="'at' holds dates and also 'soon'"):
-        frames(save(CSV + "soon,1,1,x,true\n"))
+    assert frames(path, columns={"numeric": "amount"})[0]["amount"].tail(10).count() == 0
+    assert compare(save(CSV + "2024-04-01,x,1,x,true\n", "a.csv"), path).status == "invalid_data"
 
 
 @pytest.mark.parametrize(

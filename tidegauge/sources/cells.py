@@ -19,6 +19,7 @@ MARKS = (
     r"|missing|unknown)$"
 )
 _TRUTH = {"true": True, "false": False}
+_MAYBE_SPELT = rf"(?i)^\PL*\d|^(true|false)$|{dates.STAMP}"
 _VECTOR = r"^[\[{]\s*[\d.eE+-]+([\s,]+[\d.eE+-]+)+\s*[\]}]$"
 
 _GLANCE = 200  # Cells enough to tell plain words from anything else.
@@ -36,7 +37,9 @@ class Cells:
     marks
         What stood for a missing value among its numbers.
     stray
-        A cell that spoils what is otherwise a column of ``kind``.
+        One of the words in what is otherwise a column of ``kind``. They are read as nulls.
+    doubtful
+        Whether those words are too many and too varied to be taken for missing values.
     """
 
     text: pl.Series
@@ -44,6 +47,7 @@ class Cells:
     readings: dict[str, pl.Series] = field(default_factory=dict)
     marks: frozenset[str] = frozenset()
     stray: str | None = None
+    doubtful: bool = False
 
 
 def examine(raw: pl.Series, declared: Kind | None, parsing: Parsing, timezone: str) -> Cells:
@@ -53,14 +57,18 @@ def examine(raw: pl.Series, declared: Kind | None, parsing: Parsing, timezone: s
     [1.5, None, 2.0]
     """
     text = raw.alias("cell")
-    if not parsing.null_values and _are_plain_numbers(text):
-        return _as_numbers(Cells(text=text), text, declared, parsing)
+    if parsing.null_values:
+        text = blanked(text, text.is_in(parsing.null_values))
+    if text.count() and (found := numbers.plain(text, parsing.decimal)):
+        read = next(iter(found.values()))
+        if not read.is_nan().any() and not _are_codes(text, read):
+            return Cells(text=text, kind="number", readings=found)
     text = trimmed(text)
     cells = Cells(text=blanked(text, text.is_in(["", *parsing.null_values])))
     present = cells.text.drop_nulls()
     glance = present.gather_every(1 + len(present) // _GLANCE)
     glance = glance.filter(~glance.str.contains(MARKS))
-    if len(glance) and not glance.str.contains(r"(?i)\d|^(true|false)$").any():
+    if len(glance) and not glance.str.contains(_MAYBE_SPELT).any():
         return cells
     unusual = present.filter(present.cast(pl.Float64, strict=False).fill_nan(None).is_null())
     marks = frozenset(unusual.filter(unusual.str.contains(MARKS)).unique())
@@ -71,6 +79,8 @@ def examine(raw: pl.Series, declared: Kind | None, parsing: Parsing, timezone: s
         spelt = _as_vectors(cells, values, glance) or _as_booleans(cells, values, glance)
         if spelt := spelt or _as_dates(cells, values, glance, parsing, timezone):
             return cells if declared == "text" and spelt.kind != "boolean" else spelt
+        if not any(read.count() for read in numbers.readings(glance, parsing.decimal).values()):
+            return cells
     return _as_numbers(replace(cells, marks=marks), values, declared, parsing)
 
 
@@ -100,11 +110,6 @@ def choose_reading(
         f"{table.name}: {differ.min()!r} in column {name!r} can be read in two ways; set "
         f"{table.setting(key)} to {' or '.join(map(repr, found))}"
     )
-
-
-def _are_plain_numbers(text: pl.Series) -> bool:
-    read = text.cast(pl.Float64, strict=False)
-    return 0 < read.count() == text.count() and not read.is_nan().any()
 
 
 def _as_vectors(cells: Cells, values: pl.Series, glance: pl.Series) -> Cells | None:
@@ -153,16 +158,16 @@ def _as_numbers(cells: Cells, values: pl.Series, declared: Kind | None, parsing:
     few = words.n_unique() <= _FEW_WORDS and read.drop_nulls().n_unique() > _MANY_NUMBERS
     measured = read.dtype.is_float() and len(words) <= read.count()
     if declared is None and (rare or few or measured):
-        return replace(number, stray=_first(words))
+        return replace(number, stray=_first(words), doubtful=not rare and words.n_unique() > 1)
     return text
 
 
 def _are_codes(spelt: pl.Series, read: pl.Series) -> bool:
     """Whether digits are names: postcodes with a leading zero, or keys too long for an integer."""
     if read.dtype.is_integer():
-        padded = spelt.filter(spelt.str.starts_with("0"))
-        return bool((padded.str.len_bytes() >= 5).any())
-    return bool(spelt.head(_GLANCE).str.contains(r"^\d{17,}$").all()) and len(spelt) > 0
+        return spelt.str.contains(r"^0\d{4}").any()
+    some = spelt.head(_GLANCE).drop_nulls()
+    return len(some) > 0 and all(len(cell) > 16 and cell.isdigit() for cell in some)
 
 
 def _first(words: pl.Series) -> str | None:

@@ -1,6 +1,11 @@
 """Read timestamps that are spelt as text."""
 
+import re
+
 import polars as pl
+
+ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d|$)"
+_WHOLE_ISO = r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-][\d:]+)?)?"
 
 # A date, then perhaps a clock time and an offset from UTC.
 _CLOCK = (
@@ -10,7 +15,7 @@ _CLOCK = (
 _OFFSET = r"(?<zone>z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours>\d{2}):?(?<minutes>\d{2})?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
 _DATE = r"\d{8}|\w{1,9}\.?[-/. ] ?\w{1,9}[.,]?[-/. ] ?\d{1,4}"
-_STAMP = rf"^{_WEEKDAY}(?<date>{_DATE})(?:(?:t|,?\s+){_CLOCK}\s*{_OFFSET})?$"
+STAMP = rf"^{_WEEKDAY}(?<date>{_DATE})(?:(?:t|,?\s+){_CLOCK}\s*{_OFFSET})?$"
 
 # Shapes of a date whose separators have become spaces, and the formats that they stand for.
 _PLAIN = {
@@ -28,7 +33,7 @@ ORDERS = {
 
 def look_like_dates(cells: pl.Series) -> pl.Series:
     """Whether each cell has the shape of a date or timestamp."""
-    return cells.str.contains(f"(?i){_STAMP}")
+    return cells.str.contains(f"(?i){STAMP}")
 
 
 def readings(cells: pl.Series, date_format: str | None, timezone: str) -> dict[str, pl.Series]:
@@ -39,11 +44,15 @@ def readings(cells: pl.Series, date_format: str | None, timezone: str) -> dict[s
     >>> list(readings(pl.Series(["01-09-2018", "13-09-2018"]), None, "UTC"))
     ['%d/%m/%Y']
     """
+    if not date_format and (iso := like_first(pl.first(), cells)) is not None:
+        times = cells.to_frame().select(iso).to_series()
+        if times.count() == cells.count():
+            return dict.fromkeys(ORDERS, times)
     distinct = cells.drop_nulls().unique()
     if date_format and (exact := _exactly(distinct, date_format)) is not None:
         found = dict.fromkeys(ORDERS, exact)
     else:
-        parts = distinct.str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
+        parts = distinct.str.to_lowercase().str.extract_groups(STAMP).struct.unnest()
         orders = [order for order in ORDERS if _agrees(order, date_format)]
         found = {order: _assemble(parts, ORDERS[order], timezone) for order in orders}
     fewest = min(times.null_count() for times in found.values())
@@ -52,6 +61,16 @@ def readings(cells: pl.Series, date_format: str | None, timezone: str) -> dict[s
         for order, times in found.items()
         if times.null_count() == fewest
     }
+
+
+def like_first(text: pl.Expr, cells: pl.Series) -> pl.Expr | None:
+    """``text`` read in the form of the first of the cells, if that is ISO. This is the fast way."""
+    if not (form := re.fullmatch(_WHOLE_ISO, str(cells.first(ignore_nulls=True)))):
+        return None
+    if not form[1]:
+        return text.str.to_date("%F", strict=False)
+    layout = f"%F{form[1]}%T%.f{'%#z' if form[2] else ''}"
+    return text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
 
 
 def time_of_day(cells: pl.Series) -> pl.Series:

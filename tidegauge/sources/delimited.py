@@ -3,8 +3,6 @@
 import csv
 import io
 import re
-import tempfile
-from collections import Counter
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -18,8 +16,7 @@ from tidegauge.sources.limits import limit_columns
 from tidegauge.sources.storage import HEAD_BYTES, HELD_BYTES, File, bytes_of, head_of, size_of
 
 _HEAD_ROWS = 200
-_SNIFF = """select Delimiter, Escape
-from sniff_csv(?, all_varchar = true, comment = '', quote = '"', {})"""
+_SNIFFED_LINES = 30
 
 
 def scan_csv(file: File, parsing: Parsing) -> tuple[pl.LazyFrame, str]:
@@ -73,34 +70,18 @@ def _first_lines(text: Path | bytes) -> str:
 
 
 def _sniff(head: str, parsing: Parsing) -> dict[str, Any]:
-    """DuckDB's reading of the dialect, as options for the csv module.
+    """The dialect, as options for the csv module."""
+    lines = [line for line in head.splitlines()[parsing.skip_rows :] if line.strip()]
+    sample = "\n".join(lines[:_SNIFFED_LINES])
+    if not parsing.delimiter and not re.search(r"[;\t|\\]", sample):  # Nothing to choose from.
+        return {"delimiter": ",", "escapechar": None}
+    from clevercsv import Sniffer
 
-    Told to pass over odd rows it trusts a title, and told to pad them it splits at decimal commas.
-    So it is asked both ways, and the answer that fits more rows is taken.
-    """
-    import duckdb
-
-    lines = [line for line in re.split(r"\r\n?|\n", head)[parsing.skip_rows :] if line.strip()]
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as db:
-        sample = Path(folder, "head.csv")
-        sample.write_text("\n".join(lines[:_HEAD_ROWS]) + "\n", "utf-8", newline="")
-        answers = []
-        for leniency in ("ignore_errors = true", "null_padding = true, strict_mode = false"):
-            with suppress(duckdb.InvalidInputException):
-                answers += db.execute(_SNIFF.format(leniency), [str(sample)]).fetchall()
-    dialects = [
-        {
-            "delimiter": parsing.delimiter or delimiter,
-            "escapechar": "\\" if escape == "\\" else None,
-        }
-        for delimiter, escape in [*answers, (",", None)]
-    ]
-
-    def fit(dialect: dict[str, Any]) -> int:
-        widths = Counter(map(len, _reader(lines[:_HEAD_ROWS], dialect)))
-        return max((rows for width, rows in widths.items() if width > 1), default=0)
-
-    return max(dialects, key=fit)
+    found = Sniffer().sniff(sample, delimiters=list(parsing.delimiter or ",;\t|"))
+    return {
+        "delimiter": parsing.delimiter or (found and found.delimiter) or ",",
+        "escapechar": "\\" if found and found.escapechar == "\\" else None,
+    }
 
 
 def _beyond_polars(head: str, dialect: dict[str, Any]) -> bool:

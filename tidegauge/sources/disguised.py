@@ -14,8 +14,8 @@ from tidegauge.encoding.schema import match_names
 from tidegauge.sources import dates
 from tidegauge.sources.cells import BLANKS
 from tidegauge.sources.table import Table
+from tidegauge.sources.times import iso_times
 
-_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d|$)"
 _TIME_WORD = r"(^|[\W_])(time|ts|at|date|datetime|created|updated)([\W_](s|ms|us|ns|utc))?$"
 _TIME_NAME = rf"(?i:timestamp|epoch|{_TIME_WORD})|[a-z](At|Time|Date)$"
 _PLAUSIBLE_SECONDS = 946_684_800, 2_208_988_800  # 2000 to 2040
@@ -53,7 +53,7 @@ def _suspects(table: Table) -> set[str]:
     if not text:
         return named
     head = table.rows.select(pl.nth(text)).head(_GLANCE)
-    spelt = table.collect(head.select(pl.all().cast(pl.String).str.contains(_ISO).any()))
+    spelt = table.collect(head.select(pl.all().cast(pl.String).str.contains(dates.ISO).any()))
     return named | {column.name for column in spelt if column[0]}
 
 
@@ -67,15 +67,14 @@ def _as_times(table: Table, name: str, timezone: str) -> pl.Expr | None:
         return from_epoch(column, dtype) if all(map(_is_plausible, ends)) else None
     if dtype not in (pl.String, pl.Categorical):
         return None
-    text = column.cast(pl.String)
-    cells = table.collect(table.rows.select(cell=text.unique().drop_nulls()))["cell"]
+    if (iso := iso_times(table, name)) is not None:
+        return iso
+    cells = table.spellings(name)
     cells = cells.filter(~cells.is_in(BLANKS))
-    if not cells.str.contains(_ISO).all():
+    if not cells.str.contains(dates.ISO).all():
         return None
     times = next(iter(dates.readings(cells, None, timezone).values()))
-    if times.has_nulls():
-        return None
-    return text.replace_strict(cells, times, default=None, return_dtype=times.dtype)
+    return None if times.has_nulls() else table.recoded(name, cells, times)
 
 
 def _is_plausible(number: float | None) -> bool:

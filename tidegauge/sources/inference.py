@@ -33,7 +33,7 @@ def typed(tables: Sequence[Table], columns: Columns, timezone: str) -> list[Tabl
         return tables
     declared: dict[str, Kind] = {fold(name): "number" for name in columns.numeric}
     declared |= {fold(n): "text" for n in (*columns.categorical, *columns.text, *columns.image)}
-    tables = [table.having(table.collect().lazy()) if table.loose else table for table in tables]
+    tables = [table.held() if table.loose else table for table in tables]
     windows = [_Window(table, declared, timezone) for table in tables]
     return [
         window.settled(other, first=window is windows[0])
@@ -83,7 +83,7 @@ class _Window:
                     values = blanked(cells.text, cells.text.is_in(list(nulls)))
                 elif cells.kind == "empty" and other.holds_words(twin):
                     values = blanked(cells.text, cells.text.is_in([*BLANKS, *marks]))
-                elif cells.stray and cells.kind == "number" and not first and other.is_clean(twin):
+                elif cells.stray and not first and (cells.doubtful or other.is_clean(twin)):
                     # Broken since the reference: left as text, which is reported as invalid data.
                     text = blanked(cells.text, cells.text.is_in(list(cells.marks)))
                     values = next(iter(cells.readings.values())).cast(pl.String).fill_null(text)
@@ -103,10 +103,10 @@ class _Window:
         return name in self.table.schema and kind_of(self.table.schema[name]) == "text"
 
     def is_clean(self, name: str) -> bool:
-        """Whether the column holds numbers and nothing else."""
+        """Whether the column holds numbers or dates and nothing else."""
         if cells := self.cells.get(name):
-            return cells.kind == "number" and not cells.stray
-        return name in self.table.schema and self.table.schema[name].is_numeric()
+            return cells.kind in ("number", "date") and not cells.stray
+        return name in self.table.schema and kind_of(self.table.schema[name]) in ("number", "time")
 
     def levels(self, name: str) -> set[str]:
         """Marks such as NA that are levels here, since nulls are kept in another way."""
@@ -123,11 +123,10 @@ class _Window:
         table = self.table
         if cells.kind == "empty":
             return pl.Series(dtype=pl.Null).clear(len(cells.text))
-        if cells.stray:
+        if cells.doubtful:
             raise InputError(
-                f"{table.name}: column {name!r} holds {cells.kind}s and also {cells.stray!r}. If "
-                f"that marks a missing value, add it to {table.setting('null_values')}; if the "
-                "column holds labels, declare it categorical"
+                f"{table.name}: column {name!r} holds numbers and many words, such as "
+                f"{cells.stray!r}; declare it numeric if those mark missing values, or categorical"
             )
         if cells.kind == "number" and not likely and len(cells.readings) > 1:
             likely = {table.likely[cells.text.str.contains(",", literal=True).any()] or ""}

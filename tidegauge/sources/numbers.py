@@ -1,8 +1,12 @@
 """Read numbers that are spelt as text."""
 
+import re
+
 import polars as pl
 
+_MARKS = ".,"
 _EITHER_WAY = r"^[+-]?(\d+|[1-9]\d{0,2}\.\d{3})$"
+_GLANCE = 20
 _UNIT = r"\d( [^\d\s][^\d]{0,11}|°[CF]?)$"
 
 
@@ -14,22 +18,29 @@ def readings(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
     >>> {mark: read.to_list() for mark, read in readings(pl.Series(["1.234,5"]), None).items()}
     {',': [1234.5]}
     """
-    marks = [decimal] if decimal else [".", ","]
-    plain = _cast(cells)
-    if plain.count() == cells.count():
-        if plain.dtype.is_integer():
-            return dict.fromkeys(marks, plain)
-        unsure = all(part.str.contains(_EITHER_WAY).all() for part in (cells.head(100), cells))
-        if decimal == "." or (decimal is None and not unsure):
-            return {".": plain}
+    if found := plain(cells, decimal):
+        return found
     distinct = cells.drop_nulls().unique()
     bare, percent = _bare(distinct), distinct.str.ends_with("%")
     found = {
         mark: cells.replace_strict(distinct, _with_mark(bare, mark, percent), default=None)
-        for mark in marks
+        for mark in decimal or _MARKS
     }
     most = max(read.count() for read in found.values())
     return {mark: read for mark, read in found.items() if read.count() == most}
+
+
+def plain(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
+    """The ``readings`` of cells that are all spelt as programs write numbers; none otherwise."""
+    for part in (cells.head(_GLANCE), cells):  # Most columns of words fail at once.
+        if (read := _cast(part)).count() < part.count():
+            return {}
+    if read.dtype.is_integer():
+        return dict.fromkeys(decimal or _MARKS, read)
+    if decimal:
+        return {".": read} if decimal == "." else {}
+    unsure = all(re.match(_EITHER_WAY, cell or "0") for cell in cells.head(_GLANCE))
+    return {} if unsure and cells.str.contains(_EITHER_WAY).all() else {".": read}
 
 
 def _bare(cells: pl.Series) -> pl.Series:

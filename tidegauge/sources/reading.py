@@ -65,6 +65,8 @@ def pull(monitor: Monitor, bounds: Bounds, *, seed: int) -> tuple[Sample, Sample
     shared = bounds.reference if monitor.reference is None else None
     spans = sorted([*(shared.spans if shared else ()), *bounds.current.spans])
     rows = _open(monitor.source, monitor, Window(((spans[0][0], max(e for _, e in spans)),)))
+    if rows.loose:  # Text is slow to parse, so it is not scanned once for each window.
+        rows = cut(rows, monitor.time_column, Window(tuple(spans))).held()
     own = monitor.reference and _open(monitor.reference, monitor, bounds.reference)
     return _windows(own or rows, rows, monitor, bounds, seed)
 
@@ -90,9 +92,7 @@ class History:
         if rows * len(table.schema) > MOST_CELLS:
             return table
         skipped = unread(self._monitor) & set(table.schema)
-        return table.having(
-            table.collect(table.rows.with_columns(pl.lit(None).alias(n) for n in skipped)).lazy()
-        )
+        return table.having(table.rows.with_columns(pl.lit(None).alias(n) for n in skipped)).held()
 
 
 def _open(source: Source, monitor: Monitor, window: Window | None) -> Table:

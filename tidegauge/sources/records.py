@@ -24,9 +24,8 @@ def _scan(text: Path | bytes, *, array: bool) -> pl.LazyFrame:
     if array:
         return pl.read_json(bytes_of(text), infer_schema_length=None).lazy()
     if isinstance(text, Path) and size_of(text) > HELD_BYTES:
-        rows = pl.scan_ndjson(text, infer_schema_length=None)
-        rows.collect_schema()
-        return rows
+        schema = pl.scan_ndjson(text, infer_schema_length=None).collect_schema()
+        return pl.scan_ndjson(text, schema=schema)
     frame = pl.read_ndjson(bytes_of(text), infer_schema_length=None)
     if frame.height == 1 and all(dtype.is_nested() for dtype in frame.dtypes):
         raise ValueError(

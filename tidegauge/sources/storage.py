@@ -1,5 +1,6 @@
 """List and fetch the files at a path, on this machine or in an S3-compatible store."""
 
+import codecs
 import glob
 import os
 import re
@@ -12,9 +13,9 @@ from tidegauge.config.source import Storage
 
 HEAD_BYTES = 2**16
 # A smaller file is parsed once and held. A larger one is scanned, so only its windows are held.
-HELD_BYTES = 2**26
-_COMPRESSED = (".gz", ".bz2", ".zst")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+HELD_BYTES = 2**28
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class File:
     def suffix(self) -> str:
         """The extension that tells the format, in lower case."""
         path = PurePosixPath(self.location.lower())
-        return path.with_suffix("").suffix if path.suffix in _COMPRESSED else path.suffix
+        return path.with_suffix("").suffix if path.suffix in _CODECS else path.suffix
 
     @property
     def partitions(self) -> dict[str, str | None]:
@@ -41,38 +42,29 @@ class File:
 
     def content(self) -> Path | bytes:
         """The path of a plain local file, or else its bytes, fetched and decompressed."""
-        compression = next((s for s in _COMPRESSED if self.location.lower().endswith(s)), None)
-        if not self.store and not compression:
+        codec = _CODECS.get(PurePosixPath(self.location.lower()).suffix)
+        if not self.store and not codec:
             local = Path(self.location)
             return local if local.is_file() else local.read_bytes()  # A pipe can be read only once.
         from pyarrow.fs import LocalFileSystem
 
-        codec = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", None: None}[compression]
         store, path = self.store or LocalFileSystem(), self.location.removeprefix("s3://")
         with store.open_input_stream(path, compression=codec) as stream:
             return stream.read()
 
     def utf8(self, encoding: str | None) -> Path | bytes:
         """The content in UTF-8."""
-        from charset_normalizer import from_bytes
+        import chardet
 
         content = self.content()
-        if not encoding:
-            head = head_of(content, HELD_BYTES)
-            if len(head) < size_of(content):
-                head = head[: head.rfind(b"\n")]
-            # No text is too odd to be UTF-8, and any that can be read so is.
-            for match in from_bytes(head, cp_isolation=_ENCODINGS, threshold=100):
-                encoding = (
-                    "utf_8"
-                    if "utf_8" in match.could_be_from_charset
-                    else encoding or match.encoding
-                )
+        encoding = encoding or chardet.detect(
+            head_of(content, HELD_BYTES), max_bytes=HELD_BYTES, include_encodings=_ENCODINGS
+        ).get("encoding")
         if not encoding:
             raise ValueError(
                 "it is not UTF-8, UTF-16 or Windows-1252 text; check its extension, or set encoding"
             )
-        if encoding.lower().replace("_", "-") in ("utf-8", "utf8"):
+        if codecs.lookup(encoding).name.startswith("utf-8"):
             return content
         return bytes_of(content).decode(encoding).encode()
 

@@ -60,6 +60,21 @@ class Table:
         with explained(self.name, self.parsing):
             return (self.rows if rows is None else rows).collect()
 
+    def held(self) -> Self:
+        """Read now, so that it is read once."""
+        return self.having(self.collect().lazy())
+
+    def spellings(self, name: str) -> pl.Series:
+        """A column's distinct values, as text."""
+        cells = self.column(name).unique().drop_nulls().cast(pl.String)
+        return self.collect(self.rows.select(cell=cells)).to_series()
+
+    def recoded(self, name: str, spellings: pl.Series, values: pl.Series) -> pl.Expr:
+        """That column with a value for each of the spellings, and null for any other."""
+        # Not replace_strict, which would build its table anew for each batch of a scan.
+        codes = self.column(name).cast(pl.String).cast(pl.Enum(spellings), strict=False)
+        return codes.to_physical().map_batches(values.gather, values.dtype, is_elementwise=True)
+
     def setting(self, key: str) -> str:
         """How the user of this table spells one of the ``Parsing`` settings."""
         return spelling(key, self.parsing)

@@ -76,6 +76,16 @@ def widened(window: Window) -> tuple[datetime, datetime]:
     return window.start - _MARGIN, window.end + _MARGIN
 
 
+def iso_times(table: Table, name: str) -> pl.Expr | None:
+    """A column of text as times, if all its cells have one ISO form."""
+    text = table.column(name).cast(pl.String)
+    first = table.collect(table.rows.select(text).head(100)).to_series()
+    if (times := dates.like_first(text, first)) is None:
+        return None
+    whole = table.collect(table.rows.select(times.count() == text.count())).item()
+    return times if whole else None
+
+
 def _roughly(column: pl.Expr, dtype: pl.DataType, window: Window) -> pl.Expr:
     """A filter on the column as it is stored, which a scan can check against its statistics."""
     if zone := getattr(dtype, "time_zone", None):
@@ -99,6 +109,8 @@ def _decoded(
                 ranges = (column.is_between(start * n, end * n) for n in TICKS if n <= ticks)
                 table = table.having(table.rows.filter(pl.any_horizontal(ranges)))
             return from_epoch(column, table.schema[name]), UTC_TIME, table
+    if not table.parsing.date_format and (iso := iso_times(table, name)) is not None:
+        return iso, table.rows.select(iso).collect_schema().dtypes()[0], table
     raw, cells = _distinct(table, name)
     remedy = f"a date like the others; set {table.setting('date_format')}"
     if not table.parsing.date_format and (counted := _from_numbers(cells)) is not None:
@@ -111,18 +123,14 @@ def _decoded(
             hints = set(dates.readings(_distinct(other, name)[1], None, timezone))
         times = choose_reading(found, hints, cells, name, table)
     _refuse_unread(cells, times, name, table, remedy)
-    return (
-        column.replace_strict(raw, times, default=None, return_dtype=times.dtype),
-        times.dtype,
-        table,
-    )
+    return table.recoded(name, raw, times), times.dtype, table
 
 
 def _from_numbers(cells: pl.Series) -> pl.Series | None:
     """Epochs, or a spreadsheet's count of days, as times."""
-    numbers = next(iter(readings(cells, ".").values()))
-    if not numbers.count():
+    if not readings(cells.head(100), ".")["."].count():
         return None
+    numbers = readings(cells, ".")["."]
     largest = cast(float, numbers.max())
     if ticks_a_second(largest):
         return numbers.to_frame().select(from_epoch(pl.first(), numbers.dtype)).to_series()
@@ -142,16 +150,16 @@ def _clock_times(table: Table, name: str) -> pl.Expr:
         cells.str.replace(r"^(\d\d?)$", "${1}:00").str.replace(r"^\S{10} ", "")
     )
     _refuse_unread(cells, clocks, name, table, "an hour or a clock time such as 18:30")
-    return table.column(name).replace_strict(raw, clocks, default=None, return_dtype=clocks.dtype)
+    return table.recoded(name, raw, clocks)
 
 
 def _distinct(table: Table, name: str) -> tuple[pl.Series, pl.Series]:
     """A column's distinct values that are not blank, as they are stored and as trimmed text."""
-    raw = table.collect(table.rows.select(table.column(name).unique().alias("cell"))).to_series()
-    cells = raw.cast(pl.String).str.strip_chars()
-    if raw.dtype.is_float():
+    raw = table.spellings(name)
+    cells = raw.str.strip_chars()
+    if table.schema[name].is_float():
         cells = cells.str.strip_suffix(".0")
-    filled = cells.is_not_null() & ~cells.is_in([*BLANKS, *table.parsing.null_values])
+    filled = ~cells.is_in([*BLANKS, *table.parsing.null_values])
     return raw.filter(filled), cells.filter(filled)
 
 
