@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
+from tidegauge.config.monitor import Monitor
 from tidegauge.config.timing import Windows
 from tidegauge.errors import InputError
 
@@ -41,6 +42,23 @@ def test_a_season_compares_like_with_like():
     assert {(start.weekday(), end - start) for start, end in bounds.reference.spans} == {
         (0, timedelta(1))
     }
+
+
+@pytest.mark.parametrize(
+    ("windows", "periods"),
+    [
+        ({"season": "1w"}, 6),
+        ({"reference": "18d"}, 18),
+        ({"reference": {"from": "2024-01-01", "to": "2024-01-11"}}, 10),
+        ({"current": "1h", "reference": "18d", "season": "1d"}, 18),
+    ],
+)
+def test_a_reference_that_could_never_show_drift_is_refused(windows, periods):
+    given = {"name": "m", "source": {"path": "x"}, "time_column": "at", "windows": windows}
+    with pytest.raises(InputError, match=f"{periods} reference and 1 current periods"):
+        Monitor.parse(given)
+    for remedy in ({"unit": "row"}, {"alpha": 1 / (periods + 1)}):
+        Monitor.parse(given | remedy)
 
 
 def test_the_latest_window_waits_for_late_rows():

@@ -4,6 +4,7 @@ Whole days follow the wall clock of a time zone, so a day may last 23 or 25 hour
 durations are elapsed time. Neither depends on the host's time zone.
 """
 
+import math
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -46,6 +47,16 @@ def format_duration(duration: timedelta) -> str:
     """
     unit = next((unit for unit in "dhm" if not duration % _UNITS[unit]), "s")
     return f"{duration // _UNITS[unit]}{unit}"
+
+
+def smallest_pvalue(reference: int, current: int) -> float:
+    """The least that so many periods allow. Equal windows tie with their mirror image.
+
+    >>> smallest_pvalue(19, 1)
+    0.05
+    """
+    arrangements = math.comb(reference + current, min(reference, current, 20))
+    return min(1, (1 + (reference == current)) / arrangements)
 
 
 def to_utc(moment: datetime, timezone: str) -> datetime:

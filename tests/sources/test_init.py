@@ -58,7 +58,7 @@ def test_it_finds_the_time_the_keys_and_the_codes(init):
 
 @pytest.mark.parametrize(
     ("days", "a_day", "period", "current"),
-    [(60, 24, 24, 7 * 24), (200, 1, 24, 28 * 24), (12, 96, 24, 3 * 24), (2, 2400, 1, 1)],
+    [(60, 24, 24, 7 * 24), (200, 1, 24, 28 * 24), (12, 96, 24, 3 * 24), (9, 96, 24, 2 * 24)],
 )
 def test_windows_suit_the_span_and_the_rate(days, a_day, period, current, init):
     events(days, a_day).write_csv("events.csv")
@@ -77,6 +77,7 @@ def test_how_the_file_is_read_goes_into_the_config(init):
     monitor, result = init("events.csv", "--null-values", "absent", "-o", "air.yaml")
     assert (monitor.source.time_of_day, monitor.source.null_values) == ("clock", ("absent",))
     assert result.current.end == START + timedelta(days=60)
+    assert monitor.source.path == "events.csv"
     with pytest.raises(InputError, match=r"air\.yaml exists"):
         init("events.csv", "--null-values", "absent", "-o", "air.yaml")
 
@@ -88,3 +89,6 @@ def test_data_that_no_monitor_fits_is_refused(init):
     events(3, 5).write_csv("short.csv")
     with pytest.raises(InputError, match=r"15 rows .* too few"):
         init("short.csv")
+    events(8, 240).write_csv("week.csv")  # Its hours are no stand-in for days.
+    with pytest.raises(InputError, match="needs 9 whole days"):
+        init("week.csv")

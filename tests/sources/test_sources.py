@@ -212,10 +212,11 @@ def test_parquet_outside_the_windows_and_ignored_columns_are_not_read(tmp_path):
                 start = chunk.dictionary_page_offset or chunk.data_page_offset
                 content[start : start + 20] = b"\xff" * 20
     path.write_bytes(content)
-    reference, _ = windows(path, windows={"reference": "5d"}, columns={"ignore": "city"})
+    short = {"windows": {"reference": "5d"}, "unit": "row"}
+    reference, _ = windows(path, **short, columns={"ignore": "city"})
     assert reference.frame.shape == (5 * 48, 4)
     with pytest.raises((InputError, TransientError)):
-        windows(path, windows={"reference": "5d"})
+        windows(path, **short)
 
 
 def test_the_database_is_asked_for_the_window_alone(shop):

@@ -2,16 +2,16 @@
 
 import hashlib
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr
+from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
 from tidegauge.config.base import Duration, Length
 from tidegauge.config.operations import Channel, Dask, Name, Retrain, Schedule, Validation, as_list
 from tidegauge.config.redaction import Secrets
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Source
-from tidegauge.config.timing import Windows
+from tidegauge.config.timing import FixedDates, Windows
 from tidegauge.config.tracking import Tracking
 from tidegauge.windows import DAY, Bounds
 
@@ -50,6 +50,13 @@ class Monitor(Settings):
 
     def model_post_init(self, context: Any) -> None:
         self._variables = (context or {}).get("variables", {})
+
+    @model_validator(mode="after")
+    def _has_enough_periods(self) -> Self:
+        planned = self.reference is None or isinstance(self.windows.reference, FixedDates)
+        if planned and self.unit in (None, "period"):
+            self.windows.require_resolution(self.alpha)
+        return self
 
     @property
     def settings(self) -> Settings:

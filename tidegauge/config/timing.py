@@ -1,5 +1,6 @@
 """Where a monitor's windows lie in time."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
@@ -8,7 +9,16 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from tidegauge.config.base import Duration, Length, Section, Timezone
 from tidegauge.errors import InputError
-from tidegauge.windows import DAY, Bounds, Periods, Window, format_duration, shift, to_utc
+from tidegauge.windows import (
+    DAY,
+    Bounds,
+    Periods,
+    Window,
+    format_duration,
+    shift,
+    smallest_pvalue,
+    to_utc,
+)
 
 
 class FixedDates(Section):
@@ -33,6 +43,8 @@ class Windows(Section):
         How long before the current window a rolling reference ends. By default two periods or
         the current window's length, whichever is more, so that a lasting change is still drift
         on the next checks.
+    period
+        By default a day, or the current window if that is shorter.
     season
         Keep only the stretches of the reference that lie a whole number of seasons before the
         current window: ``7d`` compares a Monday with past Mondays.
@@ -46,19 +58,10 @@ class Windows(Section):
         Discriminator(_reference_kind),
     ] = 42 * DAY
     gap: Duration | None = None
-    period: Length = DAY
+    period: Length = Field(default_factory=lambda given: min(given.get("current", DAY), DAY))
     season: Length | None = None
     delay: Duration = timedelta(0)
     timezone: Timezone = "UTC"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _default_period(cls, given: Any) -> Any:
-        """A window shorter than a day is its own period."""
-        if isinstance(given, dict) and "period" not in given and "current" in given:
-            current = _Current.parse({"current": given["current"]}).current
-            return given | {"period": min(current, DAY)}
-        return given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -104,13 +107,34 @@ class Windows(Section):
         if isinstance(self.reference, FixedDates):
             reference = self._fixed(self.reference)
         elif not own_reference:
-            gap = max(2 * self.period, self.current) if self.gap is None else self.gap
-            reference = self._back(start, gap + self.reference), self._back(start, gap)
+            reference = self._back(start, self._gap + self.reference), self._back(start, self._gap)
         return Bounds(
             reference=reference and Window(self._in_season(reference, start, end)),
             current=Window(((start, end),)),
             periods=Periods(length=self.period, timezone=self.timezone, origin=end),
         )
+
+    def require_resolution(self, alpha: float) -> None:
+        """Refuse a reference of so few periods that no check could find drift."""
+        if isinstance(self.reference, FixedDates):
+            start, end = self._fixed(self.reference)
+            length, gap = end - start, timedelta(0)
+        else:
+            length, gap = self.reference, self._gap
+        if self.season:
+            copies = (gap + length) // self.season - math.ceil((gap + self.current) / self.season)
+            length = (copies + 1) * self.current
+        before, after = round(length / self.period), self.current // self.period
+        if (least := smallest_pvalue(before, after)) > alpha:
+            raise InputError(
+                f"windows: {before} reference and {after} current periods allow no p-value below "
+                f"{least:.3g}, and alpha is {alpha:g}; lengthen reference"
+                + (f", of which season keeps {format_duration(length)}" if self.season else "")
+            )
+
+    @property
+    def _gap(self) -> timedelta:
+        return max(2 * self.period, self.current) if self.gap is None else self.gap
 
     def _back(self, moment: datetime, by: timedelta) -> datetime:
         return shift(moment, -by, self.timezone)
@@ -128,7 +152,3 @@ class Windows(Section):
         lags = [k * self.season for k in range((start - first) // self.season + 1, 0, -1)]
         copies = [(self._back(start, lag), self._back(end, lag)) for lag in lags]
         return tuple((a, b) for a, b in copies if first <= a and b <= last) or ((last, last),)
-
-
-class _Current(Section):
-    current: Length

@@ -61,11 +61,9 @@ def propose(path: str, *, time: str | None = None, parsing: Parsing | None = Non
     table = respell(open_files(path, parsing), Settings(time_column=time))
     timeline, *others = find_timelines(table, time)
     windows, as_of = choose_windows(timeline, Settings().alpha)
-    source = {"path": path if "://" in path else str(Path(path).expanduser().absolute())}
-    source |= parsing.model_copy(update={"time_of_day": timeline.time_of_day}).model_dump(
-        exclude_defaults=True
-    )
-    given = {"name": _name(source["path"]), "source": source, "time_column": timeline.column}
+    parsing = parsing.model_copy(update={"time_of_day": timeline.time_of_day})
+    source = {"path": path} | parsing.model_dump(exclude_defaults=True)
+    given = {"name": _name(path), "source": source, "time_column": timeline.column}
     monitor = Monitor.parse(given | {"windows": windows, "max_rows": _LOOKED_AT_ROWS})
     bounds = monitor.bounds(as_of)
     reference, current = pull(monitor, bounds, seed=0)
@@ -98,6 +96,6 @@ def propose(path: str, *, time: str | None = None, parsing: Parsing | None = Non
 
 def _name(path: str) -> str:
     """The last part of the path that is no pattern, in the letters that a monitor's name allows."""
-    fixed = [part for part in re.split(r"[/\\]", path) if part and not re.search(r"[*?]", part)]
-    stem = fixed[-1].partition(".")[0] if fixed else ""
+    fixed = [part for part in Path(path).resolve().parts if not re.search(r"[*?]", part)]
+    stem = fixed[-1].partition(".")[0]
     return re.sub(r"\W+", "-", stem).strip("-_")[:60] or "monitor"

@@ -1,6 +1,5 @@
 """Which column is the event time, and which windows the data can fill."""
 
-import math
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -14,15 +13,15 @@ from tidegauge.preparation import FEWEST_ROWS
 from tidegauge.sources import dates
 from tidegauge.sources.table import Table
 from tidegauge.sources.times import with_utc_times
-from tidegauge.windows import Periods, Window
+from tidegauge.windows import Periods, Window, smallest_pvalue
 
 _TIME_WORDS = r"(?i)time|date|epoch|created|(^|[\W_])(ts|dt|ds|at|day)$"
 _OTHER_TIMES = r"(?i)birth|dob|expir|due|update|modif|sign_?up|regist|last_|end"
 _GLANCE = 1000
 _AMPLE_ROWS = 100
 
-# Period, current window and reference, from the most useful. Hours of one day are less alike than
-# whole days, so they are for data too short for anything else.
+# Period, current window and reference, from the most useful. No period is shorter than a day, since
+# the hours of one day are alike, and so any new day would be drift.
 _LADDER = [
     ("1d", "1d", "42d"),
     ("1d", "1d", "21d"),
@@ -32,10 +31,6 @@ _LADDER = [
     ("28d", "728d", "2184d"),
     ("1d", "3d", "7d"),
     ("1d", "2d", "6d"),
-    ("1h", "1d", "2d"),
-    ("1h", "1h", "24h"),
-    ("10m", "10m", "240m"),
-    ("1m", "1m", "24m"),
 ]
 
 
@@ -104,25 +99,18 @@ def choose_windows(timeline: Timeline, alpha: float) -> tuple[Windows, datetime]
             for window in (bounds.reference, bounds.current)
         )
         planned = cast(timedelta, windows.reference) // windows.period
-        if (
-            2 * len(before) > planned
-            and math.comb(len(before) + len(after), len(after)) * alpha >= 1
-        ):
+        if 2 * len(before) > planned and smallest_pvalue(len(before), len(after)) <= alpha:
             fitting.append((min(before.sum(), after.sum()), windows, as_of))
-    whole_days = [fit for fit in fitting if fit[1].period >= timedelta(days=1)]
-    for fits, enough in (
-        (whole_days, _AMPLE_ROWS),
-        (whole_days, FEWEST_ROWS),
-        (fitting, FEWEST_ROWS),
-    ):
-        for rows, windows, as_of in fits:
+    for enough in (_AMPLE_ROWS, FEWEST_ROWS):
+        for rows, windows, as_of in fitting:
             if rows >= enough:
                 return windows, as_of
     first, last = timeline.counts["minute"][[0, -1]]
     raise InputError(
         f"{timeline.counts['rows'].sum():,} rows from {first:%Y-%m-%d %H:%M} to "
-        f"{last:%Y-%m-%d %H:%M} in {timeline.column!r} are too few for a reference and a current "
-        "window; collect more, or name another column with --time"
+        f"{last:%Y-%m-%d %H:%M} in {timeline.column!r} are too few for a monitor, which needs "
+        f"9 whole days and {FEWEST_ROWS} rows a window; collect more, name another column with "
+        "--time, or check two files with `tidegauge compare`"
     )
 
 

@@ -1,16 +1,18 @@
 """A proposal as commented YAML."""
 
 import json
+import os
 import re
 import shlex
 import textwrap
 from collections.abc import Iterator
 from datetime import timedelta
+from pathlib import Path
 from typing import cast
 from zoneinfo import ZoneInfo
 
 from tidegauge.proposal.draft import Proposal
-from tidegauge.windows import DAY, format_duration
+from tidegauge.windows import format_duration
 
 _KINDS = {
     "number": "numbers",
@@ -24,10 +26,10 @@ _KINDS = {
 def to_yaml(proposal: Proposal, file: str) -> str:
     """The config, to be saved as ``file``."""
     windows, (reference_rows, current_rows) = proposal.windows, proposal.rows
-    period, hourly = format_duration(windows.period), windows.period < DAY
+    period = format_duration(windows.period)
     others = f"or one of {_list(proposal.other_times)}" if proposal.other_times else ""
     reference = format_duration(cast(timedelta, windows.reference))
-    caution = "; prefer 1d once there are weeks of data" if hourly else ""
+    source = proposal.source | {"path": _seen_from(file, proposal.source["path"])}
     lines = [
         "# Try it on the latest rows in the data:",
         f"#   {command(proposal, file)}",
@@ -35,19 +37,19 @@ def to_yaml(proposal: Proposal, file: str) -> str:
         "source:",
         *(
             f"  {key}: {_list(value) if isinstance(value, tuple) else _scalar(value)}"
-            for key, value in proposal.source.items()
+            for key, value in source.items()
         ),
         _line(f"time_column: {_scalar(proposal.time_column)}", others),
         "",
         "windows:",
         _line(f"  current: {format_duration(windows.current)}", f"{current_rows:,} rows lately"),
         _line(f"  reference: {reference}", f"{reference_rows:,} rows"),
-        _line(f"  period: {period}", f"rows of one period are permuted together{caution}"),
+        _line(f"  period: {period}", "rows of one period are permuted together"),
         _line(f"  timezone: {windows.timezone}", "where days begin, and of times with no zone"),
         "",
         *_columns(proposal),
         "",
-        _line(f"schedule: {period}" if hourly else 'schedule: "0 6 * * *"', "for serve and deploy"),
+        _line('schedule: "0 6 * * *"', "for serve and deploy"),
         "# alerts:",
         '#   - webhook: "${ALERT_URL}"',
     ]
@@ -59,6 +61,13 @@ def command(proposal: Proposal, file: str) -> str:
     local = proposal.as_of.astimezone(ZoneInfo(proposal.windows.timezone))
     as_of = f"{local:%Y-%m-%dT%H:%M}".removesuffix("T00:00")
     return f"tidegauge run {shlex.quote(' '.join(file.splitlines()))} --as-of {as_of}"
+
+
+def _seen_from(file: str, path: str) -> str:
+    """A relative path, restated from the config's folder so that the two can move together."""
+    if "://" in path or Path(path).expanduser().is_absolute():
+        return path
+    return os.path.relpath(path, Path(file).parent.resolve())
 
 
 def _columns(proposal: Proposal) -> Iterator[str]:
