@@ -11,6 +11,7 @@ import pytest
 from tests.tables import START, days
 from tidegauge import api
 from tidegauge.backtest import backtest
+from tidegauge.backtest.cores import in_processes
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.results import Backtest
@@ -27,6 +28,7 @@ def config(tmp_path_factory):
     table.write_parquet(folder / "orders.parquet")
     (folder / "orders.yaml").write_text(
         "name: orders\nsource: {path: orders.parquet}\ntime_column: at\ndetectors: [scan]\n"
+        "retrain: {deployment: train/orders}\n"
     )
     return folder / "orders.yaml"
 
@@ -70,11 +72,19 @@ def test_false_alarms_and_the_smallest_faults_are_measured(config):
 
 
 def test_the_suggested_min_effect_is_the_lowest_that_keeps_to_the_budget(config, outcome):
-    def alerts(min_effect):
-        monitor = load_monitor(config).model_copy(update={"min_effect": min_effect})
-        return backtest(monitor, FIRST, LAST, trials=0).alerts
+    def replayed(min_effect):
+        changes = {"min_effect": min_effect, "cooldown": timedelta(days=1), "retrain": None}
+        return backtest(load_monitor(config).model_copy(update=changes), FIRST, LAST, trials=0)
 
-    assert (alerts(outcome.min_effect), alerts(outcome.min_effect - 0.01)) == (0, 1)
+    daily = replayed(0)
+    assert (daily.alerts, daily.retrainings) == (3, 0)
+    assert replayed(daily.min_effect).alerts <= 1 < replayed(daily.min_effect - 0.01).alerts
+    assert outcome.min_effect == 0  # One alert in a week says nothing of a month.
+
+
+def test_several_processes_give_the_same_checks(config, outcome):
+    shared = backtest(load_monitor(config), FIRST, LAST, trials=0, spread=in_processes(2))
+    assert shared.checks == outcome.checks
 
 
 def test_by_default_a_past_fault_in_the_reference_does_not_hide_the_next(config, tmp_path):

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from tidegauge.alerts.incidents import Step, advance
+from tidegauge.backtest.cores import Map, in_processes, processes_for
 from tidegauge.backtest.trials import Trial
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.results import Backtest, Replayed, Result
 from tidegauge.sources import History
 from tidegauge.windows import Bounds
-
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 MOST_CHECKS = 20_000
 _MONTH = timedelta(days=30)
@@ -31,7 +30,7 @@ def backtest(
     *,
     alerts_per_month: float = 1,
     trials: int = 100,
-    spread: Map = map,
+    spread: Map | None = None,
     progress: Callable[[str], object] = lambda _: None,
 ) -> Backtest:
     """Check each window that ends from ``first`` to ``last``, reading the data once.
@@ -44,7 +43,7 @@ def backtest(
         How many times to deal the periods at random, to measure false alarms. With 0, neither
         those nor the smallest faults found are measured.
     spread
-        Runs the checks, as the built-in ``map`` would.
+        Runs the checks, as the built-in ``map`` would. By default they share this machine's cores.
     """
     if alerts_per_month <= 0 or trials < 0:
         raise InputError("alerts_per_month must be above 0, and trials 0 or more")
@@ -70,11 +69,13 @@ def backtest(
             seed=seed,
         )
 
+    mapped = spread or in_processes(processes_for(len(schedule) + trials, trial(schedule[-1])))
+
     def run(
         label: str, work: Callable[[Trial], Any], jobs: Iterable[Trial], count: int
     ) -> list[Any]:
         outcomes = []
-        for outcome in spread(work, jobs):
+        for outcome in mapped(work, jobs):
             outcomes.append(outcome)
             progress(f"{label} {len(outcomes)} of {count}")
         return outcomes
@@ -93,21 +94,23 @@ def backtest(
         "Fault trial", partial(Trial.smallest_faults, columns=watched), dealt(count), count
     )
     steps = _follow(results, monitor, monitor.min_effect)
+    checks = [_replayed(*each, monitor) for each in zip(schedule, results, steps, strict=True)]
+    allowed = max(alerts_per_month * ((end - start) / _MONTH), 1)  # One alert is no rate.
     return Backtest(
         monitor=monitor.name,
         start=start,
         end=end,
         timezone=monitor.windows.timezone,
         alpha=monitor.alpha,
-        checks=[_replayed(*each) for each in zip(schedule, results, steps, strict=True)],
+        checks=checks,
         alerts=_count_alerts(steps),
-        retrainings=sum(step.retrain for step in steps),
+        retrainings=sum(check.retrain for check in checks),
         false_alarms=sum(alarms),
         trials=len(alarms),
         smallest_shift=_found_mostly([size for size, _ in faults]),
         smallest_null_rate=_found_mostly([rate for _, rate in faults]),
         alerts_per_month=alerts_per_month,
-        min_effect=_least_effect(results, monitor, alerts_per_month * ((end - start) / _MONTH)),
+        min_effect=_least_effect(results, monitor, allowed),
     )
 
 
@@ -141,6 +144,7 @@ def _found_mostly(sizes: list[float | None]) -> float | None:
     return size if math.isfinite(size) else None
 
 
-def _replayed(bounds: Bounds, result: Result, step: Step) -> Replayed:
+def _replayed(bounds: Bounds, result: Result, step: Step, monitor: Monitor) -> Replayed:
     shared = {name: value for name, value in result if name in Replayed.model_fields}
-    return Replayed(as_of=bounds.current.end, alert=step.alert, retrain=step.retrain, **shared)
+    retrain = step.retrain and monitor.retrain is not None
+    return Replayed(as_of=bounds.current.end, alert=step.alert, retrain=retrain, **shared)

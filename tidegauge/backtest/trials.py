@@ -17,8 +17,8 @@ from tidegauge.results import Result
 from tidegauge.windows import Periods
 from tidegauge.workings import Sample
 
-_SHIFTS = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
-_NULL_RATES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.3)
+SHIFTS = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
+NULL_RATES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.3)
 
 Fault = Callable[[pl.DataFrame, str, float, np.random.Generator], pl.DataFrame]
 
@@ -59,8 +59,8 @@ class Trial:
             if kind_of(frame.schema[name]) == "number" and unnamed(frame, name).n_unique() > 10
         ]
         return (
-            self._smallest(faults.shift, rng.choice(numbers), _SHIFTS) if numbers else None,
-            self._smallest(faults.blank, rng.choice(columns), _NULL_RATES),
+            self._smallest(faults.shift, rng.choice(numbers), SHIFTS) if numbers else None,
+            self._smallest(faults.blank, rng.choice(columns), NULL_RATES),
         )
 
     def _smallest(self, fault: Fault, name: str, sizes: Sequence[float]) -> float:

@@ -1,8 +1,10 @@
 """``tidegauge backtest``."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from cyclopts import Parameter
 from rich.console import Console
@@ -58,7 +60,7 @@ def backtest(
                 last,
                 alerts_per_month=alerts_per_month,
                 trials=trials,
-                spread=map_,
+                spread=map_ if monitor.dask else None,
                 progress=step,
             )
         if report:
@@ -76,13 +78,14 @@ def backtest(
 
 def _timeline(outcome: Backtest) -> Table:
     table = Table(box=None, pad_edge=False)
-    for title in ("Ending (UTC)", "p", "Effect", "Action"):
+    zone = ZoneInfo(outcome.timezone)
+    for title in (f"Ending ({outcome.timezone})", "p", "Effect", "Action"):
         table.add_column(title, no_wrap=True)
     table.add_column("Top cause", overflow="fold")
     for check in outcome.checks:
         cause = check.findings[0].sentence if check.findings else ""
         table.add_row(
-            f"{check.as_of:%Y-%m-%d %H:%M}",
+            f"{check.as_of.astimezone(zone):%Y-%m-%d %H:%M}",
             f"{check.pvalue:.2g}" if check.pvalue else "",
             f"{check.effect:.3f}" if check.pvalue else "",
             ", ".join(filter(None, [check.alert, "retrain" * check.retrain])),
@@ -92,23 +95,29 @@ def _timeline(outcome: Backtest) -> Table:
     return table
 
 
-def _advice(outcome: Backtest) -> list[str]:
+def _advice(outcome: Backtest) -> Iterator[str]:
+    from tidegauge.backtest.trials import NULL_RATES, SHIFTS
+
     statuses = Counter(check.status.replace("_", " ") for check in outcome.checks)
     tally = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-    lines = [
-        f"Checks: {len(outcome.checks)} ({tally}).",
-        f"Alerts: {outcome.alerts}. Retrainings: {outcome.retrainings}.",
-    ]
+    yield f"Checks: {len(outcome.checks)} ({tally})."
+    retrainings = f" Retrainings: {outcome.retrainings}." if outcome.retrainings else ""
+    yield f"Alerts: {outcome.alerts}.{retrainings}"
     if outcome.trials:
-        shift, nulls = outcome.smallest_shift, outcome.smallest_null_rate
-        lines += [
+        yield (
             f"False alarms with periods dealt at random: {outcome.false_alarms} of "
-            f"{outcome.trials}, at alpha {outcome.alpha:g}.",
-            "Smallest faults caught four times in five: "
-            + (f"a shift of {shift:g} standard deviations" if shift else "no shift that was tried")
-            + (f", {100 * nulls:g}% new nulls." if nulls else ", no null rate that was tried."),
-        ]
-    budget = f"For at most {outcome.alerts_per_month:g} drift alerts a month"
-    if outcome.min_effect is not None:
-        lines.append(f"{budget}, set min_effect: {outcome.min_effect:g}")
-    return lines
+            f"{outcome.trials}, at alpha {outcome.alpha:g}."
+        )
+        shift, nulls = outcome.smallest_shift, outcome.smallest_null_rate
+        yield "Smallest fault in one column that is caught four times in five:"
+        yield "  shift, in standard deviations: " + (
+            f"{shift:g}" if shift else f"none up to {SHIFTS[-1]:g}"
+        )
+        yield "  new nulls, as a share of rows: " + (
+            f"{100 * nulls:g}%" if nulls else f"none up to {NULL_RATES[-1]:.0%}"
+        )
+    if outcome.min_effect:
+        yield (
+            f"To keep drift alerts to {outcome.alerts_per_month:g} a month, as in these "
+            f"{(outcome.end - outcome.start).days} days, set min_effect: {outcome.min_effect:g}"
+        )
