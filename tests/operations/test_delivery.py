@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.operations.sites import TOKEN, Webhook, day
 from tests.operations.test_incidents import monitor_of, result_of
 from tests.servers import free_port
-from tidegauge.alerts.delivery import deliver
+from tidegauge.alerts.delivery import Route, deliver
 from tidegauge.alerts.message import defuse
 from tidegauge.alerts.recording import record_result
 from tidegauge.config.check import Check
@@ -47,6 +47,39 @@ def test_a_refusal_is_not_retried_and_a_mended_url_gets_all_it_missed(webhook, s
         for _ in range(2):
             assert not _send([{"webhook": mended.url}, {"webhook": webhook.url}]).failures
     assert mended.news == webhook.news == [("opened", "drift"), ("recovered", "no_drift")]
+
+
+@pytest.mark.parametrize("status", [400, 413, 422])
+def test_an_alert_rejected_for_its_content_goes_in_short(status):
+    with Webhook(status) as hook:
+        assert not _send([{"webhook": hook.url}], "D").failures
+    [short] = hook.received
+    assert (short["text"], short["causes"], short["effect"]) == (short["title"], [], 0.4)
+
+
+def test_a_rejected_alert_holds_up_no_other_and_stays_due_until_one_gets_through():
+    with Webhook(*[422] * 4) as hook:
+        channels = [{"webhook": hook.url}]
+        [failure] = _send(channels, "D").failures
+        assert "the next run sends again: it answered 422" in failure
+        delivery = _send(channels, "D.")
+        [failure] = delivery.failures
+        assert 'will not get "m 2025-03-31: major drift": it answered 422' in failure
+        assert [alert.kind for alert in delivery.sent] == ["recovered"]
+        assert not _send(channels).failures
+    assert hook.news == [("recovered", "no_drift")]
+
+
+def test_a_channel_added_during_an_incident_hears_of_it(webhook):
+    monitor = monitor_of()
+    result = result_of("D", day(0), monitor)
+    record_result(Check(monitor, day(0), Path()), result, run_id=None, run_url=None)
+    deliver(monitor, [Route(name="Prefect", address="events", send=lambda alert: None)])
+    with Webhook() as second:
+        for hooks in ([webhook], [webhook], [webhook, second], [webhook, second]):
+            _send([{"webhook": hook.url} for hook in hooks], "D")
+    assert [kind for kind, _ in webhook.news] == ["opened", "reminder"]
+    assert second.news == [("reminder", "drift")]
 
 
 def test_one_url_with_other_headers_is_another_channel():

@@ -140,6 +140,14 @@ def test_reruns_and_windows_out_of_order(home, runs, alerts):
     assert _record(*runs) == alerts
 
 
+def test_a_retraining_added_during_an_incident_starts(home):
+    for number, monitor in enumerate([monitor_of(retrain=None)] * 2 + [monitor_of()]):
+        assert read_ledger(monitor).retraining is None
+        check, result = Check(monitor, day(number), Path()), result_of("D", day(number), monitor)
+        record_result(check, result, run_id=None, run_url=None)
+    assert read_ledger(monitor).retraining.drift_start == day(-1)
+
+
 def test_a_damaged_ledger_is_not_taken_for_an_empty_one(home):
     _record((1, "D"))
     (folder_of(monitor_of()) / "state.json").write_text("{")

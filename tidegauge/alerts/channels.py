@@ -10,6 +10,11 @@ from tidegauge.errors import InputError, TransientError
 
 SECONDS = 10
 _TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_BAD_CONTENT = (400, 413, 422)
+
+
+class Rejected(InputError):
+    """The webhook will not take this alert, though it may take others."""
 
 
 def headers_of(channel: Channel) -> dict[str, str]:
@@ -26,7 +31,15 @@ def tone_of(alert: Alert) -> str:
 
 
 def post(channel: Channel, alert: Alert) -> None:
-    """POST the alert as JSON. Only the status is read, and redirects are not followed."""
+    """POST the alert as JSON, in its short form if the whole is rejected."""
+    try:
+        _post(channel, alert)
+    except Rejected:
+        _post(channel, alert.shortened())
+
+
+def _post(channel: Channel, alert: Alert) -> None:
+    """Only the status is read, and redirects are not followed."""
     headers = headers_of(channel) | {"Idempotency-Key": str(alert.id)}
     try:
         with httpx.stream(
@@ -43,6 +56,8 @@ def post(channel: Channel, alert: Alert) -> None:
         raise TransientError(f"no answer ({type(error).__name__})") from None
     if status >= 500 or status in _TRY_AGAIN:
         raise TransientError(f"it answered {status}")
+    if status in _BAD_CONTENT:
+        raise Rejected(f"it answered {status}; see that it takes this JSON, or use notify")
     if status >= 300:
         raise InputError(f"it answered {status}; check the URL and headers")
 

@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
+from uuid import UUID
 
 from filelock import FileLock
 
+from tidegauge.alerts.channels import Rejected
 from tidegauge.alerts.ledger import Unsent, editing_ledger, folder_of, read_ledger
 from tidegauge.alerts.message import Alert
 from tidegauge.config.monitor import Monitor
@@ -49,38 +51,55 @@ def deliver(monitor: Monitor, routes: Sequence[Route]) -> Delivery:
         routes = list({route.key: route for route in routes}.values())
         with ThreadPoolExecutor(len(routes)) as pool:
             jobs = [pool.submit(copy_context().run, _catch_up, monitor, r, outbox) for r in routes]
-        failures = [failure for job in jobs if (failure := job.result())]
+        failures = [failure for job in jobs for failure in job.result()]
         keys = {route.key for route in routes}
         with editing_ledger(monitor) as ledger:
-            sent = [unsent.alert for unsent in ledger.outbox if keys <= unsent.reached]
+            sent = [
+                unsent.alert
+                for unsent in ledger.outbox
+                if keys <= unsent.reached and not unsent.lost
+            ]
             ledger.outbox = [unsent for unsent in ledger.outbox if not keys <= unsent.reached]
     return Delivery(sent, failures)
 
 
-def attempt(route: Route, alert: Alert) -> str | None:
-    """Send, trying again if that may help. Gives the reason if it did not arrive."""
+def attempt(route: Route, alert: Alert) -> TidegaugeError | None:
+    """Send, trying again if that may help. Gives the error if it did not arrive."""
     for pause in (*PAUSES, 0):
         try:
             with urls_unlogged():
                 route.send(alert)
         except TransientError as error:
-            reason = str(error)
+            failure = error
             time.sleep(pause)
         except TidegaugeError as error:
-            return str(error)
+            return error
         except Exception as error:  # Its message may quote the URL.
-            return type(error).__name__
+            return TidegaugeError(type(error).__name__)
         else:
             return None
-    return reason
+    return failure
 
 
-def _catch_up(monitor: Monitor, route: Route, outbox: list[Unsent]) -> str | None:
+def _catch_up(monitor: Monitor, route: Route, outbox: list[Unsent]) -> list[str]:
+    """A rejected alert holds up no other, and is given up once the channel takes a later one."""
+    failures: list[str] = []
+    due: dict[UUID, str] = {}
     for alert in [unsent.alert for unsent in outbox if route.key not in unsent.reached]:
-        if reason := attempt(route, alert):
-            return f"{route.name} did not get its alert, which the next run sends again: {reason}"
+        if error := attempt(route, alert):
+            due[alert.id] = f'"{alert.title}": {error}'
+            if isinstance(error, Rejected):
+                continue
+            break
+        failures += [f"{route.name} will not get {why}" for why in due.values()]
         with editing_ledger(monitor) as ledger:
             for unsent in ledger.outbox:
-                if unsent.alert.id == alert.id:
+                if unsent.alert.id == alert.id or unsent.alert.id in due:
                     unsent.reached.add(route.key)
-    return None
+                    unsent.lost |= unsent.alert.id in due
+        due.clear()
+    if due:
+        failures.append(
+            f"{route.name} did not get its alert, which the next run sends again: {error}"
+        )
+    return failures

@@ -27,6 +27,8 @@ class Incident(BaseModel):
         The end of the last window alerted on.
     heard
         Whether the last alert was of trouble, so that its end is news.
+    channels
+        How many the monitor had then. One that is added has heard nothing yet.
     columns, effect
         The causes and the largest effect alerted on.
     drifting_since
@@ -40,9 +42,9 @@ class Incident(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     status: Outcome
-    opened: datetime
     told: datetime
     heard: bool = True
+    channels: int = 0
     columns: frozenset[str] = frozenset()
     effect: float = 0.0
     drifting_since: datetime | None = None
@@ -73,16 +75,14 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
     if incident and incident.rested and not _is_echo(incident, result):
         incident = None
     kind = _news(incident, "drift", end, monitor)
-    incident = incident or Incident(status="drift", opened=end, told=end)
+    incident = incident or Incident(status="drift", told=end)
     material = result.severity != "negligible"
     if not kind and material and _is_worse(incident, result):
         kind = "worse" if incident.heard else "opened"
     if kind:
         causes = {column for finding in result.findings for column in finding.columns}
         incident = _with(
-            incident,
-            told=end,
-            heard=True,
+            _told(incident, end, monitor),
             columns=incident.columns | causes,
             effect=max(incident.effect, result.effect or 0),
         )
@@ -107,12 +107,11 @@ def advance_unchecked(
     incident: Incident | None, status: Outcome, end: datetime, monitor: Monitor
 ) -> Step:
     """Take a window that could not be tested. It neither adds to a run of drift nor ends it."""
-    if incident is None:
-        return Step(Incident(status=status, opened=end, told=end), "opened")
-    if incident.status == "no_drift":  # Kept, or the same drift would retrain a second time.
-        return Step(_with(incident, status=status, opened=end, told=end, heard=True), "opened")
-    kind = _news(incident, status, end, monitor)
-    return Step(_with(incident, status=status, told=end, heard=True) if kind else incident, kind)
+    resting = incident is not None and incident.status == "no_drift"
+    kind = "opened" if resting else _news(incident, status, end, monitor)
+    # A resting incident is kept, or the same drift would retrain a second time.
+    incident = incident or Incident(status=status, told=end)
+    return Step(_with(_told(incident, end, monitor), status=status) if kind else incident, kind)
 
 
 def _calm(incident: Incident | None, result: Result) -> Step:
@@ -151,9 +150,15 @@ def _news(
         return "opened"
     if incident.status not in (status, "no_drift"):
         return "changed"
+    if incident.heard and incident.channels < len(monitor.alerts):
+        return "reminder" if incident.channels else "opened"
     if end > incident.told and end - incident.told >= monitor.cooldown:
         return "reminder" if incident.heard else "opened"
     return None
+
+
+def _told(incident: Incident, end: datetime, monitor: Monitor) -> Incident:
+    return _with(incident, told=end, heard=True, channels=len(monitor.alerts))
 
 
 def _with(incident: Incident, **changes: object) -> Incident:

@@ -18,10 +18,11 @@ from tidegauge.errors import InputError
 
 
 class Unsent(BaseModel):
-    """An alert that is due, and the keys of the channels that already have it."""
+    """An alert that is due, the keys of the channels done with it, and whether one rejected it."""
 
     alert: Alert
     reached: set[str] = set()
+    lost: bool = False
 
 
 class Retraining(BaseModel):

@@ -20,7 +20,6 @@ _TROUBLE = {
     "drift": "drift",
     "invalid_data": "invalid data",
     "insufficient_data": "too little data",
-    "check_failed": "the check failed",
 }
 _LEADS = {"worse": "getting worse: ", "reminder": "still: ", "changed": "now: "}
 
@@ -65,6 +64,11 @@ class Alert(BaseModel):
         """The text below the title."""
         return self.text.partition("\n")[2]
 
+    def shortened(self) -> "Alert":
+        """With no word from the data: the title, the figures and the link."""
+        text = "\n".join(filter(None, [self.title, self.mlflow_run_url]))
+        return self.model_copy(update={"text": text, "columns": [], "causes": []})
+
 
 def defuse(text: str) -> str:
     """One line that no chat or mail program reads as a mention, link or markup.
@@ -90,7 +94,7 @@ def result_alert(
     remarks: list[str],
 ) -> Alert:
     """The alert for a result. ``remarks`` follow the causes."""
-    causes = result.problems or [finding.sentence for finding in result.findings]
+    causes = result.causes
     trouble = " ".join(filter(None, [result.severity, _TROUBLE.get(result.status)]))
     lines = [defuse(result.summary), *(f"- {defuse(cause)}" for cause in causes[:_CAUSES_SHOWN])]
     if len(causes) > _CAUSES_SHOWN:
@@ -114,11 +118,15 @@ def result_alert(
     )
 
 
-def failure_alert(check: Check, reason: str, kind: Kind | Literal["notice"]) -> Alert:
-    """The alert for a check that raised an error or was killed."""
+def failure_alert(
+    check: Check, reason: str, kind: Kind | Literal["notice"], *, decided: bool = False
+) -> Alert:
+    """The alert for a check that raised an error or was killed, perhaps after its verdict."""
     reason = reason.partition("\nTraceback")[0]
     lines = [defuse(reason), f"Once that is mended: {defuse(check.command)}"]
-    headline = _LEADS.get(kind, "") + _TROUBLE["check_failed"]
+    headline = (
+        "checked, but a step failed" if decided else _LEADS.get(kind, "") + "the check failed"
+    )
     return _alert(check, headline, lines, (), kind=kind, status="check_failed", causes=[reason])
 
 

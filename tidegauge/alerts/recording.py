@@ -13,6 +13,7 @@ from tidegauge.results import Result
 
 _WINDOWS_REMEMBERED = 10_000
 _TESTED = {"drift", "no_drift"}
+_ABSORBED = "The reference now holds drifted rows, so the change may still be there."
 
 
 def record_result(check: Check, result: Result, *, run_id: str | None, run_url: str | None) -> None:
@@ -29,14 +30,12 @@ def record_result(check: Check, result: Result, *, run_id: str | None, run_url: 
             ledger.incident = step.incident
             if step.retrain and monitor.retrain:
                 ledger.retraining = _retraining(check, result, step, run_id, run_url)
+            elif step.retrain and step.incident:  # Still to come, should the config gain one.
+                ledger.incident = step.incident.model_copy(update={"retrained": False})
             if step.alert:
                 absorbed = step.alert == "recovered" and before and is_absorbing(before, result)
-                remarks = [
-                    "The reference now holds drifted rows, so the change may still be there."
-                ]
-                alert = result_alert(
-                    check, result, step.alert, remarks=remarks if absorbed else [], **link
-                )
+                remarks = [_ABSORBED] if absorbed else []
+                alert = result_alert(check, result, step.alert, remarks=remarks, **link)
         _enter(ledger, check.as_of, result.status, alert)
 
 
@@ -52,7 +51,8 @@ def record_failure(check: Check, reason: str) -> None:
         elif _is_untold(ledger, as_of, "check_failed") and (
             ledger.warned is None or abs(as_of - ledger.warned) >= check.monitor.cooldown
         ):
-            ledger.warned, alert = as_of, failure_alert(check, reason, "notice")
+            ledger.warned = as_of
+            alert = failure_alert(check, reason, "notice", decided=bool(decided))
         _enter(ledger, as_of, "check_failed", alert)
 
 
