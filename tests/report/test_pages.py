@@ -115,6 +115,26 @@ def test_wide_tables_and_embeddings_give_a_small_page_that_names_every_column():
     assert all(f"<code>{name}</code>" in page for name in before.columns)
 
 
+def test_an_embedding_is_drawn_by_the_part_that_moved():
+    before, after = np.random.default_rng(0).normal(size=(2, 1000, 3)) * [9, 3, 1]
+    frames = [pl.DataFrame({"vector": rows}) for rows in (before, after + np.array([0, 0, 2]))]
+    result = tidegauge.compare(*frames, detectors=["scan"])
+    [bars] = check.describe(result._workings)["cards"][0].pictures
+    assert bars.caption == "Share of rows by component 3"
+    shares = np.array([row[1:] for row in bars.rows])
+    assert shares.sum(axis=1) == pytest.approx([0.4] * 5, abs=0.05)
+    assert (np.abs(np.diff(shares[[0, -1]])) > 0.3).all()
+
+
+def test_images_are_drawn_by_a_measure_that_moved():
+    before, after = np.random.default_rng(0).integers(100, size=(2, 100, 8, 8), dtype=np.uint8)
+    result = tidegauge.compare(before, after + 100, detectors=["scan"])
+    [bars] = check.describe(result._workings)["cards"][0].pictures
+    assert bars.caption == "Share of rows by brightness"
+    assert (bars.rows[0][2], bars.rows[-1][1]) == (0, 0)
+    assert 50 < float(bars.rows[-1][0].removeprefix("over ")) < 160
+
+
 def test_shares_are_those_of_each_window():
     values = pl.Series(["a"] * 60 + ["b"] * 30 + [None] * 10 + ["a"] * 10 + ["new"] * 39 + ["rare"])
     column = cut("x", values, 100, bins=10)

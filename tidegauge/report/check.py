@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tidegauge.report import evidence, pictures, words
 from tidegauge.report.columns import Column, cut
+from tidegauge.report.embedded import leading_part
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.results import Finding, Result
 from tidegauge.workings import Prepared, Workings
@@ -32,8 +33,8 @@ class Line:
     """A column's line in the table of all of them."""
 
     name: str
-    sketch: Plot | None = None
-    summary: tuple[str, str, str] | None = None
+    sketch: Plot
+    summary: tuple[str, str, str]
 
 
 def describe(workings: Workings, timezone: str = "UTC") -> dict[str, object]:
@@ -80,31 +81,27 @@ def _ranked(result: Result) -> list[str]:
     return list(dict.fromkeys(found + rest))
 
 
-def _column(prepared: Prepared, name: str, bins: int, rows: Rows = None) -> Column | None:
-    """None for text, images and embeddings, whose numbers would tell a reader nothing."""
-    values, split = prepared.encoding.values(prepared.pooled, name), prepared.reference_rows
-    if values.dtype.is_nested():
-        return None
+def _column(prepared: Prepared, name: str, bins: int, rows: Rows = None) -> Column:
+    values, split = prepared.values(name), prepared.reference_rows
     if rows is not None:
         values, split = values.alias("").gather(rows), int(np.sum(rows < split))
+    if values.dtype.is_nested():
+        return leading_part(prepared, name, slice(None) if rows is None else rows, split)
     return cut(name, values, split, bins=bins)
 
 
 def _line(prepared: Prepared, name: str) -> Line:
-    if column := _column(prepared, name, _SKETCH_BINS):
-        return Line(name, pictures.sketch(column), column.summary())
-    return Line(name)
+    column = _column(prepared, name, _SKETCH_BINS)
+    return Line(name, pictures.sketch(column), column.summary())
 
 
 def _pictures(workings: Workings, finding: Finding) -> list[Plot | Bars]:
-    if not (prepared := workings.prepared):
+    if not (prepared := workings.prepared) or not finding.columns:
         return []
     rows = np.sort(prepared.segments[finding.segment]) if finding.segment else None
     pair = len(finding.columns) > 1
-    cuts = [_column(prepared, n, _PAIR_BINS if pair else _BINS, rows) for n in finding.columns[:2]]
-    columns = [column for column in cuts if column]
-    if not columns or len(columns) < len(cuts):
-        return []
+    bins = _PAIR_BINS if pair else _BINS
+    columns = [_column(prepared, name, bins, rows) for name in finding.columns[:2]]
     nulls = finding.kind == "nulls"
     drawn: list[Plot | Bars | None]
     if pair:
@@ -112,7 +109,7 @@ def _pictures(workings: Workings, finding: Finding) -> list[Plot | Bars]:
     else:
         drawn = [pictures.missingness(columns[0]) if nulls else pictures.distribution(columns[0])]
     if prepared.periods and (time_column := prepared.settings.time_column):
-        times = prepared.pooled[time_column].alias("")
+        times = prepared.raw[time_column].alias("").gather(prepared.order)
         times = times if rows is None else times.gather(rows)
         drawn.append(pictures.over_time(columns, times, prepared.periods, nulls=nulls))
     return [picture for picture in drawn if picture]

@@ -32,6 +32,8 @@ class Column:
         How many of the rows are the reference's.
     whole
         Whether the numbers are integers.
+    aspect
+        What is shown of a text, image or embedding.
     """
 
     name: str
@@ -41,6 +43,7 @@ class Column:
     scale: Scale | None = None
     whole: bool = False
     labels: tuple[str, ...] = ()
+    aspect: str = ""
 
     @cached_property
     def codes(self) -> NDArray[np.int64]:
@@ -67,6 +70,11 @@ class Column:
         return int(np.diff(self.shares[:, :-1], axis=0).argmax())
 
     @property
+    def moved(self) -> str:
+        """That level, in words."""
+        return f"rows with {self.aspect} " * bool(self.aspect) + self.labels[self.mover]
+
+    @property
     def ticks(self) -> list[Tick]:
         if self.scale:
             return self.scale.ticks()
@@ -79,7 +87,7 @@ class Column:
             return "missing:", percent(self.missing[0]), percent(self.missing[1])
         if not self.scale:
             before, after = map(percent, self.shares[:, self.mover])
-            return f"share of {self.labels[self.mover]}:", before, after
+            return f"share of {self.moved}:", before, after
         sides = (side[~np.isnan(side)] for side in np.split(self.values, [self.split]))
         medians = [np.partition(s, len(s) // 2)[len(s) // 2] if len(s) else None for s in sides]
         larger = max(abs(median or 0) for median in medians) or 100

@@ -41,7 +41,7 @@ def representation(workings: Workings) -> Plot | None:
     if not (prepared and autoencoder and learned):
         return None
     rng = np.random.default_rng(prepared.seed)
-    sizes = prepared.reference_rows, len(prepared.pooled) - prepared.reference_rows
+    sizes = prepared.reference_rows, len(prepared.order) - prepared.reference_rows
     count = min(*sizes, _DRAWN_ROWS)
     rows = np.concatenate([rng.choice(size, count, replace=False) for size in sizes])
     rows[count:] += prepared.reference_rows

@@ -23,7 +23,8 @@ def distribution(column: Column) -> Plot | Bars:
         return sketch(column)
     labels = [*column.labels, "(missing)"]
     rows = zip(labels, *column.shares.tolist(), strict=True)
-    return Bars(caption="Share of rows", rows=[row for row in rows if row[1] or row[2]])
+    caption = "Share of rows" + f" by {column.aspect}" * bool(column.aspect)
+    return Bars(caption=caption, rows=[row for row in rows if row[1] or row[2]])
 
 
 def sketch(column: Column) -> Plot:
@@ -88,7 +89,7 @@ def over_time(
     elif nulls:
         caption, middle, label = "Share missing", value.is_null().mean(), percent
     elif not first.scale:
-        caption, label = f"Share of {first.labels[first.mover]}", percent
+        caption, label = f"Share of {first.moved}", percent
         middle = value.eq_missing(first.mover).mean()
     else:
         value = value.clip(first.scale.low, first.scale.high)

@@ -95,10 +95,10 @@ def verdict(result: Result) -> str:
 
 def headline(result: Result) -> str:
     """The main cause, without the figures that the page shows beside it."""
-    causes = result.problems or [finding.sentence for finding in result.findings]
     if result.status == "no_drift":
         return "The windows differ by no more than chance."
-    return causes[0][:1].upper() + causes[0][1:] if causes else result.summary
+    cause = next(iter(result.causes), result.summary)
+    return cause[:1].upper() + cause[1:]
 
 
 def advice(result: Result) -> str:
