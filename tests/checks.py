@@ -3,12 +3,13 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 
-from tidegauge import api
+from tidegauge import api, tracking
 from tidegauge.backtest import backtest
 from tidegauge.config.monitor import Monitor
 from tidegauge.results import Backtest, Expectation
@@ -66,6 +67,14 @@ def check(frame: pl.DataFrame, config: Monitor, as_of: datetime = AS_OF, *, drop
     ]
     update = {"monitor": config.name, "validation": validation}
     return replace(workings, result=workings.result.model_copy(update=update))
+
+
+def log(workings: Workings, config: Monitor, check_id: str = "x", report: str = "<p>âge</p>"):
+    """Save a check and upload it, as a run would."""
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary, "check")
+        tracking.save(workings, config, folder, check_id=check_id, report=report)
+        return tracking.upload(folder, config)
 
 
 @cache

@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 from unittest import mock
@@ -12,11 +11,10 @@ from tests.operations.sites import Site, Webhook, table
 @pytest.fixture(autouse=True)
 def _restore_process():
     """Commands set up the process as if it were their own."""
-    handler, threshold = signal.getsignal(signal.SIGTERM), gc.get_threshold()
+    handler = signal.getsignal(signal.SIGTERM)
     with mock.patch.dict(os.environ):
         yield
     signal.signal(signal.SIGTERM, handler)
-    gc.set_threshold(*threshold)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+from contextlib import nullcontext
 
 import pytest
 from mlflow import MlflowClient
@@ -10,6 +11,7 @@ from mlflow import MlflowClient
 from tests.operations.dying import start_check
 from tests.operations.sites import Site, Webhook, command, day, flow_runs
 from tests.servers import free_port
+from tidegauge.errors import MissingSource
 from tidegauge.flows.check import Unfinished
 
 STAGES = {
@@ -120,9 +122,12 @@ def test_a_webhook_that_answers_500_fails_the_run_and_gets_its_alert_later(site,
     assert failing.news == [("opened", "drift")]
 
 
-def test_a_source_that_is_briefly_gone_is_read_again(site, monkeypatch):
+@pytest.mark.parametrize("scheduled", [True, False])
+def test_only_a_scheduled_run_waits_for_a_missing_file(site, monkeypatch, scheduled):
     from tidegauge import sources
 
+    if scheduled:
+        monkeypatch.setenv("PREFECT__RUNTIME__DEPLOYMENT__ID", "any")
     away, real = site.data.rename(site.folder / "away"), sources.pull
 
     def pull_then_return(*arguments, **keywords):
@@ -133,8 +138,9 @@ def test_a_source_that_is_briefly_gone_is_read_again(site, monkeypatch):
                 away.rename(site.data)
 
     monkeypatch.setattr(sources, "pull", pull_then_return)
-    assert site.check(1).result.status == "drift"
-    assert site.webhook.news == [("opened", "drift")]
+    with nullcontext() if scheduled else pytest.raises(MissingSource, match="no such file"):
+        site.check(1)
+    assert site.webhook.news == [("opened", "drift" if scheduled else "check_failed")]
 
 
 def test_a_report_that_cannot_be_written_does_not_stop_the_alert(site, home):

@@ -102,11 +102,16 @@ def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
     assert not flow_runs(prefect, deployment_id)
 
 
-def test_a_missing_retraining_deployment_fails_the_run_and_stays_due(site, prefect, trainer):
+def test_a_missing_retraining_deployment_fails_the_run_and_stays_due(
+    site, prefect, trainer, caplog
+):
     site.configure(retrain={"deployment": "no/such", "after": 1})
     with pytest.raises(Unfinished, match="no deployment no/such"):
         site.check(1)
     assert site.webhook.news == [("opened", "drift"), ("notice", "check_failed")]
+    assert site.webhook.received[1]["title"].endswith("checked, but a step failed")
+    assert all(told in caplog.text for told in ("Major drift", "Alert sent", "no/such"))
+    assert "Traceback" not in caplog.text
     name, deployment_id = trainer
     site.configure(retrain={"deployment": name, "after": 1})
     site.check(2)

@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 
 from tests import checks
-from tidegauge import report, tracking
+from tidegauge import report
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -101,9 +101,9 @@ def test_a_result_does_not_restyle_its_notebook(page):
 def test_the_report_and_the_description_show_inside_mlflow(page, mlflow_server):
     monitor = checks.monitor(name=uuid4().hex, tracking={"uri": mlflow_server})
     workings = checks.drifted()
-    link = tracking.log_check(workings, monitor, check_id="x", report=report.render(workings))
+    link = checks.log(workings, monitor, report=report.render(workings))
 
-    page.goto(link.url.removesuffix("/artifacts/report.html"))
+    page.goto(link.url.replace("/artifacts/report.html", ""))
     description = page.locator("pre", has_text="Major drift")
     assert checks.SCRIPT in description.text_content()
     assert description.locator("..").locator(ACTIVE).count() == 0

@@ -12,7 +12,6 @@ import pytest
 import torch
 
 from tests import checks
-from tidegauge import tracking
 from tidegauge.errors import TidegaugeError
 from tidegauge.tracking import models
 from tidegauge.tracking.store import Store
@@ -32,9 +31,9 @@ def saved(workings, kind, folder):
 def test_logged_models_score_raw_rows_in_a_new_process(tmp_path):
     workings, name = checks.drifted(), uuid4().hex
     monitor = checks.monitor(name=name, tracking={"registered_model": name})
-    run = tracking.log_check(workings, monitor, check_id="x", report=None).run_id
+    run = checks.log(workings, monitor).run_id
     prepared = workings.prepared
-    prepared.pooled.write_parquet(tmp_path / "rows.parquet")
+    prepared.raw[prepared.order].write_parquet(tmp_path / "rows.parquet")
     uris = [f"runs:/{run}/classifier", f"models:/{name}/1", f"runs:/{run}/autoencoder"]
     printed = subprocess.check_output(
         [sys.executable, "-c", SCORE, *uris],
@@ -58,7 +57,7 @@ def test_rows_score_the_same_in_any_form(unit, mlflow_server, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server)
     monitor = checks.monitor(name=uuid4().hex, unit=unit)
     workings = checks.check(checks.table(), monitor)
-    run = tracking.log_check(workings, monitor, check_id="x", report=None).run_id
+    run = checks.log(workings, monitor).run_id
     model = mlflow.pyfunc.load_model(f"runs:/{run}/classifier")
     rows = checks.table().tail(50)
     scores = model.predict(rows)

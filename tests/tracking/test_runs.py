@@ -41,7 +41,7 @@ def runs_of(monitor, where=""):
 
 
 def log(workings, monitor, check_id=CHECK):
-    return tracking.log_check(workings, monitor, check_id=check_id, report="<p>âge</p>")
+    return checks.log(workings, monitor, check_id)
 
 
 def assert_logged_once(monitor):

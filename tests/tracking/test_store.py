@@ -34,7 +34,7 @@ def test_the_store_is_the_configured_one_then_the_environments_then_the_homes(ho
     assert Store.of(Tracking()).file == home / "mlflow.db"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"https://ana:{PASSWORD}@mlflow.test/team/")
     assert (
-        Store.of(Tracking()).link("1", "a").url
+        Store.of(Tracking()).link("1", "a").url.partition("?")[0]
         == "https://mlflow.test/team/#/experiments/1/runs/a/artifacts/report.html"
     )
     store = Store.of(Tracking(uri=f"postgresql://ana:{PASSWORD}@db/m", ui_url="https://m.test"))
@@ -104,7 +104,7 @@ def test_no_secret_is_saved_linked_or_printed(mlflow_server, tmp_path, monkeypat
 
 def test_ui_serves_the_default_store_on_loopback_only(tmp_path):
     monitor = checks.monitor(name=uuid4().hex)
-    link = tracking.log_check(checks.invalid(), monitor, check_id="x", report="<p>report</p>")
+    link = checks.log(checks.invalid(), monitor, report="<p>report</p>")
     port = free_port()
     command = [sys.executable, "-m", "tidegauge", "ui", "--port", str(port)]
     with running(command, ready=f"http://127.0.0.1:{port}/health", log=tmp_path / "log") as process:

@@ -4,6 +4,7 @@ import sys
 
 from cyclopts import App, CycloptsError
 
+from tidegauge.config.process import spare_the_collector
 from tidegauge.errors import TidegaugeError
 
 COULD_NOT_CHECK = 2
@@ -29,6 +30,7 @@ for _order, (_name, (_target, _help)) in enumerate(_COMMANDS.items()):
 
 def main() -> None:
     """Run a command, which returns its exit code. A crash exits 2, never 0 or 1."""
+    spare_the_collector()
     try:
         sys.exit(app(exit_on_error=False, result_action="return_value") or 0)
     except SystemExit:

@@ -18,6 +18,7 @@ from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import TidegaugeError, TransientError
+from tidegauge.tracking.store import Store
 from tidegauge.windows import parse_duration
 
 if TYPE_CHECKING:
@@ -111,14 +112,12 @@ def run_flow(
 
 def print_receipt(receipt: "Receipt", monitor: Monitor, *, stderr: bool = False) -> None:
     """Say what was done about a result, and on stderr what was not."""
-    done = [f"Alert sent: {alert.title}" for alert in receipt.alerts if monitor.alerts]
-    if receipt.result.alerting and not done and not receipt.undelivered:
+    done = receipt.done
+    if receipt.result.alerting and not receipt.alerts and not receipt.undelivered:
         repeat = "this repeats one that was sent, and the cooldown has not passed"
-        done.append(f"No alert: {repeat if monitor.alerts else 'the config has no alerts'}.")
-    if receipt.retraining:
-        done.append(f"Retraining started: {receipt.retraining}")
-    if receipt.link:
-        done.append(f"MLflow run: {receipt.link.url}")
+        done.insert(0, f"No alert: {repeat if monitor.alerts else 'the config has no alerts'}.")
+    if receipt.link and Store.of(monitor.tracking).needs_ui:
+        done.append("The link works while `tidegauge ui` is running.")
     console = Console(stderr=stderr, highlight=False)
     for line in [""] * bool(done and not stderr) + done:
         console.print(plain_text(line), soft_wrap=True)

@@ -1,6 +1,5 @@
 """What every command that uses Prefect does first. Prefect is imported only after this."""
 
-import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -30,7 +29,6 @@ def exit_on_sigterm() -> None:
 @contextmanager
 def prefect_session(*, preload: tuple[str, ...] = ()) -> Iterator[None]:
     """A Prefect server to talk to. Modules are loaded while a temporary one starts."""
-    gc.set_threshold(100_000)  # Collecting garbage takes a sixth of the imports that follow.
     prepare_environment(quiet=True)
     exit_on_sigterm()
     from tidegauge.flows.servers import any_server

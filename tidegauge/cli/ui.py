@@ -25,9 +25,8 @@ def ui(config: Path | None = None, /, *, port: int = UI_PORT) -> None:
         print(f"Checks are logged to {store.address}, which has its own pages; open {store.ui}")
         return
     server.check_port(port)
-    histories = server.histories(store, port=port)
     print(f"Starting MLflow at http://127.0.0.1:{port} on {store.address}", flush=True)
-    for name, url in histories.items():
+    for name, url in server.histories(store, port=port).items():
         print(f"  {plain_text(name)}: {url}")
     print("It takes about ten seconds. Stop it with Ctrl-C.", flush=True)
     server.serve(store, port=port)

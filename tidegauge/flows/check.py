@@ -1,5 +1,6 @@
 """The flow: one window of one monitor, from its rows to its alert."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,10 +13,17 @@ from prefect.runtime import flow_run
 
 from tidegauge import api
 from tidegauge.alerts.acceptance import with_accepted_reference
-from tidegauge.alerts.message import Alert
+from tidegauge.alerts.message import Alert, defuse
 from tidegauge.config.check import Check
+from tidegauge.config.process import spare_the_collector
 from tidegauge.errors import TidegaugeError, UncheckableData
-from tidegauge.flows.failures import mark_reported, on_crashed, reason_of, report_failure
+from tidegauge.flows.failures import (
+    mark_reported,
+    on_crashed,
+    reason_of,
+    report_failure,
+    without_traceback,
+)
 from tidegauge.flows.placement import placement
 from tidegauge.flows.progress import announce
 from tidegauge.results import Result
@@ -23,6 +31,9 @@ from tidegauge.tasks import examining, following
 from tidegauge.tracking import RunLink
 from tidegauge.validation import with_expected_columns
 from tidegauge.workings import Prepared, Workings
+
+for _name in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_name).addFilter(without_traceback)
 
 
 @dataclass(kw_only=True)
@@ -53,6 +64,13 @@ class Receipt:
     def owed(self) -> list[str]:
         return self.undelivered + self.failures
 
+    @property
+    def done(self) -> list[str]:
+        """What was sent, started and logged, in words."""
+        lines = [f"Alert sent: {alert.title}." for alert in self.alerts]
+        lines += [f"Retraining started: {self.retraining}."] if self.retraining else []
+        return lines + ([f"MLflow run: {self.link.url}"] if self.link else [])
+
 
 class Unfinished(TidegaugeError):
     """The window has its verdict, but an alert, the log or a retraining is still owed."""
@@ -80,6 +98,8 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
     """
     check = Check.of(config, as_of, scheduled=flow_run.scheduled_start_time)
     this_run = getattr(FlowRunContext.get(), "flow_run", None)
+    if this_run and this_run.deployment_id:
+        spare_the_collector()
     try:
         with check.monitor.secrets.hidden():
             check = replace(check, monitor=with_accepted_reference(check.monitor, check.as_of))
@@ -89,6 +109,7 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
             report_failure(check, reason_of(error))
         mark_reported(this_run)
         raise
+    get_run_logger().info(" ".join([defuse(receipt.result.summary), *receipt.done]))
     for delay in receipt.delays:
         get_run_logger().warning(delay)
     if receipt.failures and not backfill:
@@ -130,7 +151,7 @@ def _examine(check: Check) -> Workings:
 
 
 def _test(check: Check, prepared: Prepared) -> Workings:
-    encoded = replace(prepared, pooled=prepared.pooled.clear())  # The raw rows need not travel.
+    encoded = replace(prepared, raw=prepared.raw.clear())  # The raw rows need not travel.
     with placement(check.monitor) as start:
         announce("Pretraining the autoencoder")
         autoencoder = start(examining.pretrain, prepared=encoded)()
@@ -166,13 +187,14 @@ def _follow(check: Check, workings: Workings, *, backfill: bool) -> Receipt:
     if not backfill:
         announce("Alerting")
         delivery = following.alert(check, receipt.result, receipt.link)
-        receipt.alerts, receipt.undelivered = delivery.sent, delivery.failures
+        receipt.alerts = delivery.sent if check.monitor.alerts else []
+        receipt.undelivered = delivery.failures
     with carrying_on("Logging to MLflow"):
         backlog = following.log(check.monitor)
         receipt.delays += backlog.delays
         receipt.failures += dict.fromkeys(backlog.faults)
-    with carrying_on("Finishing"):
-        if check.monitor.retrain and not backfill:
+    if check.monitor.retrain and not backfill:
+        with carrying_on("Starting any retraining"):
             receipt.retraining = following.retrain(check.monitor)
     with carrying_on("Finishing"):
         following.summarise(check, receipt.result, receipt.link)

@@ -1,5 +1,6 @@
 """Telling someone that a check raised an error or was killed."""
 
+import logging
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -19,6 +20,14 @@ REPORTED = "tidegauge.failure-reported"
 
 def reason_of(error: Exception) -> str:
     return str(error) if isinstance(error, TidegaugeError) else f"{type(error).__name__}: {error}"
+
+
+def without_traceback(record: logging.LogRecord) -> bool:
+    """A log filter. Our own errors name their cause, which Prefect's tracebacks would bury."""
+    if record.exc_info and isinstance(record.exc_info[1], TidegaugeError):
+        record.exc_info = None
+        return "unexpected exception" not in str(record.msg)
+    return True
 
 
 def report_failure(check: Check, reason: str) -> None:

@@ -8,6 +8,7 @@ from prefect import Task
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.flows.cluster import CONNECT_SECONDS, Cluster, connecting
+from tidegauge.tasks import sealed
 
 Start = Callable[..., Callable[[], Any]]
 
@@ -30,7 +31,7 @@ def placement(monitor: Monitor) -> Iterator[Start]:
 
         def start(task: Task, **parameters: Any) -> Callable[[], Any]:
             with dask.annotate(resources=cluster.resources):
-                future = runner.submit(task, parameters)
+                future = runner.submit(task, sealed(parameters))
 
             def result() -> Any:
                 cluster.wait(future.wrapped_future)

@@ -2,12 +2,13 @@
 
 from prefect import Task
 from prefect.client.schemas.objects import State, TaskRun
+from prefect.runtime import deployment
 
 from tidegauge import api, sources, validation
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.detectors import Autoencoder, Evidence
-from tidegauge.errors import TransientError, UncheckableData
+from tidegauge.errors import MissingSource, TransientError, UncheckableData
 from tidegauge.results import Result
 from tidegauge.tasks import step
 from tidegauge.windows import Bounds, Periods
@@ -17,7 +18,11 @@ PULL_PAUSES = [1, 4, 15]
 
 
 def _is_transient(task: Task, run: TaskRun, state: State) -> bool:
-    return isinstance(state.result(raise_on_failure=False), TransientError)
+    """Only a scheduled run waits for a missing file: whoever typed its path wants to know now."""
+    error = state.result(raise_on_failure=False)
+    if isinstance(error, MissingSource):
+        return bool(deployment.id)
+    return isinstance(error, TransientError)
 
 
 @step(retries=len(PULL_PAUSES), retry_delay_seconds=PULL_PAUSES, retry_condition_fn=_is_transient)
@@ -27,7 +32,7 @@ def pull(monitor: Monitor, bounds: Bounds, seed: int) -> tuple[Sample, Sample]:
         return sources.pull(monitor, bounds, seed=seed)
 
 
-@step
+@step()
 def validate(
     reference: Sample, current: Sample, monitor: Monitor, unignored: Sample
 ) -> validation.Validated:
@@ -36,7 +41,7 @@ def validate(
         return validation.validate(reference, current, monitor, unignored=unignored)
 
 
-@step
+@step()
 def encode(
     reference: Sample, current: Sample, settings: Settings, seed: int, periods: Periods
 ) -> Prepared | UncheckableData:
@@ -47,7 +52,7 @@ def encode(
         return error
 
 
-@step
+@step()
 def pretrain(prepared: Prepared) -> Autoencoder | None:
     """Train the autoencoder on the union, once for all detectors."""
     return api.pretrain(prepared)
@@ -59,7 +64,7 @@ def detect(name: str, prepared: Prepared, autoencoder: Autoencoder | None) -> Ev
     return api.detect(name, prepared, autoencoder)
 
 
-@step
+@step()
 def decide(prepared: Prepared, evidence: dict[str, Evidence]) -> Result:
     """Combine the evidence and name the causes."""
     return api.conclude(prepared, evidence)

@@ -22,7 +22,7 @@ from tidegauge.tracking import RunLink
 from tidegauge.workings import Workings
 
 
-@step
+@step()
 def keep(check: Check, workings: Workings, *, backfill: bool) -> None:
     """Write the result, report and models to disk."""
     tags = {"prefect_flow_run": str(flow_run.id)} | ({"backfill": "true"} if backfill else {})
@@ -39,7 +39,7 @@ def open_run(check: Check, result: Result) -> RunLink | None:
         return None
 
 
-@step
+@step()
 def alert(check: Check, result: Result, link: RunLink | None) -> Delivery:
     """Record what the result calls for, then send whatever is due, from earlier runs too."""
     run_id, run_url = (link.run_id, link.url) if link else (None, None)
@@ -47,7 +47,7 @@ def alert(check: Check, result: Result, link: RunLink | None) -> Delivery:
     return deliver(check.monitor, all_routes(check.monitor))
 
 
-@step
+@step()
 def log(monitor: Monitor) -> spool.Backlog:
     """Move every kept check into MLflow."""
 
@@ -60,7 +60,7 @@ def log(monitor: Monitor) -> spool.Backlog:
         return spool.drain(monitor, link_retraining)
 
 
-@step
+@step()
 def retrain(monitor: Monitor) -> str | None:
     """Start the retraining that is due, once its MLflow run is there. Gives the run's name."""
     due = read_ledger(monitor).retraining
@@ -93,11 +93,10 @@ def retrain(monitor: Monitor) -> str | None:
     return run.name
 
 
-@step
+@step()
 def summarise(check: Check, result: Result, link: RunLink | None) -> None:
     """Leave the verdict on the flow run's page."""
-    causes = result.problems or [finding.sentence for finding in result.findings]
     lines = [f"## {check.monitor.name} {check.label}", "", defuse(result.summary), ""]
-    lines += [f"- {defuse(cause)}" for cause in causes[:10]]
+    lines += [f"- {defuse(cause)}" for cause in result.causes[:10]]
     lines += ["", f"[Open the run in MLflow]({link.url})" if link else "Not in MLflow yet."]
     create_markdown_artifact("\n".join(lines), description=result.status)

@@ -4,18 +4,15 @@ A check is first saved to a folder, which needs no MLflow, and then uploaded, wh
 repeated, interrupted or put off until the server is back. MLflow is imported on first use.
 """
 
-from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.results import Result
 from tidegauge.tracking.bundle import read_entry, save
 from tidegauge.tracking.entry import entry_for
 from tidegauge.tracking.store import RunLink, Store
-from tidegauge.workings import Workings
 
-__all__ = ["RunLink", "log_check", "open_run", "save", "upload"]
+__all__ = ["RunLink", "open_run", "save", "upload"]
 
 _OPEN_SECONDS = 20
 _UPLOAD_SECONDS = 300
@@ -45,18 +42,3 @@ def upload(folder: Path, monitor: Monitor) -> RunLink:
 
     entry = read_entry(folder)
     return store.attempt(lambda: runs.upload(store, entry, folder), seconds=_UPLOAD_SECONDS)
-
-
-def log_check(
-    workings: Workings,
-    monitor: Monitor,
-    *,
-    check_id: str,
-    report: str | None,
-    tags: Mapping[str, str] = {},
-) -> RunLink:
-    """Save and upload a check, keeping nothing if the store is down."""
-    with TemporaryDirectory() as temporary:
-        folder = Path(temporary, "check")
-        save(workings, monitor, folder, check_id=check_id, report=report, tags=tags)
-        return upload(folder, monitor)

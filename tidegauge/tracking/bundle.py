@@ -46,7 +46,7 @@ def save(
         update={
             "tags": entry.tags | dict(tags),
             "curves": _curves(workings),
-            "types": {n: _type(t) for n, t in prepared.pooled.schema.items()} if prepared else {},
+            "types": {n: _type(t) for n, t in prepared.raw.schema.items()} if prepared else {},
         }
     )
     validation = TypeAdapter(list[Expectation]).dump_json(result.validation, indent=2).decode()

@@ -160,8 +160,7 @@ def _segment_key(segment: Segment) -> str:
 
 def _description(result: Result) -> str:
     """Markdown in which every word from the data is in a code block, where it stays text."""
-    causes = result.problems or [finding.sentence for finding in result.findings]
-    lines = [result.summary, *(f"- {cause}" for cause in causes[:_CAUSES_DESCRIBED])]
+    lines = [result.summary, *(f"- {cause}" for cause in result.causes[:_CAUSES_DESCRIBED])]
     block = [f"    {part}" for line in lines for part in textwrap.wrap(line, 80, max_lines=5)]
     heading = result.status.replace("_", " ").capitalize()
     return "\n".join([f"**{heading}.** The report is under Artifacts.", "", *block])

@@ -6,7 +6,7 @@ import sys
 from typing import NoReturn
 
 from tidegauge.errors import InputError
-from tidegauge.tracking.store import Store
+from tidegauge.tracking.store import CLASSIC_PAGES, Store
 
 _LOOPBACK = "127.0.0.1"
 
@@ -23,9 +23,9 @@ def check_port(port: int) -> None:
 
 
 def histories(store: Store, *, port: int) -> dict[str, str]:
-    """A link to each experiment's runs. MLflow's own links lead to its pages for tracing."""
+    """A link to each experiment's runs."""
     found = store.ready().attempt(lambda: store.client().search_experiments(), seconds=60)
-    link = f"http://{_LOOPBACK}:{port}/#/experiments/{{}}/runs?workflowType=machine_learning"
+    link = f"http://{_LOOPBACK}:{port}/#/experiments/{{}}/runs{CLASSIC_PAGES}"
     ids = {each.name: each.experiment_id for each in found if each.name != "Default"}
     return {name: link.format(ids[name]) for name in sorted(ids)}
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 UI_PORT = 5000
+CLASSIC_PAGES = "?workflowType=machine_learning"  # Or MLflow shows its menus for tracing.
 _SQLITE = "sqlite:///"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _DEFAULTS = {
@@ -82,9 +83,14 @@ class Store:
         served = self.address if self.uri.startswith("http") else f"http://127.0.0.1:{UI_PORT}"
         return _without_secrets(self.ui_url or served).rstrip("/")
 
+    @property
+    def needs_ui(self) -> bool:
+        """Whether links lead to a server that only ``tidegauge ui`` starts."""
+        return not (self.ui_url or self.uri.startswith("http"))
+
     def link(self, experiment_id: str, run_id: str) -> RunLink:
         page = f"{self.ui}/#/experiments/{experiment_id}/runs/{run_id}"
-        return RunLink(run_id, f"{page}/artifacts/report.html")
+        return RunLink(run_id, f"{page}/artifacts/report.html{CLASSIC_PAGES}")
 
     def lock(self, name: str) -> FileLock:
         """A lock among this machine's processes, which a killed holder gives up."""

@@ -19,6 +19,7 @@ _TYPES: dict[Kind, tuple[str, str]] = {
     "time": ("datetime64[us]", "timestamps"),
 }
 _ANOTHER_TYPE = "category"
+_Case = tuple[Kind, Kind | None]
 
 
 class _Kinds(NamedTuple):
@@ -33,8 +34,6 @@ def check_derived(
     reference: Sample, current: Sample, columns: Columns
 ) -> tuple[list[Expectation], list[str]]:
     """Each rule's outcome, and the problems with the columns in the words that compare uses."""
-    import pandas as pd
-
     theirs = match_names(reference.frame.columns, current.frame.columns)
     names = sorted(reference.frame.columns)
     kinds = [
@@ -45,27 +44,36 @@ def check_derived(
         )
         for name in names
     ]
-    # Types need no rows. Columns go by number, since the library reads meaning into some names.
-    found = {
-        str(number): pd.Series(
-            dtype=_TYPES[kind.found][0] if kind.found in _TYPES else _ANOTHER_TYPE
-        )
-        for number, kind in enumerate(kinds)
-        if kind.found
-    }
-    rules = [_rule(str(number), kind.expected) for number, kind in enumerate(kinds)]
+    passed = _evaluate({(kind.expected, kind.found) for kind in kinds})
     enough = {"type": "expect_table_row_count_to_be_between", "kwargs": {"min_value": FEWEST_ROWS}}
     [count] = evaluate_counts([enough], len(current.frame))
     expectations = [Expectation(description=f"at least {FEWEST_ROWS} rows", passed=count.passed)]
     problems = []
-    for name, kind, outcome in zip(names, kinds, evaluate(rules, pd.DataFrame(found)), strict=True):
-        holds = f" and holds {_TYPES[kind.expected][1]}" if kind.expected in _TYPES else ""
+    for name, (expected, found, problem) in zip(names, kinds, strict=True):
+        holds = f" and holds {_TYPES[expected][1]}" if expected in _TYPES else ""
         expectations.append(
-            Expectation(description=f"is present{holds}", column=name, passed=outcome.passed)
+            Expectation(
+                description=f"is present{holds}", column=name, passed=passed[expected, found]
+            )
         )
-        if not outcome.passed:
-            problems.append(kind.problem)
+        if not passed[expected, found]:
+            problems.append(problem)
     return expectations, problems
+
+
+def _evaluate(cases: set[_Case]) -> dict[_Case, bool]:
+    """Whether each passes. Types need no rows, so an empty column stands for all of its case."""
+    import pandas as pd
+
+    named = {f"{expected} as {found}": (expected, found) for expected, found in cases}
+    columns = {
+        name: pd.Series(dtype=_TYPES[found][0] if found in _TYPES else _ANOTHER_TYPE)
+        for name, (_, found) in named.items()
+        if found
+    }
+    rules = [_rule(name, expected) for name, (expected, _) in named.items()]
+    outcomes = evaluate(rules, pd.DataFrame(columns))
+    return {case: each.passed for case, each in zip(named.values(), outcomes, strict=True)}
 
 
 def _rule(column: str, kind: Kind) -> Rule:

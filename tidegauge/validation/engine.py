@@ -35,14 +35,21 @@ def evaluate(rules: Sequence[Rule], frame: "pd.DataFrame") -> list[Outcome]:
     if not rules:
         return []
     import great_expectations as gx
-    from great_expectations.data_context.types.base import ProgressBarsConfig
+    from great_expectations.data_context.types.base import (
+        DataContextConfig,
+        InMemoryStoreBackendDefaults,
+        ProgressBarsConfig,
+    )
 
     expectations = [build(rule) for rule in rules]
     for position, expectation in enumerate(expectations):
         expectation.meta = {"position": position}
+    quiet = DataContextConfig(
+        store_backend_defaults=InMemoryStoreBackendDefaults(),
+        progress_bars=ProgressBarsConfig(globally=False),
+    )
     with _ONE_AT_A_TIME:
-        context = gx.get_context(mode="ephemeral")
-        context.variables.progress_bars = ProgressBarsConfig(globally=False)
+        context = gx.get_context(quiet, mode="ephemeral")
         asset = context.data_sources.add_pandas("windows").add_dataframe_asset("current")
         batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
         suite = gx.ExpectationSuite("tidegauge", expectations=expectations)

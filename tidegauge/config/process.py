@@ -1,0 +1,13 @@
+"""Python's garbage collector, in a process that loads large libraries and soon ends."""
+
+import atexit
+import gc
+
+
+def spare_the_collector() -> None:
+    """Collect seldom, and not at all on the way out, which alone takes a fifth of a check.
+
+    Only for a process that is tidegauge's own, never for a caller's.
+    """
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
