@@ -4,7 +4,8 @@ With Prefect up, for instance under ``tidegauge serve``::
 
     PREFECT_API_URL=http://127.0.0.1:4200/api python examples/retrain.py
 
-serves the deployment ``train/production``, which configs/production.yaml names.
+serves the deployment ``train/production``, which configs/production.yaml names. It reads the
+demo's table: change ``data`` and the columns for your own.
 """
 
 import os
@@ -36,7 +37,10 @@ def train(
     model = Ridge()
     error = -cross_val_score(model, features, target, scoring="neg_mean_absolute_error").mean()
 
-    mlflow.set_tracking_uri(os.environ.get("MLFLOW_TRACKING_URI", f"sqlite:///{home()}/mlflow.db"))
+    if "MLFLOW_TRACKING_URI" not in os.environ:  # Beside the checks, for `tidegauge ui` to show.
+        mlflow.set_tracking_uri(f"sqlite:///{home()}/mlflow.db")
+        if not mlflow.get_experiment_by_name("delivery-time"):
+            mlflow.create_experiment("delivery-time", (home() / "mlartifacts" / "models").as_uri())
     mlflow.set_experiment("delivery-time")
     with mlflow.start_run(tags={"drift_run_id": str(mlflow_run_id)}):
         mlflow.log_params({"from": drift_start, "to": current_end, "rows": len(rows)})

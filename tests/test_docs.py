@@ -2,14 +2,24 @@
 
 import os
 import re
+import shlex
+import signal
 import subprocess
-import sys
+from contextlib import chdir, redirect_stdout
+from io import StringIO
 from pathlib import Path
+from unittest import mock
 
+import mlflow
 import pytest
 import yaml
+from prefect.settings import temporary_settings
 
+from tests.operations.sites import command
+from tests.sources.test_media import models  # noqa: F401
+from tidegauge.cli import app
 from tidegauge.config.load import load_monitor
+from tidegauge.config.models import Models
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -28,7 +38,46 @@ def examples(language, wanted=lambda text: True):
     ]
 
 
-@pytest.mark.parametrize("text", examples("python", lambda text: text.startswith("import numpy")))
+def stands_alone(text):
+    return text.startswith("import numpy")
+
+
+def words_of(line):
+    """The arguments of a ``tidegauge`` command."""
+    return shlex.split(re.split(r" [&|]", line)[0], comments=True)[1:]
+
+
+COMMANDS = sorted(
+    {
+        line
+        for page in PAGES
+        for text in blocks(page, "(?:sh|console)")
+        for line in re.findall(r"^(?:\$ )?(tidegauge .*)", text, re.M)
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def tutorial(tmp_path_factory, prefect_server):
+    """What its commands print. They run in this process, which is left in their folder."""
+    folder, handler = tmp_path_factory.mktemp("tutorial"), signal.getsignal(signal.SIGTERM)
+    with (
+        chdir(folder),
+        mock.patch.dict(os.environ, TIDEGAUGE_HOME=str(folder / "home")),
+        temporary_settings({"api.url": prefect_server}),
+    ):
+        with redirect_stdout(StringIO()) as printed:
+            for line in "".join(blocks(ROOT / "docs" / "tutorial.md", "sh")).splitlines():
+                if not line.startswith("tidegauge"):
+                    subprocess.run(line, shell=True, check=True)
+                elif code := command(*words_of(line)):
+                    assert "||" in line, printed.getvalue()
+                    printed.write(f"exit code {code}\n")
+        yield printed.getvalue()
+    signal.signal(signal.SIGTERM, handler)
+
+
+@pytest.mark.parametrize("text", examples("python", stands_alone))
 def test_python_examples_that_make_their_own_data(text):
     exec(text, {})
 
@@ -57,19 +106,23 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_tutorial(tmp_path, home):
-    script = "".join(blocks(ROOT / "docs" / "tutorial.md", "sh"))
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
-    done = subprocess.run(
-        ["sh", "-ec", script],
-        cwd=tmp_path,
-        env=environment | {"PATH": path, "HOME": str(tmp_path)},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stderr
-    *_, after_backtest = done.stdout.partition("False alarms with periods dealt at random")
+@pytest.mark.parametrize("line", COMMANDS)
+def test_commands_take_their_options(line):
+    app.parse_args(words_of(line), exit_on_error=False)
+
+
+def test_the_tutorial(tutorial):
+    *_, after_backtest = tutorial.partition("False alarms")
     assert "`distance_km`: median" in after_backtest
     assert after_backtest.endswith("exit code 1\n")
+
+
+@pytest.mark.parametrize("text", examples("python", lambda text: not stands_alone(text)))
+def test_python_examples_that_follow_the_tutorial(text, tutorial, request):
+    if '"text":' in text:  # A tiny model, in a folder that has the default one's name.
+        (default := Path(Models().text)).parent.mkdir()
+        default.symlink_to(request.getfixturevalue("models")["text"])
+    try:
+        exec(text, {})
+    finally:
+        mlflow.set_tracking_uri(None)
