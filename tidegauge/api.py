@@ -152,6 +152,8 @@ def check(
         return autoencoder, {name: detect(name, prepared, autoencoder) for name in learners}
 
     progress(f"Running {', '.join(names)}")
+    if learners:
+        prepared.features()  # Once, before two threads ask for them.
     # Training keeps one core busy, so the other detectors run beside it.
     with ThreadPoolExecutor(1) as pool:
         learning = pool.submit(learn)

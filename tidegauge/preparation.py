@@ -47,7 +47,7 @@ def prepare(
             update={"time_column": None, "unit": unit or "row", "columns": columns}
         )
     before, after = align(reference.frame, current.frame, settings)
-    pooled, n = before.vstack(after).rechunk(), len(before)
+    pooled, n = before.vstack(after), len(before)
     settings = with_images(pooled, settings)
     units = choose_units(pooled, n, settings, periods)
     screening = screen(pooled, n, settings, units, len(pooled) / (reference.seen + current.seen))
@@ -76,7 +76,8 @@ def prepare(
         for s in (reference, current)
     ]
     return Prepared(
-        pooled=pooled[order],
+        raw=pooled,
+        order=order,
         reference_rows=n,
         positions=np.concatenate(positions)[order],
         reference=summarise(reference, used[0], labels),

@@ -40,9 +40,11 @@ class Prepared:
 
     Attributes
     ----------
-    pooled
-        The reference's rows, then the current window's, each in an order that depends on their
-        content alone. Every per-row array here follows it.
+    raw
+        The reference's rows, then the current window's, sharing the memory of the tables read.
+    order
+        The raw row behind each pooled row. Within each window it depends on the rows' content
+        alone, and every other per-row array here follows it.
     reference_rows
         How many of the pooled rows are the reference's.
     positions
@@ -50,14 +52,15 @@ class Prepared:
     settings
         As given, with ``time_column`` and ``unit`` resolved.
     periods
-        How time is cut, if there is a time column. ``pooled`` holds that column zoned.
+        How time is cut, if there is a time column. ``raw`` holds that column zoned.
     codes
         Variables x rows: each of ``encoding.variables`` as a small integer.
     segments
         The pooled rows of each segment that is tested.
     """
 
-    pooled: pl.DataFrame
+    raw: pl.DataFrame
+    order: NDArray[np.int64]
     reference_rows: int
     positions: NDArray[np.int64]
     reference: WindowSummary
@@ -70,6 +73,10 @@ class Prepared:
     segments: dict[Segment, NDArray[np.int64]]
     design: Design
     seed: int
+
+    def values(self, name: str) -> pl.Series:
+        """A watched column of the pooled rows, as it is tested."""
+        return self.encoding.values(self.raw, name).gather(self.order)
 
     def features(self) -> NDArray[np.float32]:
         """Rows x features, as the autoencoder and the joint detectors take them."""

@@ -53,7 +53,7 @@ def culprit_first(pair: Hypothesis, rejected: list[Hypothesis]) -> Hypothesis:
 def reliance(prepared: Prepared, learned: ClassifierEvidence) -> np.ndarray:
     """Each variable's part in the gap between the windows' scores, by gradient times input."""
     n = prepared.reference_rows
-    rows = np.r_[: min(n, _PROBED_ROWS), n : min(n + _PROBED_ROWS, len(prepared.pooled))]
+    rows = np.r_[: min(n, _PROBED_ROWS), n : min(n + _PROBED_ROWS, len(prepared.order))]
     features = torch.from_numpy(prepared.encoding.features(prepared.codes[:, rows].copy()))
     with torch.enable_grad():
         scores = learned.classifier(features.requires_grad_())

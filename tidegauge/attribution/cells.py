@@ -27,7 +27,7 @@ class Cells:
     @classmethod
     def of(cls, hypothesis: Hypothesis, prepared: Prepared) -> Self:
         """A variable's codes, or the joint cells of a pair."""
-        within = np.full(len(prepared.pooled), hypothesis.segment is None)
+        within = np.full(len(prepared.order), hypothesis.segment is None)
         if hypothesis.segment is not None:
             within[list(prepared.segments.values())[hypothesis.segment]] = True
         variables, first = prepared.encoding.variables, hypothesis.variables[0]

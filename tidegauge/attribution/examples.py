@@ -25,13 +25,13 @@ def most_drifted(
     if not causes:
         return []
     n, settings = prepared.reference_rows, prepared.settings
-    odds = np.zeros(len(prepared.pooled) - n)
+    odds = np.zeros(len(prepared.order) - n)
     for cells in causes[:_LEADING_CAUSES]:
         odds += _log_odds(cells)[cells.codes[n:]] * cells.within[n:]
     if learned:
         odds += _TIE_BREAK * logit(learned.scores[n:].clip(1e-6, 1 - 1e-6))
     top = np.argsort(-odds, kind="stable")[:_EXAMPLES]
-    rows = prepared.pooled[n + top]
+    rows = prepared.raw[prepared.order[n + top]]
     keys = as_text(rows[settings.columns.key]) if settings.columns.key else [None] * len(top)
     printable = pl.DataFrame([c for c in rows if kind_of(c.dtype) not in ("vector", "other")])
     return [

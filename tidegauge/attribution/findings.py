@@ -12,6 +12,7 @@ from tidegauge.attribution.effects import Effect, Ruler
 from tidegauge.attribution.examples import most_drifted
 from tidegauge.detectors import ClassifierEvidence, Evidence
 from tidegauge.detectors.scan import Hypothesis, ScanEvidence
+from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import NULL
 from tidegauge.encoding.columns import Number
 from tidegauge.encoding.media import Measure
@@ -30,6 +31,7 @@ class Explanation:
     examples: list[Example]
 
 
+@borrowed_threads()
 def explain(
     prepared: Prepared, evidence: dict[str, Evidence], pvalue: float, adjusted: list[float]
 ) -> Explanation:
@@ -39,13 +41,12 @@ def explain(
     pvalues = dict(zip(scan.hypotheses if scan else [], adjusted, strict=True))
     alpha, names = prepared.settings.alpha, [v.name for v in prepared.encoding.variables]
     rejected = [hypothesis for hypothesis, p in pvalues.items() if p <= alpha]
-    case = _Case(prepared, names, rejected, learned, Ruler(prepared.design, len(prepared.pooled)))
+    case = _Case(prepared, names, rejected, learned, Ruler(prepared.design, len(prepared.order)))
 
     leaders = _leaders(names, pvalues)
     effects = {name: case.ruler.measure(Cells.of(h, prepared)) for name, h in leaders.items()}
-    causes = [
-        case.cause(h, pvalues[h]) for h in distinct_causes(rejected, names, len(prepared.segments))
-    ]
+    distinct = distinct_causes(rejected, names, len(prepared.segments))
+    causes = in_threads(lambda hypothesis: case.cause(hypothesis, pvalues[hypothesis]), distinct)
     if not causes and pvalue <= alpha:
         weights = reliance(prepared, learned) if learned else [effects[n].size for n in names]
         ranked = tuple(np.argsort(weights)[::-1].tolist())
@@ -143,11 +144,10 @@ class _Case:
         )
 
     def _describe_column(self, hypothesis: Hypothesis, cells: Cells) -> sentences.Described:
-        encoding = self.prepared.encoding
-        variable = encoding.variables[hypothesis.variables[0]]
+        variable = self.prepared.encoding.variables[hypothesis.variables[0]]
         label = f"`{variable.name}`"
         present = [codes != NULL for codes in cells.split(cells.codes)]
-        before, after = cells.split(encoding.values(self.prepared.pooled, variable.name))
+        before, after = cells.split(self.prepared.values(variable.name))
         if hypothesis.test == "nulls" or not all(window.any() for window in present):
             kind, text = sentences.describe_nulls(*present)
         elif before.dtype.is_nested():

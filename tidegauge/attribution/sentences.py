@@ -1,6 +1,7 @@
 """Changes in plain words."""
 
 import math
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -57,7 +58,12 @@ def describe_nulls(before: pl.Series, after: pl.Series) -> Described:
 
 def describe_levels(before: pl.Series, after: pl.Series) -> Described:
     """Name the level that moved most for its size."""
-    level, was, now = _most_moved(before, after)
+    old, new = (
+        window.drop_nulls().alias("level").value_counts(normalize=True, name=name)
+        for window, name in ((before, "was"), (after, "now"))
+    )
+    shares = old.join(new, on="level", how="full", coalesce=True).fill_null(0).sort("level")
+    level, was, now = _most_moved(*(column.to_numpy() for column in shares))
     distinct = before.n_unique(), after.n_unique()
     if max(was, now) < 0.01 and max(distinct) > 200:
         return (
@@ -79,10 +85,11 @@ def describe_numbers(before: pl.Series, after: pl.Series, *, dated: bool = False
     largest = np.abs(gaps).max()
     # On the arcsine scale, a change in a share is as far from chance at any share.
     moves = np.abs(np.arcsin(below[1] ** 0.5) - np.arcsin(below[0] ** 0.5))
-    value, was, now = _most_moved(before, after)
-    repeated = max(was * len(old), now * len(new)) > 4
-    if repeated and abs(math.asin(now**0.5) - math.asin(was**0.5)) > 0.9 * moves.max():
-        return "levels", f"value {spell(value)[0]} from {_percents(was, now)}"
+    repeated = np.union1d(*(_repeated(window) for window in (old, new)))
+    if len(repeated):
+        value, was, now = _most_moved(repeated, _shares(old, repeated), _shares(new, repeated))
+        if abs(math.asin(now**0.5) - math.asin(was**0.5)) > 0.9 * moves.max():
+            return "levels", f"value {spell(value)[0]} from {_percents(was, now)}"
     lows, medians, highs = np.transpose(
         [_quantiles(w, [0.1, 0.5, 0.9]) for w in (old, new)]
     ).tolist()
@@ -124,16 +131,22 @@ def _information(cells: pl.Series) -> float:
     return max(float(information - max(chance, 0)), 1e-3)
 
 
-def _most_moved(before: pl.Series, after: pl.Series) -> tuple:
+def _most_moved(values: np.ndarray, was: Floats, now: Floats) -> tuple[Any, float, float]:
     """The value whose share moved most on the arcsine scale, and its two shares."""
-    was, now = (
-        window.drop_nulls().alias("value").value_counts(normalize=True, name=name)
-        for window, name in ((before, "was"), (after, "now"))
-    )
-    shares = was.join(now, on="value", how="full", coalesce=True).fill_null(0)
-    moved = pl.col("now").sqrt().arcsin() - pl.col("was").sqrt().arcsin()
+    moved = np.arcsin(now**0.5) - np.arcsin(was**0.5)
     # Of two levels that traded places, name the one that rose.
-    return shares.top_k(1, by=[(moved.abs() + moved / 100).round(9), "value"]).row(0)
+    most = (np.abs(moved) + moved / 100).round(9).argmax()
+    return values[most], was[most], now[most]
+
+
+def _repeated(ordered: Floats) -> Floats:
+    """The values that five or more rows share."""
+    return np.unique(ordered[4:][ordered[4:] == ordered[:-4]])
+
+
+def _shares(ordered: Floats, values: Floats) -> Floats:
+    first, past = np.searchsorted(ordered, values), np.searchsorted(ordered, values, side="right")
+    return (past - first) / len(ordered)
 
 
 def _quantiles(ordered: Floats, levels: ArrayLike) -> Floats:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 from scipy.special import ndtr
 
-from tidegauge.detectors.design import Floats
+from tidegauge.detectors.design import Floats, Integers
 from tidegauge.detectors.jit import jit
 from tidegauge.detectors.variables import (
     MOST_CODES,
@@ -78,7 +78,8 @@ class Number(Variable):
     def fit(
         cls, name: str, values: pl.Series, origin: str | None = None, *, dated: bool = False
     ) -> tuple[Self, Codes]:
-        ordered = np.sort(_floats(values))
+        floats = _floats(values)
+        ordered = np.sort(floats)
         ordered = ordered[: np.searchsorted(ordered, np.nan)]
         firsts = _firsts(ordered)
         if values.dtype == pl.Float64:
@@ -86,19 +87,19 @@ class Number(Variable):
             # many more than that, the digits that it drops are real.
             rounded = _firsts(pl.Series(ordered).cast(pl.Float32).to_numpy())
             firsts = rounded if len(firsts) <= _SPELLINGS * len(rounded) else firsts
-        distinct, rows = np.nan_to_num(ordered[firsts]), np.diff(firsts, append=len(ordered))
-        if len(distinct) < min(MOST_CODES, len(ordered) / 2):
-            tied, after = True, np.arange(len(distinct))
+        if len(firsts) < min(MOST_CODES, len(ordered) / 2):
+            tied, after = True, np.arange(len(firsts))
         else:
+            rows = np.diff(firsts, append=len(ordered))
             repeated = np.flatnonzero(rows > max(4, len(ordered) / 1000))
             repeated = repeated[np.argsort(-rows[repeated], kind="stable")[:_REPEATED_VALUES]]
             quantiles = np.searchsorted(firsts, _QUANTILES * len(ordered), side="right") - 1
             tied, after = len(repeated) > 0, np.r_[quantiles, repeated, repeated - 1]
-        after = after[(after >= 0) & (after < len(distinct) - 1)]
+        after = after[(after >= 0) & (after < len(firsts) - 1)]
         # Cuts halfway between values still hold for rows stored in another width.
-        cuts = np.unique(distinct[after] / 2 + distinct[after + 1] / 2).tolist()
+        cuts = np.unique((np.nan_to_num(ordered[firsts[[after, after + 1]]]) / 2).sum(0)).tolist()
         column = cls(name=name, cuts=cuts, discrete=tied, origin=origin, dated=dated)
-        codes = column.encode(values)
+        codes = column.encode(pl.Series(floats))
         return column.counted(codes, len(cuts) + 1), codes
 
     @property
@@ -127,27 +128,28 @@ class Category(Variable):
 
     @classmethod
     def fit(cls, name: str, values: pl.Series) -> tuple[Self, Codes]:
-        tally = values.drop_nulls().rename("level").value_counts()
+        distinct, index = _factorise(values)
+        tally = distinct.to_frame("level").with_columns(count=np.bincount(index)[1:])
         ranked = tally.sort(["count", "level"], descending=[True, False])["level"]
         column = cls(
             name=name,
             levels=ranked[:_NAMED_LEVELS].to_list(),
             buckets=min(max(len(ranked) - _NAMED_LEVELS, 0), _NAMED_LEVELS),
         )
-        codes = column.encode(values, ranked)
+        codes = column._codes(distinct, index)
         return column.counted(codes, len(column.levels) + column.buckets), codes
 
     @property
     def scale(self) -> Scale:
         return "nominal"
 
-    def encode(self, values: pl.Series, distinct: pl.Series | None = None) -> Codes:
-        distinct = values.drop_nulls().unique() if distinct is None else distinct
+    def encode(self, values: pl.Series) -> Codes:
+        return self._codes(*_factorise(values))
+
+    def _codes(self, distinct: pl.Series, index: Integers) -> Codes:
         named = {level: code for code, level in enumerate(self.levels, 1)}
         codes = [named.get(level) or self._bucket(level) for level in distinct.to_list()]
-        return values.replace_strict(
-            distinct, codes, default=NULL, return_dtype=pl.UInt8
-        ).to_numpy()
+        return np.array([NULL, *codes], dtype=np.uint8).take(index)
 
     def _bucket(self, level: str) -> int:
         """With no buckets, a level that fitting never saw counts as the rarest that it did."""
@@ -164,6 +166,13 @@ class Category(Variable):
             return one_hot
         rarity = standardised(normal_scores(counts)[:, None], counts)
         return np.column_stack([one_hot, rarity / 2])
+
+
+def _factorise(values: pl.Series) -> tuple[pl.Series, Integers]:
+    """The distinct values, and each row's place among them: from 1, or 0 for null."""
+    distinct = values.unique().drop_nulls().cast(pl.String)
+    places = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
+    return distinct, (places + 1).fill_null(0).to_numpy()
 
 
 def _firsts(ordered: NDArray[np.floating]) -> NDArray[np.intp]:

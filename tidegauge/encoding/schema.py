@@ -5,7 +5,7 @@ from typing import Literal
 import polars as pl
 
 from tidegauge.config.base import nearest
-from tidegauge.config.settings import Settings
+from tidegauge.config.settings import Columns, Settings
 from tidegauge.errors import InputError, InvalidData
 
 Kind = Literal["number", "text", "boolean", "time", "vector", "empty", "other"]
@@ -122,7 +122,7 @@ def _agree(
         before = after.clear(len(before))
     kinds = kind_of(before.dtype), kind_of(after.dtype)
     if set(kinds) <= {"number", "text", "boolean"}:
-        return _agree_scalars(name, before, after, settings)
+        return _agree_scalars(name, before, after, settings.columns)
     if kinds[0] != kinds[1]:
         raise _changed(name, *kinds)
     if kinds[0] == "time":
@@ -137,23 +137,29 @@ def _agree(
 
 
 def _agree_scalars(
-    name: str, before: pl.Series, after: pl.Series, settings: Settings
+    name: str, before: pl.Series, after: pl.Series, columns: Columns
 ) -> tuple[pl.Series, pl.Series]:
+    """Numbers if both windows can be read as numbers, else levels."""
     kinds = kind_of(before.dtype), kind_of(after.dtype)
-    wants_numbers = name in settings.columns.numeric or kinds[0] == "number"
-    numbers = _as_numbers(before, wants_numbers)
-    others = None if numbers is None else _as_numbers(after, wants_numbers)
-    if numbers is not None and others is not None and kinds != ("boolean", "boolean"):
-        if name not in settings.columns.categorical or "text" not in kinds:
-            before, after = _one_width(numbers, others)
-        if name not in settings.columns.categorical:
-            return before, after
-    elif name in settings.columns.numeric and "text" in kinds:
+    if kinds == ("boolean", "boolean"):
+        return before, after
+    if name in columns.categorical:
+        return _as_levels(*((before, after) if "text" in kinds else _one_width(before, after)))
+    wanted = name in columns.numeric or kinds[0] == "number"
+    old, new = _as_numbers(before, wanted), _as_numbers(after, wanted)
+    if old is not None and new is not None:
+        return _one_width(old, new)
+    if name in columns.numeric:
         raise InvalidData(f"`{name}` is declared numeric but holds words; mend the data")
-    elif kinds == ("number", "text") and name not in settings.columns.categorical:
+    if kinds[0] == "number":
         words = after.filter(after.str.strip_chars().cast(pl.Float64, strict=False).is_null())
         raise _changed(name, *kinds, f", such as {str(words.min())[:40]!r}")
-    if "boolean" in kinds:
+    return _as_levels(before, after)
+
+
+def _as_levels(before: pl.Series, after: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Beside a column of booleans, the word TRUE is true."""
+    if pl.Boolean in (before.dtype, after.dtype):
         return as_text(before).str.to_lowercase(), as_text(after).str.to_lowercase()
     return as_text(before), as_text(after)
 

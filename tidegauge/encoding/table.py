@@ -25,6 +25,7 @@ from tidegauge.errors import InputError
 
 Column = Annotated[Number | Category | Vector | Text | Picture, Field(discriminator="kind")]
 
+_ROWS_A_JOB = 4096
 _LOOSE_TIE = 0.25
 _VECTOR_WEIGHT = 4
 """An embedding weighs as much as this many ordinary columns."""
@@ -65,11 +66,15 @@ class Encoding(BaseModel):
         frame = pl.DataFrame([plain(unnamed(frame, found[name])).alias(name) for name in names])
         return self.features(np.vstack([c.encode(_values(frame, c)) for c in self.columns]))
 
+    @borrowed_threads()
     def features(self, codes: Codes) -> NDArray[np.float32]:
         """Rows x features, centred, for codes laid out as variables x rows."""
         tables = self._tables()
         lookup = np.vstack([np.pad(t.T, ((0, 0), (0, MOST_CODES - len(t)))) for t in tables])
-        return _look_up(codes, _owners(tables), lookup.astype(np.float32))
+        features = np.empty((codes.shape[1], len(lookup)), dtype=np.float32)
+        fill = partial(_look_up, features, codes, _owners(tables), lookup.astype(np.float32))
+        in_threads(fill, range(0, len(features), _ROWS_A_JOB))
+        return features
 
     def feature_variables(self) -> Integers:
         """The position in ``variables`` of the one that each feature comes from."""
@@ -170,11 +175,15 @@ def _microseconds(times: pl.Series) -> pl.Series:
 
 
 @jit
-def _look_up(codes: Codes, owners: Integers, lookup: NDArray[np.float32]) -> NDArray[np.float32]:
-    rows = codes.shape[1]
-    features = np.empty((rows, len(owners)), dtype=np.float32)
-    for start in range(0, rows, 64):  # A block of output rows stays in the cache.
+def _look_up(
+    features: NDArray[np.float32],
+    codes: Codes,
+    owners: Integers,
+    lookup: NDArray[np.float32],
+    first: int,
+) -> None:
+    last = min(first + _ROWS_A_JOB, len(features))
+    for start in range(first, last, 64):  # A block of output rows stays in the cache.
         for feature, owner in enumerate(owners):
-            for row in range(start, min(start + 64, rows)):
+            for row in range(start, min(start + 64, last)):
                 features[row, feature] = lookup[feature, codes[owner, row]]
-    return features

@@ -20,6 +20,7 @@ from tidegauge.errors import InputError
 
 _COLUMNS, _PAIRS, _DIFFUSE = 0.7, 0.25, 0.05
 _SEGMENTS = 0.4
+_SEGMENTS_IN_FULL = 10
 _PAIRS_A_BLOCK = 32
 
 
@@ -61,6 +62,7 @@ class Scan:
     ----------
     pairs
         The most pairs to test. Past it, the most correlated in the pooled rows are taken.
+        Segments have as many each, but ten times as many in all.
     """
 
     pairs: int = 1000
@@ -85,26 +87,32 @@ class Scan:
         lists some of the pooled rows.
         """
         codes = np.take(codes, design.rows, axis=1)
-        kept: list[tuple[Hypothesis, Singles]] = []
-        rest = np.full(len(design.arrangements), -np.inf, dtype=np.float32)
-        members = (np.isin(design.rows, rows, kind="table") for rows in segments)
-        whole: list[tuple[int | None, Any]] = [(None, slice(None))]
-        for segment, rows in chain(whole, enumerate(members)):
-            share = 1 - _SEGMENTS * bool(segments) if segment is None else _SEGMENTS / len(segments)
+
+        def search(segment: int | None) -> tuple[list[tuple[Hypothesis, Singles]], Singles]:
+            """The hypotheses that may be significant, and the maximum of the others."""
+            rows: Any = slice(None)
+            share, pairs = 1 - _SEGMENTS * bool(segments), self.pairs
+            if segment is not None:
+                rows = np.flatnonzero(np.isin(design.rows, segments[segment], kind="table"))
+                share = _SEGMENTS / len(segments)
+                pairs = math.ceil(pairs * min(_SEGMENTS_IN_FULL / len(segments), 1))
             counts = np.bincount(design.row_bins[rows], minlength=design.bins)
-            part = np.ascontiguousarray(codes[:, rows])
-            for hypotheses, scores in self._scan(
-                part, Arrangements.of(design, counts), scales, columns
-            ):
-                scores += math.log(share)
-                # Below zero a hypothesis cannot be significant; only its maximum is still needed.
-                keep = scores[:, 0] > 0
-                keep[scores[:, 0].argmax()] = True
-                kept += [
-                    (replace(hypotheses[k], segment=segment), scores[k].copy())
-                    for k in np.flatnonzero(keep)
-                ]
-                rest = np.maximum(rest, scores[~keep].max(axis=0, initial=-np.inf))
+            part, arrangements = (
+                np.ascontiguousarray(codes[:, rows]),
+                Arrangements.of(design, counts),
+            )
+            found, blocks = zip(*_scan(part, arrangements, scales, columns, pairs), strict=True)
+            hypotheses, scores = list(chain(*found)), np.concatenate(blocks) + math.log(share)
+            # Below zero a hypothesis cannot be significant, but each family keeps its best.
+            keep = np.concatenate([np.arange(len(b)) == b[:, 0].argmax() for b in blocks])
+            keep |= scores[:, 0] > 0
+            chosen = [replace(hypotheses[k], segment=segment) for k in np.flatnonzero(keep)]
+            rest = scores[~keep].max(axis=0, initial=-np.inf)
+            return list(zip(chosen, scores[keep], strict=True)), rest
+
+        searches = [search(None), *in_threads(search, range(len(segments)))]
+        kept = [entry for entries, _ in searches for entry in entries]
+        rest = np.max([rest for _, rest in searches], axis=0)
         kept.sort(key=lambda entry: -entry[1][0])
         scores = np.array([row for _, row in kept])
         remainders = np.maximum(np.maximum.accumulate(scores[::-1])[::-1], rest)
@@ -116,35 +124,37 @@ class Scan:
             remainders=remainders,
         )
 
-    def _scan(
-        self, codes: Codes, arrangements: Arrangements, scales: list[Scale], columns: list[str]
-    ) -> Iterator[Block]:
-        parts = Counter(columns)
-        hypotheses, scores, shifts, pooled = [], [], [], []
-        for v, (scale, column) in enumerate(zip(scales, columns, strict=True)):
-            counts = histogram(codes[v], arrangements)
-            pooled.append(counts.sum(axis=0))
-            charge = math.log(_COLUMNS / len(parts) / parts[column])
-            values, shift = scan_values(counts, scale, arrangements)
-            shifts.append(shift)
-            hypotheses.append(Hypothesis("values", (v,)))
-            scores.append(values + charge)
-            if pooled[v][NULL]:
-                hypotheses.append(Hypothesis("nulls", (v,)))
-                scores.append(scan_nulls(counts, arrangements) + charge)
-        yield hypotheses, np.array(scores)
 
-        varying = [v for v, counts in enumerate(pooled) if np.count_nonzero(counts[1:]) > 1]
-        if len(varying) > 2:
-            leaders = tuple(sorted(varying, key=lambda v: -shifts[v][0]))
-            diffuse = arrangements.surprise_of_sum(np.array(shifts)[varying])
-            yield [Hypothesis("diffuse", leaders)], diffuse[None] + math.log(_DIFFUSE)
+def _scan(
+    codes: Codes, arrangements: Arrangements, scales: list[Scale], columns: list[str], most: int
+) -> Iterator[Block]:
+    """The three families of hypotheses: columns, all columns together, and ``most`` pairs."""
+    parts = Counter(columns)
+    hypotheses, scores, shifts, pooled = [], [], [], []
+    for v, (scale, column) in enumerate(zip(scales, columns, strict=True)):
+        counts = histogram(codes[v], arrangements)
+        pooled.append(counts.sum(axis=0))
+        charge = math.log(_COLUMNS / len(parts) / parts[column])
+        values, shift = scan_values(counts, scale, arrangements)
+        shifts.append(shift)
+        hypotheses.append(Hypothesis("values", (v,)))
+        scores.append(values + charge)
+        if pooled[v][NULL]:
+            hypotheses.append(Hypothesis("nulls", (v,)))
+            scores.append(scan_nulls(counts, arrangements) + charge)
+    yield hypotheses, np.array(scores)
 
-        eligible = np.array([v for v in varying if parts[columns[v]] == 1])
-        if len(eligible) > 1 and self.pairs:
-            coarse = Coarse.of(codes, pooled, scales)
-            pairs = choose_pairs(coarse, eligible, self.pairs)
-            blocks = np.array_split(pairs, math.ceil(len(pairs) / _PAIRS_A_BLOCK))
-            surprises = in_threads(lambda block: scan_pairs(coarse, block, arrangements), blocks)
-            hypotheses = [Hypothesis("pair", tuple(pair)) for pair in pairs.tolist()]
-            yield hypotheses, np.concatenate(surprises) + math.log(_PAIRS / len(pairs))
+    varying = [v for v, counts in enumerate(pooled) if np.count_nonzero(counts[1:]) > 1]
+    if len(varying) > 2:
+        leaders = tuple(sorted(varying, key=lambda v: -shifts[v][0]))
+        diffuse = arrangements.surprise_of_sum(np.array(shifts)[varying])
+        yield [Hypothesis("diffuse", leaders)], diffuse[None] + math.log(_DIFFUSE)
+
+    eligible = np.array([v for v in varying if parts[columns[v]] == 1])
+    if len(eligible) > 1 and most:
+        coarse = Coarse.of(codes, pooled, scales)
+        pairs = choose_pairs(coarse, eligible, most)
+        blocks = np.array_split(pairs, math.ceil(len(pairs) / _PAIRS_A_BLOCK))
+        surprises = in_threads(lambda block: scan_pairs(coarse, block, arrangements), blocks)
+        hypotheses = [Hypothesis("pair", tuple(pair)) for pair in pairs.tolist()]
+        yield hypotheses, np.concatenate(surprises) + math.log(_PAIRS / len(pairs))

@@ -25,7 +25,7 @@ class Arrangements:
     Attributes
     ----------
     offsets
-        Where each bin starts among those rows.
+        Where each bin starts among those rows. Bins with none of them are left out.
     shares
         The current window's share of the rows under each arrangement.
     freedom
@@ -40,10 +40,11 @@ class Arrangements:
     @classmethod
     def of(cls, design: Design, counts: Integers) -> Self:
         shares = design.arrangements @ counts / counts.sum()
-        units = int(np.count_nonzero(counts)) // (2 if design.paired else 1)
+        filled = np.flatnonzero(counts)
+        units = len(filled) // (2 if design.paired else 1)
         return cls(
-            offsets=np.append(0, np.cumsum(counts)),
-            contrasts=np.ascontiguousarray(design.contrasts(counts).T, dtype=np.float32),
+            offsets=np.append(0, np.cumsum(counts[filled])),
+            contrasts=np.ascontiguousarray(design.contrasts(counts).T[filled], dtype=np.float32),
             shares=np.where(design.paired, 0.5, shares).clip(1e-6, 1 - 1e-6).astype(np.float32),
             freedom=max(units - 2, 1) if design.grouped else 0,
         )
