@@ -76,7 +76,7 @@ def test_the_wide_path_is_the_weighted_sum_of_its_features(rng):
             partner = factors.right[view, :, j] if i < j else 1
             features[:, view, i, j] = factors.left[view, :, i] * partner
     torch.testing.assert_close(wide(rows), (features * wide.weights).sum((1, 2, 3)))
-    sums = torch.stack(list(factors.sums([15, 0, 25]))).triu()
+    sums = factors.sums([15, 0, 25]).triu()
     torch.testing.assert_close(sums, torch.stack([f.sum(0) for f in features.split([15, 0, 25])]))
 
 

@@ -21,7 +21,8 @@ from tidegauge.detectors.evidence import Evidence, tail_share
 from tidegauge.detectors.naming import Measure, affordable_block, name_bins
 from tidegauge.detectors.network import FineTuning, Trainer
 from tidegauge.detectors.progressive import HeldOut, Progression
-from tidegauge.detectors.training import chunk_rows, repeatable, require_positive
+from tidegauge.detectors.threads import borrowed_threads
+from tidegauge.detectors.training import chunk_rows, require_positive
 from tidegauge.detectors.wide import BLOCK
 from tidegauge.errors import InputError
 
@@ -99,7 +100,7 @@ class C2ST(Detector):
         return evidence
 
     @explain_out_of_memory()
-    @repeatable()
+    @borrowed_threads()
     def evaluate(
         self,
         pooled: Tensor,

@@ -13,7 +13,6 @@ from torch import Tensor
 from tidegauge.detectors.classifier import Classifier, Judgement
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.network import Trainer
-from tidegauge.detectors.training import chunk_rows
 from tidegauge.detectors.wide import BLOCK, VIEWS, WidePath
 
 Measure = Literal["accuracy", "outputs", "hidden"]
@@ -65,24 +64,24 @@ def _name_by_network(
     stage = _deal_rows(design, stages, trainer.rng)
     scores = np.full(len(bins), np.nan)
     sums = np.zeros((design.bins, network.head.in_features if measure == "hidden" else design.bins))
+
+    def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
+        values = network.hidden(scaled)
+        probabilities = network.head(values).softmax(1)
+        if measure == "outputs":
+            values = probabilities
+        elif measure == "accuracy":
+            values = probabilities == probabilities.amax(1, keepdim=True)
+        totals = [part.sum(0) for part in values.double().split(sizes)]
+        return classifier.log_ratio(probabilities), torch.stack(totals)
+
     for k in range(1, stage.max() + 1):
         trainer.train(design.rows[stage < k], bins[stage < k])
-        present, counts = np.unique(bins[stage == k], return_counts=True)
-        ratios, parts = [], []
-        for scaled, sizes in trainer.chunks(design.rows[stage == k], counts):
-            values = network.hidden(scaled)
-            probabilities = network.head(values).softmax(1)
-            ratios.append(classifier.log_ratio(probabilities))
-            if measure == "outputs":
-                values = probabilities
-            elif measure == "accuracy":
-                values = (probabilities == probabilities.amax(1, keepdim=True)).float()
-            starts = np.cumsum(sizes) - sizes
-            parts.append(np.add.reduceat(values.cpu().numpy(), starts, dtype=np.float64))
-        scores[stage == k] = torch.cat(ratios).cpu().numpy()
-        totals = np.concatenate(parts)
+        counts = np.bincount(bins[stage == k], minlength=design.bins)
+        swept = trainer.sweep(work, design.rows[stage == k], counts)
+        scores[stage == k], totals = (each.cpu().numpy() for each in swept)
         centred = totals - np.outer(counts / counts.sum(), totals.sum(0))
-        sums[present] += np.where(np.abs(centred) > 1e-6 * np.abs(totals), centred, 0)
+        sums += np.where(np.abs(centred) > 1e-6 * np.abs(totals), centred, 0)
     differences = design.contrasts(np.bincount(bins[stage > 0], minlength=design.bins)) @ sums
     weights = differences if measure == "hidden" else design.contrasts() * design.counts
     return (differences * weights).sum(1), scores
@@ -117,33 +116,21 @@ def _name_by_ridge(wide: WidePath, trainer: Trainer, design: Design) -> tuple[Fl
 
 
 def _wide_scores(wide: WidePath, trainer: Trainer, rows: Integers) -> Floats:
-    """Filled in place: small results kept between large chunks would fragment the heap."""
-    scores, start = trainer.pooled.new_empty(len(rows)), 0
-    for scaled, _ in trainer.chunks(rows, _pieces(np.array([len(rows)]), trainer)[0]):
-        scores[start : start + len(scaled)] = wide(scaled)
-        start += len(scaled)
-    return scores.cpu().numpy()
+    def work(scaled: Tensor, _: list[int]) -> tuple[Tensor, Tensor]:
+        return wide(scaled), scaled.new_zeros(1)
+
+    return trainer.sweep(work, rows, np.array([len(rows)]))[0].cpu().numpy()
 
 
 def _residuals(wide: WidePath, trainer: Trainer, rows: Integers, counts: Integers) -> Tensor:
     """Bins x features: each bin's mean less the overall mean, times the root of its size."""
-    pieces, bins = _pieces(counts, trainer)
-    chunks = trainer.chunks(rows, pieces)
-    parts = (part for scaled, sizes in chunks for part in wide.expand(scaled).sums(sizes))
-    sums = wide.weights.new_zeros(len(counts), *wide.weights.shape)
-    for index, part in zip(bins.tolist(), parts, strict=True):
-        sums[index] += part
-    sums, sizes = sums.triu_().flatten(1), sums.new_tensor(counts)[:, None]
-    mean = sums.sum(0) / len(rows)
+
+    def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
+        return scaled.new_empty(len(scaled), 0), wide.expand(scaled).sums(sizes)
+
+    sums = trainer.sweep(work, rows, counts)[1].triu_().flatten(1)
+    mean, sizes = sums.sum(0) / len(rows), sums.new_tensor(counts)[:, None]
     return sums.addcmul_(sizes, mean, value=-1).div_(sizes.clamp(min=1).sqrt())
-
-
-def _pieces(counts: Integers, trainer: Trainer) -> tuple[Integers, Integers]:
-    """Sizes that split each large bin into chunks, and the bin of each piece."""
-    most = chunk_rows(trainer.pooled)
-    bins = np.repeat(np.arange(len(counts)), np.maximum(-(-counts // most), 1))
-    before = most * (np.arange(len(bins)) - np.searchsorted(bins, bins))
-    return np.minimum(counts[bins] - before, most), bins
 
 
 def _standardise(statistics: Floats) -> Floats:

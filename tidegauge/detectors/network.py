@@ -1,7 +1,7 @@
 """The fine-tuned network: a copy of the encoder under a new head."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tidegauge.detectors.autoencoder import Autoencoder
+from tidegauge.detectors.threads import streamed
 from tidegauge.detectors.training import (
     Adam,
     Linear,
@@ -111,15 +112,35 @@ class Trainer:
         scaled = self.scaler(self.pooled.index_select(0, batch[0]))
         return nn.functional.cross_entropy(self.network(scaled), batch[1])
 
-    def chunks(
-        self, rows: NDArray[np.int64], counts: NDArray[np.int64]
-    ) -> Iterator[tuple[Tensor, list[int]]]:
-        """Scaled rows a few whole bins at a time, with those bins' sizes."""
-        cuts = np.flatnonzero(np.diff(counts.cumsum() // chunk_rows(self.pooled))) + 1
-        index, start = torch.as_tensor(rows, device=self.pooled.device), 0
-        for sizes in np.split(counts, cuts):
-            chosen = index[start : (start := start + int(sizes.sum()))]
-            yield self.scaler(self.pooled.index_select(0, chosen)), sizes.tolist()
+    def sweep(
+        self,
+        work: Callable[[Tensor, list[int]], tuple[Tensor, Tensor]],
+        rows: NDArray[np.int64],
+        counts: NDArray[np.int64],
+    ) -> tuple[Tensor, Tensor]:
+        """Values for each of ``rows`` and sums for each bin, which holds ``counts`` of them.
+
+        ``work`` gives both for a chunk of scaled rows, and how many belong to each bin in turn.
+        """
+        index, size = torch.as_tensor(rows, device=self.pooled.device), chunk_rows(self.pooled)
+        offsets = np.append(0, np.cumsum(counts))
+
+        def chunk(start: int) -> tuple[slice, slice, Tensor, Tensor]:
+            stop = min(start + size, len(rows))
+            first, last = np.searchsorted(offsets, [start, stop - 1], side="right") - 1
+            sizes = np.diff(offsets[first : last + 2].clip(start, stop)).tolist()
+            scaled = self.scaler(self.pooled.index_select(0, index[start:stop]))
+            return slice(start, stop), slice(first, last + 1), *work(scaled, sizes)
+
+        chunks = streamed(chunk, range(0, len(rows), size), on_cpu=self.pooled.is_cpu)
+        for run, bins, some_values, some_sums in chunks:
+            # Filled in place: small results kept between large chunks would fragment the heap.
+            if run.start == 0:
+                values = some_values.new_empty(len(rows), *some_values.shape[1:])
+                sums = some_sums.new_zeros(len(counts), *some_sums.shape[1:])
+            values[run] = some_values
+            sums[bins] += some_sums
+        return values, sums
 
     @property
     def losses(self) -> NDArray[np.float32]:

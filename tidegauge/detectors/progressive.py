@@ -1,6 +1,6 @@
 """Telling the windows apart, each stage's rows scored by what the stages before it taught."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -74,20 +74,24 @@ class Progression:
     def _sweep(self, bins: Integers, rows: Integers, *, hidden: bool) -> tuple[Tensor, Tensor]:
         """Both paths' raw scores for a stage's rows, which join the wide tally on the way."""
         network, wide = self.trainer.network, self.classifier.wide
-        currents = iter(self.design.current[bins].tolist())
-        paths, kept = [], []
-        for scaled, sizes in self.trainer.chunks(rows, self.design.counts[bins]):
+
+        def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
             features = network.hidden(scaled)
-            kept.append(features if hidden else features.new_empty(0))
             deep = self.classifier.log_ratio(network.head(features).softmax(1))
-            broad = torch.zeros_like(deep)
+            broad, sums = torch.zeros_like(deep), deep.new_zeros(len(sizes))
             if wide is not None:
                 factors = wide.expand(scaled)
-                broad = wide.score(factors)
-                for sums, size in zip(factors.sums(sizes), sizes, strict=True):
-                    self.wide_tally.add(sums, size, next(currents))
-            paths.append(torch.stack([deep, broad], 1))
-        return torch.cat(paths), torch.cat(kept)
+                broad, sums = wide.score(factors), factors.sums(sizes)
+            return torch.column_stack([deep, broad, *[features] * hidden]), sums
+
+        values, sums = self.trainer.sweep(work, rows, self.design.counts[bins])
+        if wide is not None:
+            self._count(self.wide_tally, bins, sums)
+        return values[:, :2].contiguous(), values[:, 2:]
+
+    def _count(self, tally: Tally, bins: Integers, sums: Iterable[Tensor]) -> None:
+        for b, part in zip(bins, sums, strict=True):
+            tally.add(part, int(self.design.counts[b]), bool(self.design.current[b]))
 
     def _network_gap(self, scores: Tensor, bins: Integers, error: float) -> Tensor:
         """The gap to expect of the network from its record, which this stage then joins."""
@@ -96,6 +100,5 @@ class Progression:
         gap = (record[0, 0] * tally.error + _LEAST_TRUST * error) * spread
         standard = (scores - scores.mean()) / spread.clamp(min=LEAST_SPREAD)
         parts = standard.split(self.design.counts[bins].tolist())
-        for part, current in zip(parts, self.design.current[bins].tolist(), strict=True):
-            tally.add(part.sum(), len(part), current)
+        self._count(tally, bins, (part.sum() for part in parts))
         return gap

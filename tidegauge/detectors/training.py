@@ -81,7 +81,7 @@ class Adam:
 def chunk_rows(pooled: Tensor) -> int:
     """How many rows to process at once: enough to fill a GPU, or to stay in a CPU's cache."""
     values = _CHUNK_VALUES_CUDA if pooled.is_cuda else _CHUNK_VALUES
-    return max(values // max(pooled[0].numel(), 64), 64)
+    return max(values // max(pooled[0].numel(), 64), 256)
 
 
 def sample_rows(pooled: Tensor, most: int, rng: np.random.Generator) -> Tensor:

@@ -5,7 +5,6 @@ pair, and an empirical-Bayes prior decides how few of them to believe.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -27,12 +26,15 @@ class Factors:
     left: Tensor
     right: Tensor
 
-    def sums(self, sizes: list[int]) -> Iterator[Tensor]:
+    def sums(self, sizes: list[int]) -> Tensor:
         """Each run of rows' sum of the features, laid out like ``WidePath.weights``."""
-        for left, right in zip(self.left.split(sizes, 1), self.right.split(sizes, 1), strict=True):
-            sums = torch.bmm(left.mT, right)
-            torch.sum(left, 1, out=sums.diagonal(dim1=1, dim2=2))
-            yield sums
+        views, _, columns = self.left.shape
+        sums = self.left.new_empty(len(sizes), views, columns, columns)
+        runs = zip(self.left.split(sizes, 1), self.right.split(sizes, 1), sums, strict=True)
+        for left, right, out in runs:
+            torch.bmm(left.mT, right, out=out)
+            torch.sum(left, 1, out=out.diagonal(dim1=1, dim2=2))
+        return sums
 
 
 class WidePath(nn.Module):
