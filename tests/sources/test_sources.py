@@ -22,8 +22,11 @@ from tests.sources.tables import (
     windows,
 )
 from tidegauge import api
+from tidegauge.config.source import Parsing
 from tidegauge.errors import InputError, TransientError
 from tidegauge.sources import History, pull
+from tidegauge.sources.files import open_files
+from tidegauge.sources.times import without_far_rows
 
 EVENTS = events()
 SHUFFLED = EVENTS.sample(fraction=1, shuffle=True, seed=0).select(reversed(EVENTS.columns))
@@ -217,6 +220,13 @@ def test_parquet_outside_the_windows_and_ignored_columns_are_not_read(tmp_path):
     assert reference.frame.shape == (5 * 48, 4)
     with pytest.raises((InputError, TransientError)):
         windows(path, **short)
+
+
+def test_a_folder_of_text_is_cut_file_by_file(tmp_path):
+    _weekly_csv(tmp_path, None)
+    window = monitor(tmp_path).bounds(AS_OF).current
+    table = open_files(str(tmp_path), Parsing(), lambda file: without_far_rows(file, "at", window))
+    assert table.collect().height == 5 * 48  # The last five days, the window among them.
 
 
 def test_the_database_is_asked_for_the_window_alone(shop):

@@ -13,12 +13,13 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.source import Source
 from tidegauge.encoding.epochs import ticks_a_second
 from tidegauge.errors import InputError, TransientError
+from tidegauge.sources.failures import explained, needing
 from tidegauge.sources.names import unread
-from tidegauge.sources.table import Table, explained, flattened, fold, needing, text_columns
+from tidegauge.sources.table import Table, flattened, fold, text_columns
 from tidegauge.sources.times import widened
 from tidegauge.windows import Window
 
-_BATCH_ROWS = 50_000
+_BATCH_ROWS = 2000  # Many more outlive Python's quick garbage collections, and cost full ones.
 _ALL_TIME = datetime(1900, 1, 1), datetime(2200, 1, 1)
 _NATIVE = {bool, int, float, str, bytes, date, datetime, time, timedelta, list}
 
@@ -47,11 +48,8 @@ def open_database(source: Source, monitor: Monitor, window: Window | None) -> Ta
                 f"cannot read {name}: {cause}"
             ) from None
     rows = flattened(frame.lazy())
-    loose = (
-        text_columns(rows.collect_schema())
-        if engine.name == "sqlite"
-        else mixed & text_columns(rows.collect_schema())
-    )
+    text = text_columns(rows.collect_schema())
+    loose = text if engine.name == "sqlite" else text & mixed
     return Table(rows=rows, name=name, parsing=source, loose=loose)
 
 

@@ -1,5 +1,6 @@
 """Open a file, folder or glob as one table."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -8,15 +9,22 @@ import polars as pl
 
 from tidegauge.config.source import Parsing, Source, Storage
 from tidegauge.errors import InputError, MissingSource
+from tidegauge.sources.failures import explained, needing
 from tidegauge.sources.formats import READERS, SUFFIXES
-from tidegauge.sources.storage import File, list_files, storage_options
-from tidegauge.sources.table import Table, explained, flattened, fold, needing
+from tidegauge.sources.listing import list_files, storage_options
+from tidegauge.sources.storage import File
+from tidegauge.sources.table import Table, flattened, fold
 
 _FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 
 
-def open_files(path: str, parsing: Parsing) -> Table:
-    """All the rows at ``path``. Files may differ in their columns and types."""
+def open_files(
+    path: str, parsing: Parsing, trim: Callable[[Table], Table] = lambda table: table
+) -> Table:
+    """All the rows at ``path``. Files may differ in their columns and types.
+
+    Where there are several, each passes through ``trim``, so that they need not all fit in memory.
+    """
     source = parsing if isinstance(parsing, Source) else None
     name = source.describe() if source else path
     folder, storage = (source.folder, source.storage) if source else (Path(), Storage())
@@ -47,7 +55,8 @@ def open_files(path: str, parsing: Parsing) -> Table:
         table = read(files[0])
     else:
         with ThreadPoolExecutor(8) as pool, explained(name, parsing):
-            table = _stacked(list(pool.map(read, files)), _partitions(files))
+            tables = list(pool.map(lambda file: trim(read(file)), files))
+            table = _stacked(tables, _partitions(files))
     return replace(table, folders=(Path(files[0].location).parent,))
 
 

@@ -3,6 +3,7 @@
 import io
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,12 @@ from tidegauge.config.base import nearest
 from tidegauge.config.source import Parsing
 from tidegauge.encoding import pictures
 from tidegauge.sources.delimited import scan_csv
+from tidegauge.sources.failures import spelling
 from tidegauge.sources.frames import from_array
 from tidegauge.sources.grids import find_layout, without_footer
 from tidegauge.sources.records import scan_records
 from tidegauge.sources.storage import File, head_of
-from tidegauge.sources.table import Table, flattened, spelling, text_columns
+from tidegauge.sources.table import Table, flattened, text_columns
 
 SUFFIXES = {
     "parquet": (".parquet", ".pq", ".parq"),
@@ -53,18 +55,11 @@ def _csv(file: File, name: str, parsing: Parsing) -> Table:
     rows, delimiter = scan_csv(file, parsing)
     # Where commas part the cells, 1,234 has a thousands comma. Semicolons leave 1.234 in doubt.
     likely = {",": (".", "."), ";": (None, None)}.get(delimiter, (".", None))
-    return Table(
-        rows=rows,
-        name=name,
-        parsing=parsing,
-        loose=text_columns(rows.collect_schema()),
-        likely=likely,
-    )
+    return replace(_untyped(rows, name, parsing), likely=likely)
 
 
 def _json(file: File, name: str, parsing: Parsing) -> Table:
-    rows = flattened(scan_records(file.utf8(parsing.encoding)))
-    return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows.collect_schema()))
+    return _untyped(flattened(scan_records(file.utf8(parsing.encoding))), name, parsing)
 
 
 def _excel(file: File, name: str, parsing: Parsing) -> Table:
@@ -92,7 +87,11 @@ def _excel(file: File, name: str, parsing: Parsing) -> Table:
     frame = book.load_sheet(
         title, header_row=None, skip_rows=layout.start, n_rows=kept, schema_sample_rows=None
     ).to_polars()
-    rows = layout.apply(frame.lazy())
+    return _untyped(layout.apply(frame.lazy()), name, parsing)
+
+
+def _untyped(rows: pl.LazyFrame, name: str, parsing: Parsing) -> Table:
+    """A table whose text may stand for numbers or dates."""
     return Table(rows=rows, name=name, parsing=parsing, loose=text_columns(rows.collect_schema()))
 
 

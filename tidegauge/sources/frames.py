@@ -7,8 +7,9 @@ import polars as pl
 
 from tidegauge.config.source import Parsing
 from tidegauge.errors import InputError
+from tidegauge.sources.failures import explained
 from tidegauge.sources.limits import limit_columns
-from tidegauge.sources.table import Table, explained, flattened
+from tidegauge.sources.table import Table, flattened
 
 
 def from_memory(data: Any, name: str, parsing: Parsing) -> Table:

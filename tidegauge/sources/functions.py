@@ -5,8 +5,9 @@ import runpy
 
 from tidegauge.config.source import Source
 from tidegauge.errors import InputError
+from tidegauge.sources.failures import explained
 from tidegauge.sources.frames import from_memory
-from tidegauge.sources.table import Table, explained
+from tidegauge.sources.table import Table
 from tidegauge.windows import Window
 
 

@@ -4,11 +4,11 @@ So a sample is the same from any source and in any order. Equal rows draw differ
 they would be kept or dropped together.
 """
 
-import numba
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tidegauge.detectors.jit import jit
 from tidegauge.sources.table import Table, fold
 
 Bits = NDArray[np.uint64]
@@ -46,7 +46,7 @@ def _hash_rows(batch: pl.DataFrame, names: list[str]) -> Bits:
     return hashes
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _scramble(bits: np.uint64) -> np.uint64:
     """The output function of SplitMix64."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -54,7 +54,7 @@ def _scramble(bits: np.uint64) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _absorb(hashes: Bits, values: NDArray[np.float64]) -> None:
     """Mix in a column. A fraction counts by 32 bits, since text may have kept no more."""
     for row in range(len(values)):
@@ -66,7 +66,7 @@ def _absorb(hashes: Bits, values: NDArray[np.float64]) -> None:
         hashes[row] = _scramble(hashes[row] + np.uint64(1)) ^ bits[row]
 
 
-@numba.njit(cache=True, nogil=True)
+@jit
 def _number_copies(hashes: Bits, order: NDArray[np.int64], salt: np.uint64) -> Bits:
     """Scramble each hash with the count of equal ones before it, which ``order`` keeps together."""
     lots, copy = np.empty_like(hashes), 0

@@ -22,7 +22,7 @@ from tidegauge.sources.limits import MOST_CELLS, limit_cells, limit_columns
 from tidegauge.sources.names import respell, unread, without_ignored
 from tidegauge.sources.sampling import sampled
 from tidegauge.sources.table import Table
-from tidegauge.sources.times import cut, with_utc_times
+from tidegauge.sources.times import cut, with_utc_times, without_far_rows
 from tidegauge.windows import Bounds, Periods, Window
 from tidegauge.workings import Sample
 
@@ -39,7 +39,7 @@ def read_tables(
     """Two whole tables, each a path, a data frame or an array."""
     periods, parsing = periods or Periods(), parsing or Parsing()
     tables = [
-        respell(open_table(data, f"the {side} table", parsing), settings)
+        respell(_open_table(data, f"the {side} table", parsing), settings)
         for side, data in (("reference", reference), ("current", current))
     ]
     if time := settings.time_column:
@@ -53,7 +53,7 @@ def read_tables(
     return _finish(tables, (None, None), settings, periods, seed)
 
 
-def open_table(data: Any, name: str, parsing: Parsing) -> Table:
+def _open_table(data: Any, name: str, parsing: Parsing) -> Table:
     """Open a path, or wrap what is in memory."""
     if isinstance(data, str | os.PathLike):
         return open_files(os.fspath(data), parsing)
@@ -97,14 +97,18 @@ class History:
 
 def _open(source: Source, monitor: Monitor, window: Window | None) -> Table:
     """A source's rows in the window, with UTC times. Without a window it may have no times."""
+    time = monitor.time_column
+
+    def trim(file: Table) -> Table:
+        return without_far_rows(file, time, window) if window else file
+
     if source.url:
         table = open_database(source, monitor, window)
     elif source.function:
         table = call_function(source, window)
     else:
-        table = open_files(source.path or "", source)
+        table = open_files(source.path or "", source, trim)
     table = respell(table, monitor)
-    time = monitor.time_column
     if not table.schema:
         table = table.having(pl.LazyFrame(schema={time: pl.Null}))
     if window is None and time not in table.schema:

@@ -13,7 +13,7 @@ from tidegauge.sources import dates
 from tidegauge.sources.cells import BLANKS, choose_reading
 from tidegauge.sources.names import require
 from tidegauge.sources.numbers import readings
-from tidegauge.sources.table import Table
+from tidegauge.sources.table import Table, fold
 from tidegauge.windows import Window
 
 # A spreadsheet's numbers for 1982 and 2064, and for 1970.
@@ -69,6 +69,16 @@ def with_utc_times(
 def cut(table: Table, name: str, window: Window) -> Table:
     """The rows of a table with UTC times that lie in the window."""
     return table.having(table.rows.filter(window.holds(table.column(name))))
+
+
+def without_far_rows(table: Table, name: str, window: Window) -> Table:
+    """One text file of many, less the rows whose ISO date is plainly outside the window."""
+    spelt = [other for other in table.loose if fold(other) == fold(name)]
+    if len(spelt) != 1 or table.parsing.date_format:
+        return table
+    day = table.column(spelt[0]).str.head(10)
+    near = day.is_between(*(pl.lit(moment.date().isoformat()) for moment in widened(window)))
+    return table.having(table.rows.remove(day.str.contains(dates.ISO) & ~near)).held()
 
 
 def widened(window: Window) -> tuple[datetime, datetime]:
