@@ -11,6 +11,7 @@ from PIL import Image
 
 from tidegauge import compare
 from tidegauge.encoding import Encoding, pretrained
+from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InputError
 
 SPORT, MONEY = (
@@ -107,6 +108,15 @@ def test_a_model_that_cannot_load_is_named(models, tmp_path, monkeypatch):
     pretrained._load.cache_clear()
     with pytest.raises(InputError, match="embed extra"):
         compare(*tables, columns={"text": "note"}, models=models)
+
+
+def test_the_axes_of_a_wide_embedding_hold_what_the_exact_ones_do():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 600)) / np.sqrt(1 + rng.permutation(600))
+    column, _ = Vector.fit("v", pl.Series(rows))
+    rows -= rows.mean(0)
+    held = np.linalg.norm(rows @ np.array(column.axes[::-1]).T, axis=0)
+    assert held == pytest.approx(np.linalg.svdvals(rows)[:16], rel=0.01)
 
 
 def test_image_arrays_go_through_the_autoencoder():

@@ -14,6 +14,7 @@ from tidegauge.errors import InvalidData
 
 _COMPONENTS = 16
 _FITTED_ROWS = 5000
+_WIDEST_EXACT = 512
 
 
 class Vector(BaseModel):
@@ -38,7 +39,7 @@ class Vector(BaseModel):
         keys = whole.view(np.uint32).sum(axis=1, dtype=np.uint32) * np.uint32(2654435761)
         fitted = torch.from_numpy(whole[np.argsort(keys)[:_FITTED_ROWS]]).double()
         centre = fitted.sum(0) / max(len(fitted), 1)
-        axes = torch.linalg.eigh((fitted - centre).T @ (fitted - centre)).eigenvectors.T
+        axes = _axes(fitted - centre)
         column = cls(name=name, centre=centre.tolist(), axes=axes[-_COMPONENTS:].tolist())
         parts, codes = zip(*(Number.fit(name, part) for part in column._project(rows)), strict=True)
         return column.model_copy(update={"parts": list(parts)}), np.stack(codes)
@@ -55,6 +56,20 @@ class Vector(BaseModel):
         if len(self.axes) < len(self.centre):
             across -= (along**2).sum(axis=0)
         return [pl.Series(part) for part in (*along, across)]
+
+
+def _axes(centred: torch.Tensor) -> torch.Tensor:
+    """Principal axes, the leading one last.
+
+    All of them would cost the cube of the width, so wide rows are first brought down to the span
+    that subspace iteration finds (Halko, Martinsson and Tropp, 2011).
+    """
+    if (width := centred.shape[1]) <= _WIDEST_EXACT:
+        return torch.linalg.eigh(centred.T @ centred).eigenvectors.T
+    span = torch.from_numpy(np.random.default_rng(0).normal(size=(width, 3 * _COMPONENTS)))
+    for _ in range(4):
+        span = torch.linalg.qr(centred.T @ (centred @ span)).Q
+    return _axes(centred @ span) @ span.T
 
 
 def _matrix(name: str, values: pl.Series) -> NDArray[np.float32]:
