@@ -41,6 +41,7 @@ SAVED = {
     "empty rows": f"{HEADER}\n\n{BODY},,,,\n  \n\n",
     "empty columns": CSV.replace("\n", ",,\n"),
     "comments": "# By a, b, c, d and e\n# Units: none\n" + CSV,
+    "a page of comments": "# Licence, terms\n" * 60 + EUROPEAN,
     "note below": CSV + "\nSource: our own tills\n",
     "total row": CSV + "Total,1.5,99,,\n",
     "all quoted": CLEAN.write_csv(quote_style="always"),
@@ -97,6 +98,11 @@ def test_odd_headers(save):
         (2.5, 3.5),
     ]
     assert frames(save("x\n1\n\n3\n\n"))[0]["x"].to_list() == [1, None, 3]
+
+
+def test_a_semicolon_in_one_column_of_text_is_no_delimiter(save):
+    notes = ["late; but fine", "good", "bad", "so-so"]
+    assert frames(save("\n".join(["note", *notes])))[0]["note"].to_list() == notes
 
 
 def test_what_first_appears_on_row_5000(save):

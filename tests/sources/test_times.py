@@ -134,6 +134,7 @@ def _days(reference, current=None, **parsing):
 def test_one_order_of_day_and_month_for_the_column():
     assert _days(["01-09-2018", "13-09-2018"]) == ["Sep 01", "Sep 13"]
     assert _days(["01-09-2018", "01-13-2018"]) == ["Jan 09", "Jan 13"]
+    assert _days(["2018-09-01", "13-09-18"]) == ["Sep 01", "Sep 13"]
     assert _days(["01-09-2018"], ["13-09-2018"]) == ["Sep 01"]
     with pytest.raises(InputError, match="is not a date"):
         _days(["13-09-2018", "09-13-2018"])

@@ -67,6 +67,7 @@ def like_first(text: pl.Expr, cells: pl.Series) -> pl.Expr | None:
     """``text`` read in the form of the first of the cells, if that is ISO. This is the fast way."""
     if not (form := re.fullmatch(_WHOLE_ISO, str(cells.first(ignore_nulls=True)))):
         return None
+    text = pl.when(text.str.find("-", literal=True) == 4).then(text)  # Or 13 would be a year.
     if not form[1]:
         return text.str.to_date("%F", strict=False)
     layout = f"%F{form[1]}%T%.f{'%#z' if form[2] else ''}"

@@ -16,7 +16,7 @@ from tidegauge.sources.limits import limit_columns
 from tidegauge.sources.storage import HEAD_BYTES, HELD_BYTES, File, bytes_of, head_of, size_of
 
 _HEAD_ROWS = 200
-_SNIFFED_LINES = 30
+_SNIFFED_CHARACTERS = 8000
 
 
 def scan_csv(file: File, parsing: Parsing) -> tuple[pl.LazyFrame, str]:
@@ -71,15 +71,22 @@ def _first_lines(text: Path | bytes) -> str:
 
 def _sniff(head: str, parsing: Parsing) -> dict[str, Any]:
     """The dialect, as options for the csv module."""
-    lines = [line for line in head.splitlines()[parsing.skip_rows :] if line.strip()]
-    sample = "\n".join(lines[:_SNIFFED_LINES])
-    if not parsing.delimiter and not re.search(r"[;\t|\\]", sample):  # Nothing to choose from.
-        return {"delimiter": ",", "escapechar": None}
+    lines = [line for line in head.splitlines()[parsing.skip_rows :] if line.strip()[:1] not in "#"]
+    lines = lines[: max(_SNIFFED_CHARACTERS * len(lines) // len(head), 10)]
+    # A mark in only a few lines below the first is part of their text.
+    marks = [
+        mark
+        for mark in ";\t|"
+        if mark in "".join(lines[:1]) or 3 * sum(mark in line for line in lines) > len(lines)
+    ]
+    delimiters = [parsing.delimiter] if parsing.delimiter else [",", *marks]
+    if len(delimiters) == 1 and "\\" not in head:
+        return {"delimiter": delimiters[0], "escapechar": None}
     from clevercsv import Sniffer
 
-    found = Sniffer().sniff(sample, delimiters=list(parsing.delimiter or ",;\t|"))
+    found = Sniffer().sniff("\n".join(lines), delimiters)
     return {
-        "delimiter": parsing.delimiter or (found and found.delimiter) or ",",
+        "delimiter": (found and found.delimiter) or delimiters[0],
         "escapechar": "\\" if found and found.escapechar == "\\" else None,
     }
 
