@@ -35,6 +35,8 @@ def table():
         ("mnth", AT.dt.month() - 1, "the month"),
         ("order_month", AT.dt.strftime("%B"), "the month"),
         ("month_name", AT.dt.strftime("%B"), "the month"),
+        ("week", AT.dt.strftime("%U").cast(pl.Int8), "the week"),
+        ("fiscal_week", (LOCAL.dt.epoch("d") + 2) // 7 - 2800, "the week"),
         ("year", AT.dt.year(), "the year"),
         ("day", LOCAL.dt.day(), "the day of the month"),
         ("weekday", AT.dt.weekday() % 7, "the weekday"),
@@ -57,6 +59,7 @@ def test_left_out_with_a_reason(table, name, values, reason):
 @pytest.mark.parametrize(
     ("name", "values"),
     [
+        ("sensor (NO2)", ROW.hash() % 2000),
         ("cents", pl.Series(RANDOM.choice(50_000, 1400, replace=False))),
         ("store_id", pl.Series(RANDOM.integers(30, size=1400))),
         ("seller_id", pl.Series(np.arange(1400) % 100)),

@@ -94,6 +94,7 @@ def _by_construction(
         return reason
     words = _words(name)
     keyed = words[-1] in _KEY_WORDS | _NUMBER_WORDS or words[0] == "id"
+    keyed &= not re.search(r"NO\d", name)  # A gas.
     present = values.drop_nulls()
     probe = present.gather_every(max(len(present) // _PROBED_ROWS, 1))
     if len(present) < 40 or probe.n_unique() < len(probe) / 10:
