@@ -25,6 +25,9 @@ def windows():
             "levels",
             "`amount`: value 150 from 0%",
         ),
+        (pl.col("amount").round(), {"amount"}, "rounding", "`amount`: now rounded to 1"),
+        (pl.col("amount") // 10 * 10, {"amount"}, "rounding", "`amount`: now rounded to 10"),
+        (pl.col("age") * 1.609, {"age"}, "shift", "`age`: median"),
         (pl.col("tax").shuffle(0), {"tax", "price"}, "relationship", "no longer follows"),
         (
             pl.col("currency").shuffle(0),

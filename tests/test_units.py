@@ -85,3 +85,38 @@ def test_a_reference_without_the_time_column_is_compared_by_rows():
     current = customers(300, 2).with_columns(at=START)
     result = quick(customers(300, 1), current, time="at")
     assert (result.status, result.unit) == ("no_drift", "row")
+
+
+def copied(frame, copies):
+    return frame[np.repeat(np.arange(len(frame)), copies)]
+
+
+@pytest.mark.parametrize("load", ["current twice", "both by a join"])
+def test_copied_rows_count_once(load):
+    def windows(seed):
+        reference, current = customers(400, 2 * seed), customers(400, 2 * seed + 1)
+        if load == "current twice":
+            return reference, copied(current, 3)
+        copies = np.random.default_rng(seed).poisson(3, (2, 400)) + 1
+        return copied(reference, copies[0]), copied(current, copies[1])
+
+    results = [quick(*windows(seed)) for seed in range(30)]
+    assert sum(result.status == "drift" for result in results) <= 4
+    assert all(result.current.units <= 410 < result.current.rows_used for result in results)
+    reference, current = windows(0)
+    [finding] = quick(reference, current.with_columns(pl.col("amount") * 2)).findings
+    assert finding.columns == ("amount",)
+
+
+def test_one_row_stuck_on_repeat_is_drift():
+    current = customers(400, 1)
+    result = quick(customers(400, 0), copied(current, [60] + [1] * 399))
+    assert result.status == "drift"
+    assert result.current.units == result.current.rows_used
+
+
+def test_rows_that_are_equal_by_chance_stay_apart():
+    reference, current = (customers(2000, seed).select("age", "country") for seed in (0, 1))
+    result = quick(reference, where(current, 0.02, "country", "ES"))
+    assert result.findings[0].kind == "new_level"
+    assert result.current.units == result.current.rows_used

@@ -1,5 +1,7 @@
 """From two windows of raw rows to codes and a permutation design."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import FOLDS, Design, Integers, deal
 from tidegauge.detectors.variables import Codes
 from tidegauge.encoding import fit_encoding
+from tidegauge.encoding.copies import group_copies
 from tidegauge.encoding.media import with_images
 from tidegauge.encoding.schema import align, as_text, match_names
 from tidegauge.encoding.skipping import calendar_parts, screen
@@ -56,6 +59,9 @@ def prepare(
         raise InvalidData(f"no column is left to test ({', '.join(reasons[:10])}); declare a type")
     encoding, codes = fit_encoding(pooled, screening, units.time_column, settings)
 
+    if units.labels is None:
+        watched = pl.DataFrame([pooled[name] for name in screening.watched])
+        units = replace(units, labels=group_copies(watched, n))
     segments = [as_text(pooled[name]) for name in settings.segments]
     order = _content_order(codes, n, units.labels, segments)
     rng = np.random.default_rng([seed, 0])

@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict
 Status = Literal["drift", "no_drift", "invalid_data", "insufficient_data"]
 Severity = Literal["negligible", "minor", "moderate", "major"]
 Role = Literal["feature", "prediction", "target"]
-Kind = Literal["shift", "scale", "shape", "nulls", "new_level", "levels", "relationship", "joint"]
+Kind = Literal[
+    "shift", "scale", "shape", "rounding", "nulls", "new_level", "levels", "relationship", "joint"
+]
 
 _SEVERITIES: dict[Severity, float] = {"major": 0.25, "moderate": 0.1, "minor": 0.02}
 

@@ -10,6 +10,8 @@ from tidegauge.attribution.causes import culprit_first, distinct_causes, relianc
 from tidegauge.attribution.cells import Cells
 from tidegauge.attribution.effects import Effect, Ruler
 from tidegauge.attribution.examples import most_drifted
+from tidegauge.attribution.numbers import describe_numbers
+from tidegauge.attribution.spelling import quoted
 from tidegauge.detectors import ClassifierEvidence, Evidence
 from tidegauge.detectors.scan import Hypothesis, ScanEvidence
 from tidegauge.detectors.threads import borrowed_threads, in_threads
@@ -115,7 +117,7 @@ class _Case:
         where = None
         if hypothesis.segment is not None:
             where = list(self.prepared.segments)[hypothesis.segment]
-            sentence += f" where `{where.column}` is {sentences.quoted(where.value)}"
+            sentence += f" where `{where.column}` is {quoted(where.value)}"
         effect = self.ruler.measure(cells)
         return Finding(
             columns=columns,
@@ -153,7 +155,7 @@ class _Case:
         elif before.dtype.is_nested():
             kind, text = "shift", "its content changed" + self._trends(hypothesis, cells)
         elif isinstance(variable, Number):
-            kind, text = sentences.describe_numbers(before, after, dated=variable.dated)
+            kind, text = describe_numbers(before, after, dated=variable.dated)
             label += f" in seconds after `{variable.origin}`" if variable.origin else ""
         else:
             kind, text = sentences.describe_levels(before, after)

@@ -13,6 +13,7 @@ from tidegauge.windows import DAY
 # A row's local date may be that of any time zone.
 _OFFSETS = (timedelta(hours=-12), timedelta(0), timedelta(hours=14))
 _PROBED_ROWS = 30
+_WEEK = "week wk weekofyear"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ _PARTS = (
     _Part("year", "year yr", lambda t: t.dt.year()),
     _Part("month", "month mnth mon mo", lambda t: t.dt.month()),
     _Part("quarter", "quarter qtr", lambda t: t.dt.quarter()),
-    _Part("week", "week wk weekofyear", lambda t: t.dt.week()),
+    _Part("week", _WEEK, lambda t: t.dt.week()),
     _Part("day of the month", "day dom dayofmonth", lambda t: t.dt.day()),
     _Part("day of the year", "day doy dayofyear", lambda t: t.dt.ordinal_day()),
     _Part("weekday", "weekday dow dayofweek week day", lambda t: t.dt.weekday(), 7 * DAY),
@@ -58,6 +59,8 @@ class Calendar:
             return "time"
         if last_word in ("hour", "hr") and self.period < DAY and values.dtype.is_numeric():
             return "hour" if ((values - self.times.dt.hour()) % 24).n_unique() <= 2 else None
+        if last_word in _WEEK.split() and self._counts_weeks(values):
+            return "week"
         for part, probed in zip(_PARTS, self._probed_parts, strict=True):
             named = last_word in part.names.split()
             if self.period < part.cycle and (named or _equals(probe, probed, shifted=False)):
@@ -73,6 +76,14 @@ class Calendar:
             if gaps.count() and (gaps == 0).all():
                 return label
         return None
+
+    def _counts_weeks(self, values: pl.Series) -> bool:
+        """Whether there is a value a week, whichever day weeks start on."""
+        frame = pl.DataFrame({"time": self._hours, "value": values}).drop_nulls()
+        span = pl.col("time").max() - pl.col("time").min()
+        lives = frame.group_by("value").agg(span)["time"]
+        weeks = frame.select(span).item() / (7 * DAY) if len(lives) > 1 else -np.inf
+        return len(lives) <= weeks + 3 and bool((lives < 8 * DAY).all())
 
     @cached_property
     def _hours(self) -> pl.Series:

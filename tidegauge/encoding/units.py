@@ -29,7 +29,7 @@ class Units:
     time_column
         The event time, whether or not its periods are the unit.
     labels
-        Each pooled row's unit, from 0, or ``UNKNOWN`` where it is null. None for rows.
+        Each pooled row's unit, from 0, or ``UNKNOWN`` where it is null. None for single rows.
     """
 
     name: str

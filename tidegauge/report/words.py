@@ -127,6 +127,7 @@ def advice(result: Result) -> str:
     names = " and ".join(f"`{name}`" for name in first.columns[:2]) if first else ""
     look = {
         "nulls": f"Look for a failed join, feed or sensor behind {names}.",
+        "rounding": f"See what changed the precision of {names}, such as a cast or an export.",
         "new_level": f"See whether the new value of {names} is a renamed one or really new.",
         "relationship": f"Look for a bad join or a changed definition between {names}.",
         "shift": f"Look upstream of {names} for a change of unit, source or definition.",

@@ -17,6 +17,8 @@ from tidegauge.detectors.jit import jit
 
 Singles = NDArray[np.float32]
 
+_EVEN = 1.05
+
 
 @dataclass(frozen=True, kw_only=True)
 class Arrangements:
@@ -30,23 +32,28 @@ class Arrangements:
         The current window's share of the rows under each arrangement.
     freedom
         Degrees of freedom for the variation between units; 0 when rows are independent.
+    lopsided
+        Whether there are many units, and those of one window have more rows each.
     """
 
     offsets: Integers
     contrasts: Singles
     shares: Singles
     freedom: int
+    lopsided: bool
 
     @classmethod
     def of(cls, design: Design, counts: Integers) -> Self:
         shares = design.arrangements @ counts / counts.sum()
         filled = np.flatnonzero(counts)
         units = len(filled) // (2 if design.paired else 1)
+        sizes = [design.counts[window].mean() for window in (design.current, ~design.current)]
         return cls(
             offsets=np.append(0, np.cumsum(counts[filled])),
             contrasts=np.ascontiguousarray(design.contrasts(counts).T[filled], dtype=np.float32),
             shares=np.where(design.paired, 0.5, shares).clip(1e-6, 1 - 1e-6).astype(np.float32),
             freedom=max(units - 2, 1) if design.grouped else 0,
+            lopsided=design.folds > 1 and max(sizes) > _EVEN * min(sizes),
         )
 
     def deviances(

@@ -57,7 +57,8 @@ def scan_pairs(coarse: Coarse, pairs: Integers, arrangements: Arrangements) -> S
 
     The tests are of their correlation, of all products of their functions together, and of how
     much likelier a row's cell would be if the two were unrelated. The last is the best test that
-    some rows have come apart from a tight relationship, whatever its form.
+    some rows have come apart from a tight relationship, whatever its form. But an entity's rows
+    share cells, which then look likelier, so it is left out if one window has more rows an entity.
     """
     counts = _count(coarse.groups, pairs, arrangements.offsets)
     first, second = pairs.T
@@ -66,6 +67,7 @@ def scan_pairs(coarse: Coarse, pairs: Integers, arrangements: Arrangements) -> S
     unrelated = joint.sum(2, keepdims=True) * joint.sum(1, keepdims=True)
     unrelated /= np.maximum(joint.sum((1, 2), keepdims=True), 1)
     oddness = ((unrelated + 0.5) / (joint + 1)).reshape(len(pairs), -1, 1)
+    oddness *= not arrangements.lopsided
     tables = np.concatenate([products.reshape(len(pairs), GROUPS**2, -1), oddness], axis=2)
 
     used = np.asarray(tables.any(axis=(0, 1)))

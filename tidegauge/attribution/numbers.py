@@ -1,0 +1,96 @@
+"""How a column of numbers changed, in plain words."""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from tidegauge.attribution.spelling import dates, figures, percents
+from tidegauge.detectors.design import Floats
+from tidegauge.results import Kind
+
+_LEVELS = np.arange(1000) / 1000
+_STEPS = 10.0 ** np.arange(-4, 4)
+_CHANCE_GAP = 1.95
+"""Kolmogorov's distance passes this many standard errors once in a thousand times."""
+
+
+def describe_numbers(
+    before: pl.Series, after: pl.Series, *, dated: bool = False
+) -> tuple[Kind, str]:
+    """Tell one value's share, a shift, a spread or a tail, whichever fits the change."""
+    spell = dates if dated else figures
+    old, new = (np.sort(window.drop_nulls().to_numpy()) for window in (before, after))
+    grid = np.union1d(*(_quantiles(window, _LEVELS) for window in (old, new)))
+    if not dated and (rounding := _describe_rounding(old, new)):
+        return "rounding", rounding
+    below = [_below(window, grid) for window in (old, new)]
+    gaps = below[1] - below[0]
+    largest = np.abs(gaps).max()
+    # On the arcsine scale, a change in a share is as far from chance at any share.
+    moves = np.abs(np.arcsin(below[1] ** 0.5) - np.arcsin(below[0] ** 0.5))
+    repeated = np.union1d(*(_repeated(window) for window in (old, new)))
+    if len(repeated):
+        value, was, now = most_moved(repeated, _shares(old, repeated), _shares(new, repeated))
+        if abs(math.asin(now**0.5) - math.asin(was**0.5)) > 0.9 * moves.max():
+            return "levels", f"value {spell(value)[0]} from {percents(was, now)}"
+    lows, medians, highs = np.transpose(
+        [_quantiles(w, [0.1, 0.5, 0.9]) for w in (old, new)]
+    ).tolist()
+    if min(gaps.max(), -gaps.min()) > 0.5 * largest and (lows[0], highs[0]) != (lows[1], highs[1]):
+        a, b, c, d = spell(lows[0], highs[0], lows[1], highs[1])
+        return "scale", f"middle 80% was {a} to {b}, now {c} to {d}"
+    between_medians = gaps[(grid >= min(medians)) & (grid < max(medians))]
+    if np.abs(between_medians).max(initial=0) > 0.6 * largest:
+        return "shift", "median {} to {}".format(*spell(*medians))
+    cut = moves.argmax()
+    side, shares = "up to", (below[0][cut], below[1][cut])
+    if sum(shares) > 1:
+        side, shares = "above", (1 - shares[0], 1 - shares[1])
+    return "shape", f"values {side} {spell(grid[cut])[0]} from {percents(*shares)}"
+
+
+def most_moved(values: np.ndarray, was: Floats, now: Floats) -> tuple[Any, float, float]:
+    """The value whose share moved most on the arcsine scale, and its two shares."""
+    moved = np.arcsin(now**0.5) - np.arcsin(was**0.5)
+    # Of two levels that traded places, name the one that rose.
+    most = (np.abs(moved) + moved / 100).round(9).argmax()
+    return values[most], was[most], now[most]
+
+
+def _describe_rounding(old: Floats, new: Floats) -> str | None:
+    """If one window has fewer digits, and rounding or cutting the other makes the two alike."""
+    for coarse, fine, words in ((new, old, "now"), (old, new, "no longer")):
+        marks, others = (_quantiles(w, _LEVELS).astype(np.float64) for w in (coarse, fine))
+        step = _STEPS[(_multiples(marks) == 1) & (_multiples(others) < 0.5)].max(initial=0)
+        if step and len(np.unique(marks)) > 2:
+            target = _below(coarse, marks + step / 2)
+            gap = min(np.abs(_below(fine, marks + step * cut) - target).max() for cut in (0.5, 1))
+            if gap < _CHANCE_GAP * math.sqrt(1 / len(old) + 1 / len(new)):
+                return f"{words} rounded to {figures(step)[0]}"
+    return None
+
+
+def _multiples(values: Floats) -> Floats:
+    """The share of the values that each step divides, up to the error of 32-bit floats."""
+    scaled = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e15, 1e15) / _STEPS[:, None]
+    return np.mean(np.abs(scaled - scaled.round()) <= np.minimum(np.abs(scaled) * 1e-7, 0.01), 1)
+
+
+def _repeated(ordered: Floats) -> Floats:
+    """The values that five or more rows share."""
+    return np.unique(ordered[4:][ordered[4:] == ordered[:-4]])
+
+
+def _below(ordered: Floats, values: Floats) -> Floats:
+    return np.searchsorted(ordered, values, side="right") / len(ordered)
+
+
+def _shares(ordered: Floats, values: Floats) -> Floats:
+    return _below(ordered, values) - np.searchsorted(ordered, values) / len(ordered)
+
+
+def _quantiles(ordered: Floats, levels: ArrayLike) -> Floats:
+    return ordered[np.multiply(levels, len(ordered)).astype(int)]
