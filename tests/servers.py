@@ -1,6 +1,7 @@
 """Real servers for tests and benchmarks, on loopback."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,8 +11,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
+from pyarrow.fs import S3FileSystem
 
 
 def free_port() -> int:
@@ -83,3 +86,70 @@ def prefect_running(folder: Path, **settings: str) -> Iterator[str]:
     env = {"PREFECT_HOME": str(folder), "PREFECT_API_URL": url, **settings}
     with running(command, ready=f"{url}/health", env=env, log=folder / "server.log"):
         yield url
+
+
+def initdb() -> Path | None:
+    installed = [shutil.which("initdb"), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]
+    return next((Path(path).resolve() for path in installed if path), None)
+
+
+@contextmanager
+def postgres_running(password: str) -> Iterator[str]:
+    """A PostgreSQL server. Gives the URL of an empty database."""
+    programs, port = initdb().parent, free_port()
+    # PostgreSQL refuses to run as root.
+    demoted = ["setpriv", "--reuid=nobody"] if os.geteuid() == 0 else []
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "password").write_text(password)
+        if demoted:
+            shutil.chown(folder, "nobody")
+        data = f"--pgdata={folder}/data"
+        login = ["--username=monitor", f"--pwfile={folder}/password", "--auth=scram-sha-256"]
+        setup = [programs / "initdb", data, *login, "--encoding=UTF8", "--no-locale", "--no-sync"]
+        subprocess.run([*demoted, *setup], check=True, capture_output=True, cwd=folder)
+        place = ["-h", "127.0.0.1", "-p", str(port)]
+        zone = ["-c", "timezone=Asia/Tokyo", "-c", "fsync=off"]
+        with running(
+            [*demoted, programs / "postgres", "-D", f"{folder}/data", "-k", "", *place, *zone]
+        ):
+            ready = [programs / "pg_isready", "--quiet", *place]
+            eventually(lambda: subprocess.run(ready).returncode == 0, 60)
+            yield f"postgresql://monitor:{password}@127.0.0.1:{port}/postgres"
+            stop = [*demoted, programs / "pg_ctl", "stop", data, "--mode=immediate"]
+            subprocess.run(stop, capture_output=True, cwd=folder)
+
+
+@contextmanager
+def s3_running(folder: Path, password: str) -> Iterator[dict]:
+    """An S3-compatible server with its data in ``folder``. Gives a source's ``storage``."""
+    port = free_port()
+    endpoint = f"http://127.0.0.1:{port}"
+    command = ["weed", "mini", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+    command += ["-master.telemetry=false", "-webdav=false", "-admin.ui=false", "-s3.port.iceberg=0"]
+    command += [f"-s3.port={port}", f"-s3.port.grpc={free_port()}", "-master.volumeSizeLimitMB=64"]
+    for part in ("master", "volume", "filer", "admin"):
+        command += [f"-{part}.port={free_port()}", f"-{part}.port.grpc={free_port()}"]
+    keys = {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": password}
+    with (
+        patch.dict(os.environ, AWS_EC2_METADATA_DISABLED="true"),
+        running(command, ready=f"{endpoint}/healthz", env=keys),
+    ):
+        yield {
+            "endpoint_url": endpoint,
+            "region": "us-east-1",
+            "access_key_id": "reader",
+            "secret_access_key": password,
+        }
+
+
+def bucket(storage: dict) -> S3FileSystem:
+    """The file system of an S3 server, with the bucket ``lake`` made."""
+    store = S3FileSystem(
+        access_key=storage["access_key_id"],
+        secret_key=storage["secret_access_key"],
+        region=storage["region"],
+        endpoint_override=storage["endpoint_url"],
+        allow_bucket_creation=True,
+    )
+    store.create_dir("lake")
+    return store

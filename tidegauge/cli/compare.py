@@ -24,6 +24,7 @@ def compare(
     text: Repeated = (),
     image: Repeated = (),
     key: str | None = None,
+    detector: Repeated = (),
     alpha: float = 0.05,
     seed: int = 0,
     device: str = "auto",
@@ -59,6 +60,8 @@ def compare(
         A column of images or their paths.
     key
         The column that names the oddest rows.
+    detector
+        A detector to run, in place of ssl_c2st_m, ctt and scan.
     alpha
         The chance of a false alarm.
     seed
@@ -72,6 +75,7 @@ def compare(
     """
     with progress() as step:
         from tidegauge import api
+        from tidegauge.config.detectors import DEFAULT_DETECTORS
 
         result = api.compare(
             reference,
@@ -86,6 +90,7 @@ def compare(
             progress=step,
             device=device,
             segments=segment,
+            detectors=detector or DEFAULT_DETECTORS,
             columns={
                 "categorical": categorical,
                 "numeric": numeric,

@@ -1,0 +1,1 @@
+"""Time and peak memory of every feature through every interface."""
