@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.tables import customers, days, quick, split, where
+from tests.tables import START, customers, days, quick, split, where
 
 AT, ROW = pl.col("at"), pl.int_range(pl.len())
 LOCAL = AT.dt.convert_time_zone("America/New_York")
@@ -155,3 +155,12 @@ def test_row_numbers_are_left_out_of_sampled_windows_too():
     table = pl.DataFrame({"cents": cents}).with_row_index("n")
     result = quick(table[:10_000], table[10_000:], max_rows=1000)
     assert result.skipped == {"n": "a row number"}
+
+
+@pytest.mark.parametrize("anchored", [False, True])
+def test_dates_that_span_decades_do_not_drift_with_the_calendar(anchored):
+    rng, table = np.random.default_rng(0), days(56, 1000, 0).select("at")
+    origin = pl.col("at") if anchored else pl.lit(START)
+    ages = {f"t{k}": pl.Series(rng.integers(20 * 365 * 86_400, size=len(table))) for k in range(12)}
+    table = table.with_columns(**{k: origin - pl.duration(seconds=age) for k, age in ages.items()})
+    assert quick(*split(table, 28), time="at").status == "no_drift"

@@ -12,7 +12,7 @@ from tidegauge.detectors.variables import Codes
 from tidegauge.encoding import fit_encoding
 from tidegauge.encoding.copies import group_copies
 from tidegauge.encoding.media import with_images
-from tidegauge.encoding.schema import align, as_text, match_names
+from tidegauge.encoding.schema import align, as_text, factorise, match_names
 from tidegauge.encoding.skipping import calendar_parts, screen
 from tidegauge.encoding.units import Units, choose_units, fill_unknown
 from tidegauge.errors import InputError, InsufficientData, InvalidData
@@ -160,7 +160,7 @@ def _content_order(
 ) -> Integers:
     """Each window's rows sorted by a hash of all that the tests see, so that file order is moot."""
     keys = np.zeros(codes.shape[1], dtype=np.uint64)
-    extras = [levels.rank("dense").fill_null(0).to_numpy() for levels in segments]
+    extras = [factorise(levels)[1].view(np.uint64) for levels in segments]
     for part in [*codes, *extras, *([] if labels is None else [labels.view(np.uint64)])]:
         keys ^= part
         keys *= np.uint64(0x9E3779B97F4A7C15)

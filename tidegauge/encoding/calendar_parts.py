@@ -71,8 +71,8 @@ class Calendar:
 
     def start(self, moments: pl.Series) -> str | None:
         """The part of the time that a timestamp column holds the start of, in every row."""
-        for label, every in (("time", "1us"), ("date", "1d"), ("month", "1mo")):
-            gaps = moments.dt.epoch() - self.times.dt.truncate(every).dt.epoch()
+        for label, starts in self._starts.items():
+            gaps = moments.dt.epoch() - starts
             if gaps.count() and (gaps == 0).all():
                 return label
         return None
@@ -84,6 +84,11 @@ class Calendar:
         lives = frame.group_by("value").agg(span)["time"]
         weeks = frame.select(span).item() / (7 * DAY) if len(lives) > 1 else -np.inf
         return len(lives) <= weeks + 3 and bool((lives < 8 * DAY).all())
+
+    @cached_property
+    def _starts(self) -> dict[str, pl.Series]:
+        lengths = {"time": "1us", "date": "1d", "month": "1mo"}
+        return {label: self.times.dt.truncate(every).dt.epoch() for label, every in lengths.items()}
 
     @cached_property
     def _hours(self) -> pl.Series:

@@ -23,6 +23,7 @@ from tidegauge.detectors.variables import (
     normal_scores,
     standardised,
 )
+from tidegauge.encoding.schema import factorise
 
 # Quantiles evenly spaced on the normal scale resolve the tails as well as the middle.
 _QUANTILES = ndtr(np.linspace(-4, 4, 127))
@@ -128,9 +129,8 @@ class Category(Variable):
 
     @classmethod
     def fit(cls, name: str, values: pl.Series) -> tuple[Self, Codes]:
-        distinct, index = _factorise(values)
-        tally = distinct.to_frame("level").with_columns(count=np.bincount(index)[1:])
-        ranked = tally.sort(["count", "level"], descending=[True, False])["level"]
+        distinct, index = factorise(values)
+        ranked = distinct.gather(np.argsort(-np.bincount(index)[1:], kind="stable"))
         column = cls(
             name=name,
             levels=ranked[:_NAMED_LEVELS].to_list(),
@@ -144,7 +144,7 @@ class Category(Variable):
         return "nominal"
 
     def encode(self, values: pl.Series) -> Codes:
-        return self._codes(*_factorise(values))
+        return self._codes(*factorise(values))
 
     def _codes(self, distinct: pl.Series, index: Integers) -> Codes:
         named = {level: code for code, level in enumerate(self.levels, 1)}
@@ -166,13 +166,6 @@ class Category(Variable):
             return one_hot
         rarity = standardised(normal_scores(counts)[:, None], counts)
         return np.column_stack([one_hot, rarity / 2])
-
-
-def _factorise(values: pl.Series) -> tuple[pl.Series, Integers]:
-    """The distinct values, and each row's place among them: from 1, or 0 for null."""
-    distinct = values.unique().drop_nulls().cast(pl.String)
-    places = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
-    return distinct, (places + 1).fill_null(0).to_numpy()
 
 
 def _firsts(ordered: NDArray[np.floating]) -> NDArray[np.intp]:

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tidegauge.config.base import nearest
 from tidegauge.config.settings import Columns, Settings
@@ -62,6 +64,16 @@ def as_text(values: pl.Series) -> pl.Series:
     """Levels, with whole numbers spelt alike whether they were stored as floats or integers."""
     text = values.alias("values").cast(pl.String)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def factorise(values: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
+    """The distinct values in order, and each row's place among them: from 1, or 0 for null."""
+    distinct = values.unique().drop_nulls().sort()
+    if values.dtype == pl.String:  # Ranking words is twenty times slower.
+        places = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64) + 1
+    else:
+        places = values.rank("dense").cast(pl.Int64)
+    return distinct, places.fill_null(0).to_numpy()
 
 
 def align(

@@ -130,7 +130,7 @@ def _calendar_part(name: str, values: pl.Series, calendar: Calendar) -> str | No
     return part and f"the {part} of {{time}}"
 
 
-def rank_correlation(values: pl.Series, times: pl.Series) -> float:
+def _rank_correlation(values: pl.Series, times: pl.Series) -> float:
     """Spearman's, over the rows that have both; 0 if either is constant."""
     frame = pl.DataFrame({"time": times.to_physical(), "value": values.to_physical()})
     tie = frame.drop_nulls().select(pl.corr("time", "value", method="spearman").fill_nan(None))
@@ -159,7 +159,7 @@ def _rises_with(values: pl.Series, times: pl.Series) -> bool:
     """Whether the column keeps the order of time, through enough times to rule out chance."""
     step = max(len(values) // _PROBED_ROWS, 1)
     return (
-        rank_correlation(values.gather_every(step), times.gather_every(step)) > 0.9
-        and rank_correlation(values, times) > _IN_ORDER
+        _rank_correlation(values.gather_every(step), times.gather_every(step)) > 0.9
+        and _rank_correlation(values, times) > _IN_ORDER
         and times.filter(values.is_not_null()).n_unique() >= 10
     )

@@ -16,17 +16,16 @@ from tidegauge.detectors.jit import jit
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.encoding.columns import Category, Number, Variable
-from tidegauge.encoding.epochs import SECONDS_A_YEAR, from_epoch
 from tidegauge.encoding.media import Media, Picture, Text
 from tidegauge.encoding.schema import as_text, kind_of, match_names, plain, unnamed
-from tidegauge.encoding.skipping import Screening, rank_correlation
+from tidegauge.encoding.skipping import Screening
+from tidegauge.encoding.timestamps import moves_with, offsets, years
 from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InputError
 
 Column = Annotated[Number | Category | Vector | Text | Picture, Field(discriminator="kind")]
 
 _ROWS_A_JOB = 4096
-_LOOSE_TIE = 0.25
 _VECTOR_WEIGHT = 4
 """An embedding weighs as much as this many ordinary columns."""
 
@@ -113,10 +112,10 @@ def fit_encoding(
 def _fit(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, Codes]:
     values = unnamed(pooled, name)
     match kind_of(values.dtype):
-        case "time" if origin and _moves_with(values, unnamed(pooled, origin)):
-            return Number.fit(name, _offsets(values, unnamed(pooled, origin)), origin)
+        case "time" if origin and moves_with(values, unnamed(pooled, origin)):
+            return Number.fit(name, offsets(values, unnamed(pooled, origin)), origin)
         case "time":
-            return Number.fit(name, _years(values), dated=True)
+            return Number.fit(name, years(values), dated=True)
         case "number":
             return Number.fit(name, values)
         case "vector":
@@ -142,36 +141,14 @@ def _values(frame: pl.DataFrame, column: Column) -> pl.Series:
     if isinstance(column, Category):
         return _presence(values) if column.nulls_only else as_text(values)
     if isinstance(column, Number) and column.origin:
-        return _offsets(values, unnamed(frame, column.origin))
+        return offsets(values, unnamed(frame, column.origin))
     if isinstance(column, Number) and column.dated:
-        return _years(values)
+        return years(values)
     return values.cast(pl.Float64) if isinstance(column, Number) else values
 
 
 def _presence(values: pl.Series) -> pl.Series:
     return pl.select(pl.when(values.is_not_null()).then(pl.lit("present"))).to_series()
-
-
-def _moves_with(times: pl.Series, origins: pl.Series) -> bool:
-    """False for dates that stay put, such as a release date, whose offsets would always drift."""
-    own, offsets = (rank_correlation(v, origins) for v in (times, _offsets(times, origins)))
-    return abs(own) >= min(abs(offsets), _LOOSE_TIE)
-
-
-def _years(times: pl.Series) -> pl.Series:
-    return 1970 + _microseconds(times) / 1e6 / SECONDS_A_YEAR
-
-
-def _offsets(times: pl.Series, origins: pl.Series) -> pl.Series:
-    return (_microseconds(times) - _microseconds(origins)) / 1e6
-
-
-def _microseconds(times: pl.Series) -> pl.Series:
-    if times.dtype == pl.String:  # Rows sent to a served model arrive as JSON.
-        times = times.str.to_datetime(time_unit="us", time_zone="UTC")
-    elif times.dtype.is_numeric():
-        times = times.to_frame().select(from_epoch(pl.first(), times.dtype)).to_series()
-    return times.cast(pl.Int64, strict=False)
 
 
 @jit

@@ -10,7 +10,7 @@ import polars as pl
 
 from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Integers
-from tidegauge.encoding.schema import kind_of, unnamed
+from tidegauge.encoding.schema import factorise, kind_of, unnamed
 from tidegauge.errors import InvalidData
 from tidegauge.windows import DAY, Periods
 
@@ -142,7 +142,7 @@ def _separate(keys: pl.Series, reference_rows: int) -> Integers:
 
     Only when many are shared do they stay whole, for the design to pair them.
     """
-    labels = (keys.rank("dense").cast(pl.Int64) - 1).fill_null(UNKNOWN).to_numpy(writable=True)
+    labels = factorise(keys)[1] + UNKNOWN
     before, after = (
         np.bincount(window + 1, minlength=labels.max() + 2)[1:] > 0
         for window in (labels[:reference_rows], labels[reference_rows:])
