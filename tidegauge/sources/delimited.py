@@ -71,7 +71,8 @@ def _first_lines(text: Path | bytes) -> str:
 
 def _sniff(head: str, parsing: Parsing) -> dict[str, Any]:
     """The dialect, as options for the csv module."""
-    lines = [line for line in head.splitlines()[parsing.skip_rows :] if line.strip()[:1] not in "#"]
+    lines = head.splitlines()[parsing.skip_rows :]
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
     lines = lines[: max(_SNIFFED_CHARACTERS * len(lines) // len(head), 10)]
     # A mark in only a few lines below the first is part of their text.
     marks = [

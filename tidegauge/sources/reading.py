@@ -64,9 +64,8 @@ def pull(monitor: Monitor, bounds: Bounds, *, seed: int) -> tuple[Sample, Sample
     """The reference and the current window of one check."""
     shared = bounds.reference if monitor.reference is None else None
     spans = sorted([*(shared.spans if shared else ()), *bounds.current.spans])
-    rows = _open(monitor.source, monitor, Window(((spans[0][0], max(e for _, e in spans)),)))
-    if rows.loose:  # Text is slow to parse, so it is not scanned once for each window.
-        rows = cut(rows, monitor.time_column, Window(tuple(spans))).held()
+    whole = Window(((spans[0][0], max(end for _, end in spans)),))
+    rows = _open(monitor.source, monitor, whole, once=True)
     own = monitor.reference and _open(monitor.reference, monitor, bounds.reference)
     return _windows(own or rows, rows, monitor, bounds, seed)
 
@@ -95,8 +94,11 @@ class History:
         return table.having(table.rows.with_columns(pl.lit(None).alias(n) for n in skipped)).held()
 
 
-def _open(source: Source, monitor: Monitor, window: Window | None) -> Table:
-    """A source's rows in the window, with UTC times. Without a window it may have no times."""
+def _open(source: Source, monitor: Monitor, window: Window | None, *, once: bool = False) -> Table:
+    """A source's rows in the window, with UTC times. Without a window it may have no times.
+
+    With ``once``, text is held rather than parsed again for each step that follows.
+    """
     time = monitor.time_column
 
     def trim(file: Table) -> Table:
@@ -108,7 +110,7 @@ def _open(source: Source, monitor: Monitor, window: Window | None) -> Table:
         table = call_function(source, window)
     else:
         table = open_files(source.path or "", source, trim)
-    table = respell(table, monitor)
+    table = respell(trim(table) if once else table, monitor)
     if not table.schema:
         table = table.having(pl.LazyFrame(schema={time: pl.Null}))
     if window is None and time not in table.schema:

@@ -72,13 +72,14 @@ def cut(table: Table, name: str, window: Window) -> Table:
 
 
 def without_far_rows(table: Table, name: str, window: Window) -> Table:
-    """One text file of many, less the rows whose ISO date is plainly outside the window."""
+    """A table of text, in memory, less the rows whose ISO date is plainly outside the window."""
     spelt = [other for other in table.loose if fold(other) == fold(name)]
     if len(spelt) != 1 or table.parsing.date_format:
         return table
     day = table.column(spelt[0]).str.head(10)
-    near = day.is_between(*(pl.lit(moment.date().isoformat()) for moment in widened(window)))
-    return table.having(table.rows.remove(day.str.contains(dates.ISO) & ~near)).held()
+    first, last = (pl.lit(moment.date().isoformat()) for moment in widened(window))
+    far = day.str.contains(dates.ISO) & ~day.is_between(first, last)
+    return table.having(table.rows.remove(far)).held()
 
 
 def widened(window: Window) -> tuple[datetime, datetime]:
