@@ -76,7 +76,7 @@ def test_a_window_shorter_than_a_day_is_its_own_period():
     [
         ({"reference": 28}, "not a duration"),
         ({"reference": "3M"}, "not a duration"),
-        ({"current": "0d"}, "longer than zero"),
+        ({"current": "0d"}, "longer than zero.*$"),
         ({"current": "36h"}, "whole number of periods"),
         ({"timezone": "europe/paris"}, "did you mean 'Europe/Paris'"),
         ({"reference": {"from": "2024-02-01", "to": "2024-01-01"}}, "swap"),

@@ -51,6 +51,7 @@ class Section(BaseModel):
             problems = [
                 (".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, "))
                 for problem in error.errors()
+                if problem["type"] != "default_factory_not_called"  # It only follows from another.
             ]
             lines = [f"{key}: {message}" if key else message for key, message in problems]
             raise InputError("\n".join(lines)) from None
