@@ -14,7 +14,7 @@ from tidegauge.detectors.evidence import Evidence
 from tidegauge.detectors.kernels.checks import check_rows, check_settings
 from tidegauge.detectors.kernels.compress import Coreset
 from tidegauge.detectors.kernels.gaussian import Gaussian, decay, squared_distances
-from tidegauge.detectors.kernels.gram import Lineup, blocked_gram, statistics
+from tidegauge.detectors.kernels.gram import Lineup, gaussian_gram, statistics
 from tidegauge.detectors.threads import borrowed_threads
 from tidegauge.detectors.training import Adam, Linear, initialise
 from tidegauge.errors import InputError
@@ -83,7 +83,7 @@ class MMDD(Detector):
         self._train(kernel, placed, windows, rng)
 
         lineup = Lineup.of(Coreset.whole(design, pooled.device, tested), rng)
-        gram = blocked_gram(kernel(placed[lineup.rows]), lineup, lambda x, y: [kernel.matrix(x, y)])
+        gram = kernel.gram(kernel(placed), lineup)
         return Evidence.from_statistics(
             statistics(gram, design, design.counts * tested)[0],
             details={
@@ -145,3 +145,11 @@ class _DeepKernel(nn.Module):
             for part in (slice(self.width), slice(self.width, None))
         )
         return (deep + self.logit_eps.sigmoid() * (1 - deep)) * plain
+
+    def gram(self, points: Tensor, lineup: Lineup) -> Tensor:
+        """Sums of ``matrix``, as a blend of two Gaussian kernels, which have compiled code."""
+        both, plain = (
+            gaussian_gram(part, lineup, Gaussian(bandwidth=1, centre=part.new_zeros(part.shape[1])))
+            for part in (points, points[:, self.width :].contiguous())
+        )
+        return both + self.logit_eps.sigmoid() * (plain - both)
