@@ -6,8 +6,8 @@ from rich.console import Console
 
 from tidegauge.alerts.ledger import folder_of
 from tidegauge.cli import COULD_NOT_CHECK
-from tidegauge.cli.run import HEAVY, print_receipt, run_flow
-from tidegauge.cli.session import prefect_session
+from tidegauge.cli.run import print_receipt, run_flow
+from tidegauge.cli.session import load_libraries, prefect_session
 from tidegauge.cli.summary import plain_text, print_result, progress
 from tidegauge.config.home import home
 from tidegauge.config.load import load_monitor
@@ -32,9 +32,8 @@ def demo() -> int:
     table, config = orders.orders(), folder / "orders.yaml"
     table.write_parquet(folder / "orders.parquet")
     config.write_text(_CONFIG)
-    shutil.rmtree(
-        folder_of(load_monitor(config)), ignore_errors=True
-    )  # Or it would not alert again.
+    # The last demo's incident would keep this one from alerting.
+    shutil.rmtree(folder_of(load_monitor(config)), ignore_errors=True)
     console.print(
         f"{len(table):,} generated food orders over {orders.DAYS} days, no two days alike. "
         "Each check tests one day against 28, as a Prefect flow. Starting Prefect..."
@@ -43,7 +42,7 @@ def demo() -> int:
         orders.END - DAY: "An ordinary day.",
         orders.END: f"The next day, {orders.FAULT}.",
     }
-    with Inbox() as inbox, prefect_session(preload=HEAVY):
+    with Inbox() as inbox, prefect_session(load_libraries):
         config.write_text(f"{_CONFIG}alerts: [{{webhook: '{inbox.url}'}}]\n")
         try:
             for end, story in days.items():

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.options import Flag
-from tidegauge.cli.session import parse_time, prefect_session
+from tidegauge.cli.session import load_libraries, parse_time, prefect_session
 from tidegauge.cli.summary import plain_text, print_result, progress
 from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
@@ -22,9 +22,7 @@ from tidegauge.tracking.store import Store
 from tidegauge.windows import parse_duration
 
 if TYPE_CHECKING:
-    from tidegauge.flows.check import Receipt
-
-HEAVY = ("tidegauge.flows.check", "great_expectations")
+    from tidegauge.flows.receipt import Receipt
 
 
 def run(config: Path, /, *, as_of: str | None = None, json: Flag = False) -> int:
@@ -45,7 +43,7 @@ def run(config: Path, /, *, as_of: str | None = None, json: Flag = False) -> int
         step("Starting Prefect")
         with ExitStack() as stack:
             try:
-                stack.enter_context(prefect_session(preload=HEAVY))
+                stack.enter_context(prefect_session(load_libraries))
             except TransientError as error:
                 from tidegauge.flows.failures import report_failure
 
@@ -82,7 +80,7 @@ def backfill(
     first, last = parse_time("--from", start), parse_time("--to", to)
     ends = list(monitor.windows.ends(first, last, parse_duration(every) if every else None))
     console, failed = Console(highlight=False), False
-    with prefect_session(preload=HEAVY):
+    with prefect_session(load_libraries):
         for end in ends:
             try:
                 with progress() as step:
@@ -100,8 +98,9 @@ def run_flow(
     config: Path, as_of: datetime, step: Callable[[str], None], *, backfill: bool = False
 ) -> "Receipt":
     """Run the flow in this process. One that failed after its verdict still gives its receipt."""
-    from tidegauge.flows.check import Unfinished, check_window
+    from tidegauge.flows.check import check_window
     from tidegauge.flows.progress import listening
+    from tidegauge.flows.receipt import Unfinished
 
     try:
         with listening(step):

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from importlib import import_module
@@ -27,11 +27,20 @@ def exit_on_sigterm() -> None:
 
 
 @contextmanager
-def prefect_session(*, preload: tuple[str, ...] = ()) -> Iterator[None]:
-    """A Prefect server to talk to. Modules are loaded while a temporary one starts."""
+def prefect_session(meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """A Prefect server to talk to. ``meanwhile`` is called while a temporary one starts."""
     prepare_environment(quiet=True)
     exit_on_sigterm()
     from tidegauge.flows.servers import any_server
 
-    with any_server(meanwhile=lambda: [import_module(name) for name in preload]):
+    with any_server(meanwhile=meanwhile):
         yield
+
+
+def load_libraries() -> None:
+    """Import all that a check needs, which takes about as long as a server takes to start."""
+    from tidegauge.tracking.store import prepare_mlflow
+
+    prepare_mlflow()
+    for name in ("tidegauge.flows.check", "tidegauge.tracking.runs", "great_expectations"):
+        import_module(name)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tidegauge.cli.summary import plain_text
 from tidegauge.config.load import load_monitor
+from tidegauge.config.ports import LOOPBACK, free_port
 from tidegauge.config.tracking import Tracking
 from tidegauge.tracking import server
 from tidegauge.tracking.store import UI_PORT, Store
@@ -24,9 +25,10 @@ def ui(config: Path | None = None, /, *, port: int = UI_PORT) -> None:
     if store.uri.startswith("http"):
         print(f"Checks are logged to {store.address}, which has its own pages; open {store.ui}")
         return
-    server.check_port(port)
-    print(f"Starting MLflow at http://127.0.0.1:{port} on {store.address}", flush=True)
-    for name, url in server.histories(store, port=port).items():
-        print(f"  {plain_text(name)}: {url}")
+    url = f"http://{LOOPBACK}:{port}"
+    free_port(port, remedy=f"if MLflow is already open at {url} use that")
+    print(f"Starting MLflow at {url} on {store.address}", flush=True)
+    for name, link in server.histories(store, port=port).items():
+        print(f"  {plain_text(name)}: {link}")
     print("It takes about ten seconds. Stop it with Ctrl-C.", flush=True)
     server.serve(store, port=port)

@@ -5,13 +5,15 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from tidegauge.config.ports import LOOPBACK
+
 
 class Inbox(ThreadingHTTPServer):
     """Listens inside a ``with`` block."""
 
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__((LOOPBACK, 0), _Handler)
+        self.url = f"http://{LOOPBACK}:{self.server_port}"
         self.received: list[dict[str, Any]] = []
 
     def take(self, request: BaseHTTPRequestHandler, body: dict[str, Any]) -> int:

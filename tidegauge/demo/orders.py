@@ -21,10 +21,9 @@ def orders(seed: int = 0) -> pl.DataFrame:
     rng = np.random.default_rng(seed)
     table = pl.concat(_day(number, rng) for number in range(DAYS)).sort("ordered_at")
     faulty = pl.col("ordered_at") >= END - DAY
+    unit = pl.when(faulty).then(_MILES_A_KM).otherwise(1)
     return table.with_row_index("order_id", offset=500_000).with_columns(
-        distance_km=(pl.col("distance_km") * pl.when(faulty).then(_MILES_A_KM).otherwise(1)).round(
-            2
-        ),
+        distance_km=(pl.col("distance_km") * unit).round(2),
         courier_rating=pl.when(~faulty | (pl.col("platform") != "ios")).then("courier_rating"),
     )
 
@@ -50,8 +49,7 @@ def _day(number: int, rng: np.random.Generator) -> pl.DataFrame:
             "basket_eur": (items * rng.lognormal(rng.normal(2, 0.03), 0.4, rows)).round(2),
             "distance_km": distance,
             "delivery_minutes": minutes.round(),
-            "courier_rating": pl.Series(np.where(rng.random(rows) < 0.08, np.nan, rating)).fill_nan(
-                None
-            ),
-        }
+            "courier_rating": np.where(rng.random(rows) < 0.08, np.nan, rating),
+        },
+        nan_to_null=True,
     )

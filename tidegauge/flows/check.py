@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from prefect.runtime import flow_run
 
 from tidegauge import api
 from tidegauge.alerts.acceptance import with_accepted_reference
-from tidegauge.alerts.message import Alert, defuse
+from tidegauge.alerts.message import defuse
 from tidegauge.config.check import Check
 from tidegauge.config.process import spare_the_collector
 from tidegauge.errors import TidegaugeError, UncheckableData
@@ -26,56 +26,13 @@ from tidegauge.flows.failures import (
 )
 from tidegauge.flows.placement import placement
 from tidegauge.flows.progress import announce
-from tidegauge.results import Result
+from tidegauge.flows.receipt import Receipt, Unfinished
 from tidegauge.tasks import examining, following
-from tidegauge.tracking import RunLink
 from tidegauge.validation import with_expected_columns
 from tidegauge.workings import Prepared, Workings
 
 for _name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_name).addFilter(without_traceback)
-
-
-@dataclass(kw_only=True)
-class Receipt:
-    """A result, and what was done about it.
-
-    Attributes
-    ----------
-    alerts
-        Those that reached every channel, earlier runs' included.
-    retraining
-        The name of the flow run that was started.
-    delays
-        What is put off until a later run, and needs nobody.
-    undelivered, failures
-        The alerts, and whatever else, that are still owed and need somebody.
-    """
-
-    result: Result
-    link: RunLink | None = None
-    alerts: list[Alert] = field(default_factory=list)
-    retraining: str | None = None
-    delays: list[str] = field(default_factory=list)
-    undelivered: list[str] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
-
-    @property
-    def owed(self) -> list[str]:
-        return self.undelivered + self.failures
-
-    @property
-    def done(self) -> list[str]:
-        """What was sent, started and logged, in words."""
-        lines = [f"Alert sent: {alert.title}." for alert in self.alerts]
-        lines += [f"Retraining started: {self.retraining}."] if self.retraining else []
-        return lines + ([f"MLflow run: {self.link.url}"] if self.link else [])
-
-
-class Unfinished(TidegaugeError):
-    """The window has its verdict, but an alert, the log or a retraining is still owed."""
-
-    receipt: Receipt
 
 
 def _run_name() -> str:

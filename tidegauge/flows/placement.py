@@ -8,7 +8,6 @@ from prefect import Task
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.flows.cluster import CONNECT_SECONDS, Cluster, connecting
-from tidegauge.tasks import sealed
 
 Start = Callable[..., Callable[[], Any]]
 
@@ -31,7 +30,7 @@ def placement(monitor: Monitor) -> Iterator[Start]:
 
         def start(task: Task, **parameters: Any) -> Callable[[], Any]:
             with dask.annotate(resources=cluster.resources):
-                future = runner.submit(task, sealed(parameters))
+                future = runner.submit(task, parameters)
 
             def result() -> Any:
                 cluster.wait(future.wrapped_future)

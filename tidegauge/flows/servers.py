@@ -1,25 +1,23 @@
 """The user's Prefect server or, when none is configured, one of our own on loopback."""
 
+import atexit
 import os
-import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from contextvars import copy_context
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 from filelock import FileLock
 from prefect import get_client
 from prefect.settings import get_current_settings, temporary_settings
 
+from tidegauge.config.ports import LOOPBACK, free_port
 from tidegauge.config.redaction import Secrets
-from tidegauge.errors import InputError, TransientError
+from tidegauge.errors import TransientError
 
-_STARTUP_SECONDS = 180  # Prefect's 20 are too few when several start on a busy machine.
-_LOOPBACK = "127.0.0.1"
+_STARTUP_SECONDS, _SHUTDOWN_SECONDS = 180, 30
 
 
 def configured_url() -> str | None:
@@ -39,21 +37,21 @@ def configured_url() -> str | None:
 
 @contextmanager
 def any_server(*, meanwhile: Callable[[], object]) -> Iterator[None]:
-    """Use the configured server, or else Prefect's temporary one, which stops with this process.
+    """Use the configured server, or else a temporary one, which stops with this process.
 
     That one takes seconds to start, in which ``meanwhile`` is called.
     """
     if configured_url():
         yield
         return
-    from prefect.server.api.server import SubprocessASGIServer
-
-    server = SubprocessASGIServer()
-    with _migrating(), ThreadPoolExecutor(1) as pool:
-        started = pool.submit(copy_context().run, server.start, _STARTUP_SECONDS)
+    port = free_port()
+    url = f"http://{LOOPBACK}:{port}/api"
+    with _migrating():
+        server = _start("tidegauge.flows.temporary", LOOPBACK, str(port))
+        atexit.register(_stop, server)  # Not before, since Prefect sends its last events at exit.
         meanwhile()
-        started.result()
-    with temporary_settings({"api.url": server.api_url}):
+        _wait_for(server, url)
+    with temporary_settings({"api.url": url}):
         yield
 
 
@@ -63,26 +61,31 @@ def lasting_server(port: int) -> Iterator[str]:
     if url := configured_url():
         yield url
         return
-    url = f"http://{_LOOPBACK}:{port}/api"
-    try:
-        socket.create_server((_LOOPBACK, port)).close()
-    except (OSError, OverflowError):
-        raise InputError(
-            f"port {port} is not free; if Prefect is there set PREFECT_API_URL={url}, or choose "
-            "another with --port"
-        ) from None
+    url = f"http://{LOOPBACK}:{port}/api"
+    free_port(port, remedy=f"if Prefect is there set PREFECT_API_URL={url}")
     os.environ["PREFECT_API_URL"] = url
-    command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "server", "start"]
-    command += ["--host", _LOOPBACK, "--port", str(port)]
-    # In a session of its own, Ctrl-C does not stop it before the runs that report to it.
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as server:
-        try:
-            with _migrating():
-                _wait_for(server, url)
-            with temporary_settings({"api.url": url}):
-                yield url
-        finally:
-            server.terminate()
+    command = ["prefect", "--no-prompt", "server", "start", "--host", LOOPBACK, "--port", str(port)]
+    with ExitStack() as stack:
+        with _migrating():
+            # In a session of its own, Ctrl-C does not stop it before the runs that report to it.
+            server = _start(*command, detached=True)
+            stack.callback(_stop, server)
+            _wait_for(server, url)
+        with temporary_settings({"api.url": url}):
+            yield url
+
+
+def _start(*module: str, detached: bool = False) -> subprocess.Popen:
+    command = [sys.executable, "-P", "-m", *module]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=detached)
+
+
+def _stop(server: subprocess.Popen) -> None:
+    server.terminate()
+    try:
+        server.wait(_SHUTDOWN_SECONDS)
+    except subprocess.TimeoutExpired:
+        server.kill()
 
 
 def _migrating() -> FileLock:
@@ -92,9 +95,10 @@ def _migrating() -> FileLock:
 
 def _wait_for(server: subprocess.Popen, url: str) -> None:
     deadline = time.monotonic() + _STARTUP_SECONDS
-    while server.poll() is None and time.monotonic() < deadline:
-        with suppress(httpx.TransportError):
-            if httpx.get(f"{url}/health", trust_env=False).is_success:
-                return
-        time.sleep(0.2)
+    with httpx.Client(trust_env=False) as client:
+        while server.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if client.get(f"{url}/health").is_success:
+                    return
+            time.sleep(0.1)
     raise TransientError("the Prefect server did not start; `prefect server start` shows why")

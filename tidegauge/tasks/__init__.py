@@ -13,11 +13,8 @@ class Step(Task):
     """Prefect does not search its arguments for futures, which is slow on wide tables."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return super().__call__(*map(opaque, arguments), **sealed(keywords))
-
-
-def sealed(parameters: dict[str, Any]) -> dict[str, Any]:
-    return {name: opaque(value) for name, value in parameters.items()}
+        keywords = {name: opaque(value) for name, value in keywords.items()}
+        return super().__call__(*map(opaque, arguments), **keywords)
 
 
 def step(**options: Any) -> Callable[[Callable], Step]:

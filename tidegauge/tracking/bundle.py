@@ -7,7 +7,6 @@
     models/{autoencoder,classifier}/  each with its encoding
 """
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,10 +32,10 @@ def save(
     folder: Path,
     *,
     check_id: str,
-    report: str | None,
+    report: str,
     tags: Mapping[str, str] = {},
 ) -> None:
-    """Write a check to ``folder``, replacing what is there. It appears whole or not at all.
+    """Write a check to a new ``folder``, which appears whole or not at all.
 
     A kill may leave a sibling folder whose name starts with a dot, which can be deleted.
     """
@@ -61,13 +60,10 @@ def save(
         draft = Path(temporary, "new")
         (draft / ARTIFACTS).mkdir(parents=True)
         for name, text in files.items():
-            if text is not None:
-                (draft / name).write_text(text, encoding="utf-8")
+            (draft / name).write_text(text, encoding="utf-8")
         if prepared:
             for kind, network in models.networks(workings).items():
                 models.save(kind, network, prepared.encoding, draft / MODELS / kind)
-        if folder.exists():
-            shutil.move(folder, Path(temporary, "old"))
         draft.rename(folder)
 
 

@@ -1,31 +1,17 @@
 """MLflow's own web interface on a store that has no server."""
 
 import os
-import socket
 import sys
 from typing import NoReturn
 
-from tidegauge.errors import InputError
+from tidegauge.config.ports import LOOPBACK
 from tidegauge.tracking.store import CLASSIC_PAGES, Store
-
-_LOOPBACK = "127.0.0.1"
-
-
-def check_port(port: int) -> None:
-    """Refuse a port that is taken, which MLflow would notice only once it has started."""
-    try:
-        socket.create_server((_LOOPBACK, port)).close()
-    except (OSError, OverflowError):
-        raise InputError(
-            f"port {port} is not free; if MLflow is already open at http://{_LOOPBACK}:{port} "
-            "use that, or choose another with --port"
-        ) from None
 
 
 def histories(store: Store, *, port: int) -> dict[str, str]:
     """A link to each experiment's runs."""
     found = store.ready().attempt(lambda: store.client().search_experiments(), seconds=60)
-    link = f"http://{_LOOPBACK}:{port}/#/experiments/{{}}/runs{CLASSIC_PAGES}"
+    link = f"http://{LOOPBACK}:{port}/#/experiments/{{}}/runs{CLASSIC_PAGES}"
     ids = {each.name: each.experiment_id for each in found if each.name != "Default"}
     return {name: link.format(ids[name]) for name in sorted(ids)}
 
@@ -40,7 +26,7 @@ def serve(store: Store, *, port: int) -> NoReturn:
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "PYTHONWARNINGS": "ignore",  # Of MLflow's dependencies, which a reader cannot act on.
     }
-    options = ["--host", _LOOPBACK, "--port", str(port), "--workers", "1"]
+    options = ["--host", LOOPBACK, "--port", str(port), "--workers", "1"]
     quiet = ["--uvicorn-opts", "--log-level warning"]
     command = [sys.executable, "-P", "-m", "mlflow", "server", *options, *quiet]
     os.execve(sys.executable, command, os.environ | settings)

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from tidegauge.config.environment import NO_TELEMETRY
 from tidegauge.config.home import home
+from tidegauge.config.ports import LOOPBACK
 from tidegauge.config.tracking import Tracking
 from tidegauge.errors import InputError, TidegaugeError, TransientError
 
@@ -80,7 +81,7 @@ class Store:
 
     @property
     def ui(self) -> str:
-        served = self.address if self.uri.startswith("http") else f"http://127.0.0.1:{UI_PORT}"
+        served = self.address if self.uri.startswith("http") else f"http://{LOOPBACK}:{UI_PORT}"
         return _without_secrets(self.ui_url or served).rstrip("/")
 
     @property
@@ -108,11 +109,8 @@ class Store:
             return MlflowClient(self.uri)
 
     def ready(self) -> Self:
-        """Set MLflow up for unattended use, before it is imported, and create a new SQLite file."""
-        for name, value in (NO_TELEMETRY | _DEFAULTS).items():
-            os.environ.setdefault(name, value)
-        # It would print the server's address, password included, into the output of --json.
-        os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
+        """Set MLflow up, and create the store if it is a new SQLite file."""
+        prepare_mlflow()
         if self.file and not self.file.exists():
             try:
                 _create(self.file, self.artifact_root)
@@ -152,6 +150,14 @@ class Store:
             f"MLflow at {self.address} refused: {reason}; check tracking.uri or "
             "MLFLOW_TRACKING_URI, and the credentials"
         )
+
+
+def prepare_mlflow() -> None:
+    """Set MLflow up for unattended use, before it is imported."""
+    for name, value in (NO_TELEMETRY | _DEFAULTS).items():
+        os.environ.setdefault(name, value)
+    # It would print the server's address, password included, into the output of --json.
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
 
 
 def _without_secrets(text: str) -> str:

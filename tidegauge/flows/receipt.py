@@ -1,0 +1,50 @@
+"""What the flow gives back, or raises when it has a verdict but still owes something."""
+
+from dataclasses import dataclass, field
+
+from tidegauge.alerts.message import Alert
+from tidegauge.errors import TidegaugeError
+from tidegauge.results import Result
+from tidegauge.tracking import RunLink
+
+
+@dataclass(kw_only=True)
+class Receipt:
+    """A result, and what was done about it.
+
+    Attributes
+    ----------
+    alerts
+        Those that reached every channel, earlier runs' included.
+    retraining
+        The name of the flow run that was started.
+    delays
+        What is put off until a later run, and needs nobody.
+    undelivered, failures
+        The alerts, and whatever else, that are still owed and need somebody.
+    """
+
+    result: Result
+    link: RunLink | None = None
+    alerts: list[Alert] = field(default_factory=list)
+    retraining: str | None = None
+    delays: list[str] = field(default_factory=list)
+    undelivered: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def owed(self) -> list[str]:
+        return self.undelivered + self.failures
+
+    @property
+    def done(self) -> list[str]:
+        """What was sent, started and logged, in words."""
+        lines = [f"Alert sent: {alert.title}." for alert in self.alerts]
+        lines += [f"Retraining started: {self.retraining}."] if self.retraining else []
+        return lines + ([f"MLflow run: {self.link.url}"] if self.link else [])
+
+
+class Unfinished(TidegaugeError):
+    """The window has its verdict, but an alert, the log or a retraining is still owed."""
+
+    receipt: Receipt
