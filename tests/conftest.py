@@ -8,6 +8,9 @@ import pytest
 
 from tests.servers import mlflow_running, prefect_running
 from tidegauge.config.environment import NO_TELEMETRY
+from tidegauge.config.process import spare_the_collector
+
+spare_the_collector()
 
 # Prefect reads its settings when it is imported, which may be before any fixture runs.
 _PREFECT_HOME = tempfile.mkdtemp(prefix="prefect-")

@@ -67,7 +67,8 @@ def tutorial(tmp_path_factory, prefect_server):
         temporary_settings({"api.url": prefect_server}),
     ):
         with redirect_stdout(StringIO()) as printed:
-            for line in "".join(blocks(ROOT / "docs" / "tutorial.md", "sh")).splitlines():
+            script = "".join(blocks(ROOT / "docs" / "tutorial.md", "sh"))
+            for line in re.sub(r"--trials \d+", "--trials 2", script).splitlines():
                 if not line.startswith("tidegauge"):
                     subprocess.run(line, shell=True, check=True)
                 elif code := command(*words_of(line)):

@@ -1,5 +1,6 @@
 """Checks in processes of their own, forked from one that has done the slow imports."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -7,23 +8,35 @@ from pkgutil import resolve_name
 from unittest import mock
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tidegauge.flows.check", "great_expectations", "mlflow.pyfunc"])
+_CONTEXT.set_forkserver_preload(
+    ["tidegauge.flows.check", "tidegauge.tracking.runs", "great_expectations", "fastapi.encoders"]
+)
 
 
-def start_check(config, as_of, *, killed_after: str | None = None) -> multiprocessing.Process:
-    """Start the flow, which gets ``kill -9`` as soon as the function named returns."""
-    process = _CONTEXT.Process(target=_check, args=(dict(os.environ), config, as_of, killed_after))
+def start(function, *arguments) -> multiprocessing.Process:
+    """Call a function in a new process, with this one's environment."""
+    process = _CONTEXT.Process(target=_call, args=(dict(os.environ), function, arguments))
     process.start()
     return process
 
 
-def _check(environment, config, as_of, killed_after):
+def start_check(config, as_of, *, killed_after: str | None = None) -> multiprocessing.Process:
+    """Start the flow, which gets ``kill -9`` as soon as the function named returns."""
+    return start(_check, config, as_of, killed_after)
+
+
+def _call(environment, function, arguments):
+    gc.disable()  # It would copy every page that the fork shares.
+    os.environ.clear()
+    os.environ.update(environment)
+    function(*arguments)
+
+
+def _check(config, as_of, killed_after):
     from prefect.settings import temporary_settings
 
     from tidegauge.flows.check import check_window
 
-    os.environ.clear()
-    os.environ.update(environment)
     if killed_after:
         real = resolve_name(killed_after)
 
@@ -32,5 +45,5 @@ def _check(environment, config, as_of, killed_after):
             os.kill(os.getpid(), signal.SIGKILL)
 
         mock.patch(killed_after, fatal).start()
-    with temporary_settings({"api.url": environment["PREFECT_API_URL"]}):
+    with temporary_settings({"api.url": os.environ["PREFECT_API_URL"]}):
         check_window(str(config), as_of)

@@ -12,7 +12,7 @@ from tests.operations.dying import start_check
 from tests.operations.sites import Site, Webhook, command, day, flow_runs
 from tests.servers import free_port
 from tidegauge.errors import MissingSource
-from tidegauge.flows.check import Unfinished
+from tidegauge.flows.receipt import Unfinished
 
 STAGES = {
     "pull": "tidegauge.sources.pull",

@@ -10,7 +10,7 @@ from tests.servers import eventually
 from tidegauge import api, sources
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
-from tidegauge.flows.check import Unfinished
+from tidegauge.flows.receipt import Unfinished
 
 
 def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect):

@@ -1,7 +1,5 @@
 import json
 import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from uuid import uuid4
@@ -13,6 +11,7 @@ from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
 
 from tests import checks
+from tests.operations.dying import start
 from tests.servers import eventually
 from tidegauge import tracking
 from tidegauge.errors import InputError, TransientError
@@ -117,7 +116,7 @@ def test_data_that_could_not_be_checked_never_reads_as_no_drift(monitor):
 
 
 def test_a_repaired_window_replaces_its_run_and_an_older_upload_does_not(monitor, tmp_path):
-    tracking.save(checks.invalid(), monitor, tmp_path / "old", check_id=CHECK, report=None)
+    tracking.save(checks.invalid(), monitor, tmp_path / "old", check_id=CHECK, report="")
     broken = tracking.upload(tmp_path / "old", monitor)
     repaired = log(checks.quiet(), monitor)
     assert tracking.upload(tmp_path / "old", monitor) == repaired
@@ -128,7 +127,7 @@ def test_a_repaired_window_replaces_its_run_and_an_older_upload_does_not(monitor
 def test_the_last_rerun_wins_in_whatever_order_reruns_are_uploaded(tmp_path):
     monitor = checks.monitor(name=uuid4().hex)
     for name, workings in (("a", checks.invalid()), ("b", checks.quiet()), ("c", checks.invalid())):
-        tracking.save(workings, monitor, tmp_path / name, check_id=CHECK, report=None)
+        tracking.save(workings, monitor, tmp_path / name, check_id=CHECK, report="")
     assert len({tracking.upload(tmp_path / name, monitor) for name in "acb"}) == 1
     assert [run.data.tags["status"] for run in runs_of(monitor)] == ["invalid_data"]
 
@@ -170,22 +169,16 @@ def test_monitors_starting_together_share_a_new_store_whose_creation_was_killed(
     monkeypatch.setenv("TIDEGAUGE_HOME", str(home))
     monitor = checks.monitor(tracking={"registered_model": "shop"})
     tracking.save(checks.drifted(), monitor, tmp_path / "check", check_id=CHECK, report="")
-    script = (
-        "import pathlib, types\n"
-        "from tidegauge import tracking\n"
-        "from tidegauge.config.tracking import Tracking\n"
-        "tracking.upload(pathlib.Path('check'), types.SimpleNamespace(tracking=Tracking()))"
-    )
+    monkeypatch.chdir(tmp_path)
+    upload = tracking.upload, tmp_path / "check", monitor
 
-    def start():
-        return subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path)
-
-    first = start()
+    first = start(*upload)
     eventually(lambda: list(home.glob("mlflow.db.new")))
-    rivals = [start(), start()]
+    rivals = [start(*upload), start(*upload)]
     first.kill()
-    assert first.wait() == -signal.SIGKILL
-    assert [rival.wait() for rival in rivals] == [0, 0]
+    for process in (first, *rivals):
+        process.join()
+    assert [each.exitcode for each in (first, *rivals)] == [-signal.SIGKILL, 0, 0]
     assert_logged_once(monitor)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["check", home.name]
     assert list(home.glob("mlartifacts/shop/*/artifacts/report.html"))

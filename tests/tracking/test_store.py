@@ -93,7 +93,7 @@ def test_no_secret_is_saved_linked_or_printed(mlflow_server, tmp_path, monkeypat
         source={"url": f"postgresql://ana:{PASSWORD}@db/shop", "table": "orders"},
         alerts=[{"webhook": f"https://hooks.test/{PASSWORD}"}],
     )
-    tracking.save(checks.drifted(), monitor, tmp_path / "check", check_id="x", report=None)
+    tracking.save(checks.drifted(), monitor, tmp_path / "check", check_id="x", report="")
     link = tracking.upload(tmp_path / "check", monitor)
     logged = httpx.get(f"{mlflow_server}/api/2.0/mlflow/runs/get?run_id={link.run_id}").text
     assert "orders at postgresql://db/shop" in logged
