@@ -20,9 +20,7 @@ def options(
     parser.add_argument("--trials", type=int, default=trials)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=int, default=1000)
-    parser.add_argument(
-        "--data", type=Path, default=Path(), help="holds mnist.npz and higgs.parquet"
-    )
+    parser.add_argument("--data", type=Path, default=Path(), help="holds the public data sets")
     return parser
 
 

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -31,8 +32,8 @@ class Stored:
     source: dict | None = None
 
 
-def store(tables: Tables, kind: str, folder: Path, servers: dict) -> Stored:
-    """Write the windows as ``kind`` under ``folder``, or to the server of that name."""
+def store(tables: Tables, kind: str, folder: Path, server: Any = None) -> Stored:
+    """Write the windows as ``kind`` under ``folder``, or to ``server``, a URL or a ``storage``."""
     sides = [folder / "reference", folder / "current"]
     folder.mkdir()
     if kind in _FILES:
@@ -51,7 +52,7 @@ def store(tables: Tables, kind: str, folder: Path, servers: dict) -> Stored:
         return Stored(list(map(str, sides)), {"path": str(folder / "both")})
     if kind in ("sqlite", "postgres"):
         both = pl.concat([tables.window(0), tables.window(1)])
-        url = _to_sqlite(both, folder) if kind == "sqlite" else _to_postgres(both, servers[kind])
+        url = _to_sqlite(both, folder) if kind == "sqlite" else _to_postgres(both, server)
         return Stored(source={"url": url, "table": "events"})
     for side, path in enumerate(sides):
         path.mkdir()
@@ -61,11 +62,11 @@ def store(tables: Tables, kind: str, folder: Path, servers: dict) -> Stored:
         (folder / "fetch.py").write_text(_FETCH)
         return Stored(source={"function": f"{folder}/fetch.py:rows"})
     if kind == "s3":
-        lake, prefix = bucket(servers[kind]), f"lake/{tables.rows}x{tables.columns}"
+        lake, prefix = bucket(server), f"lake/{tables.rows}x{tables.columns}"
         for k, path in enumerate(folder.glob("*/*.parquet")):
             with lake.open_output_stream(f"{prefix}/{k}.parquet") as target:
                 target.write(path.read_bytes())
-        return Stored(source={"path": f"s3://{prefix}", "storage": servers[kind]})
+        return Stored(source={"path": f"s3://{prefix}", "storage": server})
     return Stored(list(map(str, sides)), {"path": str(folder)})
 
 
