@@ -68,7 +68,7 @@ def test_a_run_holds_the_whole_check(monitor, tmp_path, capfd):
     assert [run.info.run_id for run in runs_of(monitor, "tags.status = 'drift'")] == [link.run_id]
     run = client.get_run(link.run_id)
     assert f"/#/experiments/{run.info.experiment_id}/runs/{link.run_id}/" in link.url
-    assert run.info.run_name == "2024-03-01"
+    assert run.info.run_name == "2024-03-01 major drift"
     assert run.data.tags["check_id"] == CHECK
 
     metrics, params = run.data.metrics, run.data.params
@@ -208,7 +208,8 @@ def test_a_folder_that_is_not_a_check_is_refused(tmp_path):
 def test_runs_are_named_by_their_window(windows, name):
     monitor = checks.monitor(windows=windows)
     result = checks.check(checks.table(), monitor, drop=[checks.SCRIPT]).result
-    assert entry_for(result, monitor, check_id=CHECK).name == name
+    verdict = result.status.replace("_", " ")
+    assert entry_for(result, monitor, check_id=CHECK).name == f"{name} {verdict}"
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

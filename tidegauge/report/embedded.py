@@ -26,8 +26,8 @@ def leading_part(
         if part.name == name and isinstance(part, Number)
     ]
     measures = [getattr(part, "label", "") for part, _ in parts]
-    moves = [_move(codes, split) for _, codes in parts] * np.where(measures, _MEASURE_WEIGHT, 1)
-    most = int(moves.argmax())
+    moves = np.array([_move(codes, split) for _, codes in parts])
+    most = int(np.argmax(moves * np.where(measures, _MEASURE_WEIGHT, 1)))
     part, codes = parts[most]
     component = "residual" if most == measures.count("") - 1 else f"component {most + 1}"
     below = np.cumsum(part.counts[1:])

@@ -71,6 +71,8 @@ def entry_for(result: Result, monitor: Monitor, *, check_id: str) -> Entry:
         "mlflow.source.name": "tidegauge",
         "mlflow.note.content": _description(result),
     }
+    # MLflow's list of runs shows no tag until asked, and a green tick beside every run.
+    verdict = " ".join(filter(None, [result.severity, result.status.replace("_", " ")]))
     return Entry(
         check=_digest(check_id),
         outcome=_digest(json.dumps([result.status, result.pvalue, params], sort_keys=True)),
@@ -78,7 +80,7 @@ def entry_for(result: Result, monitor: Monitor, *, check_id: str) -> Entry:
         as_of=window.end,
         experiment=monitor.tracking.experiment or monitor.name,
         registered_model=monitor.tracking.registered_model,
-        name=window.label(monitor.windows.timezone),
+        name=f"{window.label(monitor.windows.timezone)} {verdict}",
         tags={key: str(value)[:_LONGEST_TEXT] for key, value in tags.items() if value},
         params=params,
         metrics={key: value for key, value in _metrics(result) if value is not None},
