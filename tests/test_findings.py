@@ -156,3 +156,10 @@ def test_the_summary_says_where_its_effect_comes_from():
     current = where(current.with_columns(older), 0.08, "amount", None)
     summary = quick(reference, current, segments=["country"]).summary
     assert summary.endswith("`amount`: nulls 0% to 8%, and 1 more, the largest in `age`.")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_outliers_are_told_as_a_tail(seed):
+    reference, current = np.random.default_rng(seed).normal(size=(2, 2000))
+    current[:60] += 50
+    assert quick(reference, current).findings[0].sentence.startswith("`column_0`: values above")

@@ -164,3 +164,29 @@ def test_dates_that_span_decades_do_not_drift_with_the_calendar(anchored):
     ages = {f"t{k}": pl.Series(rng.integers(20 * 365 * 86_400, size=len(table))) for k in range(12)}
     table = table.with_columns(**{k: origin - pl.duration(seconds=age) for k, age in ages.items()})
     assert quick(*split(table, 28), time="at").status == "no_drift"
+
+
+def test_a_placeholder_date_neither_drifts_nor_hides(table):
+    lag = pl.duration(minutes=pl.col("amount").shuffle(0).cast(pl.Int64))
+    never = pl.lit(START.replace(year=1970))
+    seen = pl.when(ROW % 5 == 0).then(never).otherwise(AT - lag)
+    reference, current = split(table.with_columns(seen=seen), 28)
+    assert quick(reference, current, time="at").status == "no_drift"
+    forgotten = current.with_columns(seen=pl.when(ROW % 2 == 0).then(never).otherwise("seen"))
+    [finding] = quick(reference, forgotten, time="at").findings
+    assert finding.sentence.endswith("a placeholder date from 20% to 60%")
+
+
+@pytest.mark.parametrize("share", [0.4, 1])
+def test_sign_up_dates_are_watched(share):
+    joined = pl.lit(date(2020, 1, 1)) + pl.duration(days=pl.col("age") * 20)
+    reference, current = (customers(500, k).select("price", joined=joined) for k in (1, 2))
+    [finding] = quick(reference, where(current, share, "joined", date(1970, 1, 1))).findings
+    assert finding.columns == ("joined",)
+
+
+def test_a_flag_named_for_a_week_is_watched():
+    table = days(2, 500, 0).select("at", bought_last_week=pl.col("member").cast(pl.Int8))
+    reference, current = split(table, 1)
+    [finding] = quick(reference, where(current, 0.5, "bought_last_week", 1)).findings
+    assert finding.columns == ("bought_last_week",)

@@ -120,3 +120,18 @@ def test_rows_that_are_equal_by_chance_stay_apart():
     result = quick(reference, where(current, 0.02, "country", "ES"))
     assert result.findings[0].kind == "new_level"
     assert result.current.units == result.current.rows_used
+
+
+def test_a_changed_column_does_not_make_equal_rows_copies():
+    catalogue = customers(300, 0).select("age", "price", "tax")
+    reference, current = (catalogue.sample(3000, with_replacement=True, seed=k) for k in (0, 1))
+    result = quick(reference, current.with_columns(pl.col("price") * 1.1))
+    assert result.findings[0].columns == ("price",)
+    assert result.current.units == result.current.rows_used
+    labels = customers(5000, 0).select("country", "currency")
+    assert quick(labels, labels.select(pl.all().str.to_lowercase())).pvalue == 0.001
+
+
+def test_days_that_interleave_over_years_are_still_periods():
+    table, odd = days(800, 2, 0), pl.col("at").dt.epoch("d") % 2 == 1
+    assert quick(table.filter(odd), table.filter(~odd)).unit == "period"

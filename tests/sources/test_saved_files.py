@@ -160,6 +160,22 @@ def test_labels_made_of_digits_stay_text(levels, save):
     assert frames(save("\n".join(["label", *levels * 10])))[0]["label"].to_list() == levels * 10
 
 
+def test_a_rare_level_among_a_few_numbers_is_no_stray_word(save):
+    beds = ["1", "2", "3"] * 20 + ["4+"]
+    assert frames(save("\n".join(["beds", *beds])))[0]["beds"].to_list() == beds
+
+
+def test_a_common_word_among_numbers_is_not_taken_for_a_null(save):
+    with pytest.raises(InputError, match="'size' holds numbers and many words, such as 'XL'"):
+        frames(save("\n".join(["size", *map(str, range(30, 60)), *["XL"] * 10])))
+
+
+@pytest.mark.parametrize(("delimiter", "inner"), [(",", "|"), ("\t", ",")])
+def test_a_list_in_a_cell_does_not_pass_for_the_delimiter(delimiter, inner, save):
+    lines = [f"price{delimiter}tags", *(f"{k}{delimiter}{inner.join('abcd')}" for k in range(30))]
+    assert frames(save("\n".join(lines)))[0].columns == ["price", "tags"]
+
+
 def test_one_windows_labels_may_all_be_digits(save):
     _, current = frames(save("code\nA1\n007\nB2\n", "a.csv"), save("code\n007\n12\n", "b.csv"))
     assert current["code"].to_list() == ["007", "12"]

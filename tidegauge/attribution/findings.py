@@ -1,5 +1,6 @@
 """From the scan's hypotheses, or else the classifier, to a short ranked list of findings."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -156,7 +157,9 @@ class _Case:
             kind, text = "shift", "its content changed" + self._trends(hypothesis, cells)
         elif isinstance(variable, Number):
             kind, text = describe_numbers(before, after, dated=variable.dated)
-            label += f" in seconds after `{variable.origin}`" if variable.origin else ""
+            if variable.origin:
+                label += f" in seconds after `{variable.origin}`"
+                text = re.sub(r"(value )?-?inf", "a placeholder date", text)
         else:
             kind, text = sentences.describe_levels(before, after)
         return kind, f"{label}: {text}"

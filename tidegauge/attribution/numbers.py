@@ -13,8 +13,6 @@ from tidegauge.results import Kind
 
 _LEVELS = np.arange(1000) / 1000
 _STEPS = 10.0 ** np.arange(-4, 4)
-_CHANCE_GAP = 1.95
-"""Kolmogorov's distance passes this many standard errors once in a thousand times."""
 
 
 def describe_numbers(
@@ -39,11 +37,15 @@ def describe_numbers(
     lows, medians, highs = np.transpose(
         [_quantiles(w, [0.1, 0.5, 0.9]) for w in (old, new)]
     ).tolist()
-    if min(gaps.max(), -gaps.min()) > 0.5 * largest and (lows[0], highs[0]) != (lows[1], highs[1]):
+    # With a few outliers, the largest gap may be noise in the middle.
+    middle = moves[np.abs(below[0] - 0.5) <= 0.35].max(initial=0)
+    in_bulk = middle > min(moves.max() / 2, 1.5 * _chance_gap(old, new))
+    crossing = min(gaps.max(), -gaps.min()) > 0.5 * largest
+    if in_bulk and crossing and (lows[0], highs[0]) != (lows[1], highs[1]):
         a, b, c, d = spell(lows[0], highs[0], lows[1], highs[1])
         return "scale", f"middle 80% was {a} to {b}, now {c} to {d}"
     between_medians = gaps[(grid >= min(medians)) & (grid < max(medians))]
-    if np.abs(between_medians).max(initial=0) > 0.6 * largest:
+    if in_bulk and np.abs(between_medians).max(initial=0) > 0.6 * largest:
         return "shift", "median {} to {}".format(*spell(*medians))
     cut = moves.argmax()
     side, shares = "up to", (below[0][cut], below[1][cut])
@@ -68,9 +70,14 @@ def _describe_rounding(old: Floats, new: Floats) -> str | None:
         if step and len(np.unique(marks)) > 2:
             target = _below(coarse, marks + step / 2)
             gap = min(np.abs(_below(fine, marks + step * cut) - target).max() for cut in (0.5, 1))
-            if gap < _CHANCE_GAP * math.sqrt(1 / len(old) + 1 / len(new)):
+            if gap < _chance_gap(old, new):
                 return f"{words} rounded to {figures(step)[0]}"
     return None
+
+
+def _chance_gap(old: Floats, new: Floats) -> float:
+    """What Kolmogorov's distance passes once in a thousand times."""
+    return 1.95 * math.sqrt(1 / len(old) + 1 / len(new))
 
 
 def _multiples(values: Floats) -> Floats:

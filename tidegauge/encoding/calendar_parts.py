@@ -78,12 +78,14 @@ class Calendar:
         return None
 
     def _counts_weeks(self, values: pl.Series) -> bool:
-        """Whether there is a value a week, whichever day weeks start on."""
-        frame = pl.DataFrame({"time": self._hours, "value": values}).drop_nulls()
-        span = pl.col("time").max() - pl.col("time").min()
-        lives = frame.group_by("value").agg(span)["time"]
-        weeks = frame.select(span).item() / (7 * DAY) if len(lives) > 1 else -np.inf
-        return len(lives) <= weeks + 3 and bool((lives < 8 * DAY).all())
+        """Whether one value follows another, a week each, whichever day weeks start on."""
+        frame = pl.DataFrame({"time": self.times.dt.epoch("s"), "value": values}).drop_nulls()
+        lives = frame.group_by("value").agg(first=pl.min("time"), last=pl.max("time")).sort("first")
+        first, last = (lives[end].to_numpy() / (7 * 86_400) for end in ("first", "last"))
+        in_turn = len(lives) > 1 and (first[1:] > last[:-1]).all()
+        return bool(
+            in_turn and (last - first < 8 / 7).all() and len(lives) <= last[-1] - first[0] + 3
+        )
 
     @cached_property
     def _starts(self) -> dict[str, pl.Series]:

@@ -66,19 +66,18 @@ class Number(Variable):
 
     Cuts lie at quantiles and around much repeated values, which make the column ``discrete``.
     A timestamp is first turned into seconds after the column named in ``origin`` or, if ``dated``,
-    into a year with its fraction.
+    into a year with its fraction. ``placeholders`` are the years that stand for no real moment.
     """
 
     kind: Literal["number"] = "number"
     cuts: list[float]
     discrete: bool
     origin: str | None = None
+    placeholders: list[float] = []
     dated: bool = False
 
     @classmethod
-    def fit(
-        cls, name: str, values: pl.Series, origin: str | None = None, *, dated: bool = False
-    ) -> tuple[Self, Codes]:
+    def fit(cls, name: str, values: pl.Series) -> tuple[Self, Codes]:
         floats = _floats(values)
         ordered = np.sort(floats)
         ordered = ordered[: np.searchsorted(ordered, np.nan)]
@@ -99,7 +98,7 @@ class Number(Variable):
         after = after[(after >= 0) & (after < len(firsts) - 1)]
         # Cuts halfway between values still hold for rows stored in another width.
         cuts = np.unique((np.nan_to_num(ordered[firsts[[after, after + 1]]]) / 2).sum(0)).tolist()
-        column = cls(name=name, cuts=cuts, discrete=tied, origin=origin, dated=dated)
+        column = cls(name=name, cuts=cuts, discrete=tied)
         codes = column.encode(pl.Series(floats))
         return column.counted(codes, len(cuts) + 1), codes
 

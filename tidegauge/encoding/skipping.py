@@ -105,7 +105,7 @@ def _by_construction(
         prose = np.median(probe.str.count_matches(" ")) >= 3
         return "free text; list it under columns.text to watch it" if prose else "a near-unique key"
     if keyed and _is_key(present):
-        return "a key with few rows each"
+        return "a key with few rows each" + _advice(present, calendar)
     if keyed and calendar and _is_passing(values, calendar.times):
         return "a key whose values come and go"
     if values.dtype == pl.String:
@@ -139,6 +139,11 @@ def _rank_correlation(values: pl.Series, times: pl.Series) -> float:
 
 def _whole(values: pl.Series) -> bool:
     return bool((values % 1 == 0).all())
+
+
+def _advice(keys: pl.Series, calendar: Calendar | None) -> str:
+    shared = calendar is None and keys.n_unique() < _NEAR_UNIQUE * len(keys)
+    return "; make it the unit if those rows are alike" if shared else ""
 
 
 def _is_key(values: pl.Series) -> bool:

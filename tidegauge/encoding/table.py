@@ -19,7 +19,7 @@ from tidegauge.encoding.columns import Category, Number, Variable
 from tidegauge.encoding.media import Media, Picture, Text
 from tidegauge.encoding.schema import as_text, kind_of, match_names, plain, unnamed
 from tidegauge.encoding.skipping import Screening
-from tidegauge.encoding.timestamps import moves_with, offsets, years
+from tidegauge.encoding.timestamps import moves_with, offsets, placeholders, years
 from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InputError
 
@@ -112,15 +112,25 @@ def fit_encoding(
 def _fit(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, Codes]:
     values = unnamed(pooled, name)
     match kind_of(values.dtype):
-        case "time" if origin and moves_with(values, unnamed(pooled, origin)):
-            return Number.fit(name, offsets(values, unnamed(pooled, origin)), origin)
         case "time":
-            return Number.fit(name, years(values), dated=True)
+            return _fit_moments(pooled, name, origin)
         case "number":
             return Number.fit(name, values)
         case "vector":
             return Vector.fit(name, values)
     return Category.fit(name, as_text(values))
+
+
+def _fit_moments(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, Codes]:
+    times = unnamed(pooled, name)
+    if origin:
+        origins = unnamed(pooled, origin)
+        apart = placeholders(times, origins)
+        if moves_with(times, origins, apart):
+            column, codes = Number.fit(name, offsets(times, origins, apart))
+            return column.model_copy(update={"origin": origin, "placeholders": apart}), codes
+    column, codes = Number.fit(name, years(times))
+    return column.model_copy(update={"dated": True}), codes
 
 
 def _fit_nulls(pooled: pl.DataFrame, name: str) -> tuple[Column, Codes]:
@@ -141,7 +151,7 @@ def _values(frame: pl.DataFrame, column: Column) -> pl.Series:
     if isinstance(column, Category):
         return _presence(values) if column.nulls_only else as_text(values)
     if isinstance(column, Number) and column.origin:
-        return offsets(values, unnamed(frame, column.origin))
+        return offsets(values, unnamed(frame, column.origin), column.placeholders)
     if isinstance(column, Number) and column.dated:
         return years(values)
     return values.cast(pl.Float64) if isinstance(column, Number) else values

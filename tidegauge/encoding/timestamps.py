@@ -6,17 +6,29 @@ import polars as pl
 from tidegauge.encoding.epochs import SECONDS_A_YEAR, from_epoch
 
 
-def moves_with(times: pl.Series, origins: pl.Series) -> bool:
+def placeholders(times: pl.Series, origins: pl.Series) -> list[float]:
+    """Moments such as 1970-01-01 for "never", in years: far from all others and from the events."""
+    moments = np.unique(years(times).drop_nulls())
+    gaps, events = np.diff(moments, prepend=-np.inf, append=np.inf), years(origins)
+    alone = moments[(gaps[:-1] > 1) & (gaps[1:] > 1)]
+    return [moment for moment in alone.tolist() if not (events - moment).abs().lt(1).any()]
+
+
+def moves_with(times: pl.Series, origins: pl.Series, apart: list[float]) -> bool:
     """False for dates that stay put, such as a release date, whose offsets would always drift."""
-    return _dependence(years(times), origins) >= _dependence(offsets(times, origins), origins)
+    real = ~years(times).is_in(apart)
+    times, origins = times.filter(real), origins.filter(real)
+    return _dependence(years(times), origins) > _dependence(offsets(times, origins, []), origins)
 
 
 def years(times: pl.Series) -> pl.Series:
     return 1970 + _microseconds(times) / 1e6 / SECONDS_A_YEAR
 
 
-def offsets(times: pl.Series, origins: pl.Series) -> pl.Series:
-    return (_microseconds(times) - _microseconds(origins)) / 1e6
+def offsets(times: pl.Series, origins: pl.Series, apart: list[float]) -> pl.Series:
+    """Seconds after the origins. The placeholders ``apart`` are infinite, or theirs would grow."""
+    seconds = (_microseconds(times) - _microseconds(origins)) / 1e6
+    return seconds.zip_with(~years(times).is_in(apart), seconds * np.inf) if apart else seconds
 
 
 def _dependence(values: pl.Series, origins: pl.Series) -> float:

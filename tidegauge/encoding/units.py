@@ -15,7 +15,7 @@ from tidegauge.errors import InvalidData
 from tidegauge.windows import DAY, Periods
 
 UNKNOWN = -1
-_DECADE = 3652
+_YEAR, _DECADE = 366, 3652
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,21 +95,26 @@ def _event_time(
         for name, dtype in pooled.schema.items()
         if kind_of(dtype) == "time"
         and name not in settings.columns.declared
-        and _may_be_events(unnamed(pooled, name), reference_rows)
+        and unnamed(pooled, name).count()
     }
-    if not merits:
-        return None, False
-    best = max(merits, key=merits.__getitem__)
-    return best, merits[best][0]
+    for name in sorted(merits, key=merits.__getitem__, reverse=True):
+        if _may_be_events(unnamed(pooled, name), reference_rows, apart=merits[name][0]):
+            return name, merits[name][0]
+    return None, False
 
 
-def _may_be_events(times: pl.Series, reference_rows: int) -> bool:
-    """False for dates such as birthdays, of which both windows cover the same decade."""
+def _may_be_events(times: pl.Series, reference_rows: int, *, apart: bool) -> bool:
+    """False for dates such as sign-ups, of which both windows cover the same year.
+
+    Periods that lie ``apart`` may interleave for up to a decade. Nor does a current window end a
+    decade before its reference.
+    """
     before, after = times[:reference_rows].drop_nulls(), times[reference_rows:].drop_nulls()
     if before.is_empty() or after.is_empty():
-        return times.count() > 0
+        return True
     firsts, lasts = zip(*(np.sort(w.dt.epoch("d"))[[0, -1]] for w in (before, after)), strict=True)
-    return bool(min(lasts) - max(firsts) < _DECADE)
+    shared = min(lasts) - max(firsts)
+    return bool(shared <= (_DECADE if apart else _YEAR) and lasts[0] - lasts[1] < _DECADE)
 
 
 def _distinct(keys: pl.Series, reference_rows: int) -> tuple[set[int], set[int]]:

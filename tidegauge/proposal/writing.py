@@ -18,7 +18,7 @@ _KINDS = {
     "number": "numbers",
     "text": "categories",
     "boolean": "true or false",
-    "time": "offsets from the time column",
+    "time": "dates, or offsets if they follow the time column",
     "vector": "embeddings or images",
 }
 

@@ -39,7 +39,7 @@ class Cells:
     stray
         One of the words in what is otherwise a column of ``kind``. They are read as nulls.
     doubtful
-        Whether those words are too many and too varied to be taken for missing values.
+        Whether those words are too many to be taken for missing values.
     """
 
     text: pl.Series
@@ -155,10 +155,11 @@ def _as_numbers(cells: Cells, values: pl.Series, declared: Kind | None, parsing:
     if not len(words):
         return number
     rare = len(words) <= _STRAY_SHARE * values.count()
-    few = words.n_unique() <= _FEW_WORDS and read.drop_nulls().n_unique() > _MANY_NUMBERS
+    many = read.drop_nulls().n_unique() > _MANY_NUMBERS
+    few = rare or words.n_unique() <= _FEW_WORDS
     measured = read.dtype.is_float() and len(words) <= read.count()
-    if declared is None and (rare or few or measured):
-        return replace(number, stray=_first(words), doubtful=not rare and words.n_unique() > 1)
+    if declared is None and ((few and many) or measured):
+        return replace(number, stray=_first(words), doubtful=not rare)
     return text
 
 

@@ -81,6 +81,7 @@ def _sniff(head: str, parsing: Parsing) -> dict[str, Any]:
         if mark in "".join(lines[:1]) or 3 * sum(mark in line for line in lines) > len(lines)
     ]
     delimiters = [parsing.delimiter] if parsing.delimiter else [",", *marks]
+    delimiters = [mark for mark in delimiters if _splits_evenly(lines, mark)] or delimiters
     if len(delimiters) == 1 and "\\" not in head:
         return {"delimiter": delimiters[0], "escapechar": None}
     from clevercsv import Sniffer
@@ -90,6 +91,12 @@ def _sniff(head: str, parsing: Parsing) -> dict[str, Any]:
         "delimiter": (found and found.delimiter) or delimiters[0],
         "escapechar": "\\" if found and found.escapechar == "\\" else None,
     }
+
+
+def _splits_evenly(lines: list[str], delimiter: str) -> bool:
+    """Whether every line has as many cells as the first, and that has several."""
+    widths = {len(row) for row in _reader(lines, {"delimiter": delimiter})}
+    return len(widths) == 1 and widths != {1}
 
 
 def _beyond_polars(head: str, dialect: dict[str, Any]) -> bool:
