@@ -126,8 +126,9 @@ def test_the_command_exits_like_diff_and_agrees_with_python(tmp_path):
     expected = tidegauge.compare(reference, current, rng=3, ignore=["age", "tax"])
     assert (quiet.returncode, json.loads(quiet.stdout)["pvalue"]) == (0, expected.pvalue)
 
-    loud = command(paths[0], paths[2], "--report", tmp_path / "report.html")
+    loud = command(paths[0], paths[2], "--detector", "scan", "--report", tmp_path / "report.html")
     assert loud.returncode == 1
+    assert "p-values     scan 0.001 (" in loud.stdout
     assert "new level '[red]\\x1b[2J'" in loud.stdout
     assert "<svg" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -61,9 +61,9 @@ class Calendar:
             return "hour" if ((values - self.times.dt.hour()) % 24).n_unique() <= 2 else None
         if last_word in _WEEK.split() and self._counts_weeks(values):
             return "week"
-        for part, probed in zip(_PARTS, self._probed_parts, strict=True):
+        for part, likely in zip(_PARTS, self._likely(probe), strict=True):
             named = last_word in part.names.split()
-            if self.period < part.cycle and (named or _equals(probe, probed, shifted=False)):
+            if self.period < part.cycle and (named or likely):
                 pairs = pl.DataFrame({"time": self._hours, "value": values}).drop_nulls().unique()
                 if _repeats(pairs["value"], _in_any_zone(part, pairs["time"]), part, named):
                     return part.label
@@ -76,6 +76,13 @@ class Calendar:
             if gaps.count() and (gaps == 0).all():
                 return label
         return None
+
+    def _likely(self, probe: pl.Series) -> np.ndarray:
+        """For each part, whether the probed rows hold its very numbers."""
+        if not probe.dtype.is_numeric():
+            return np.zeros(len(_PARTS), dtype=bool)
+        numbers = probe.cast(pl.Float64).to_numpy()
+        return ((numbers == self._probed_parts).any(axis=1) | np.isnan(numbers)).all(axis=1)
 
     def _counts_weeks(self, values: pl.Series) -> bool:
         """Whether one value follows another, a week each, whichever day weeks start on."""
@@ -106,8 +113,8 @@ class Calendar:
         return self.times.gather(self._probed).dt.convert_time_zone("UTC")
 
     @cached_property
-    def _probed_parts(self) -> list[np.ndarray]:
-        return [_in_any_zone(part, self._probe) for part in _PARTS]
+    def _probed_parts(self) -> np.ndarray:
+        return np.array([_in_any_zone(part, self._probe) for part in _PARTS])
 
 
 def _in_any_zone(part: _Part, times: pl.Series) -> np.ndarray:

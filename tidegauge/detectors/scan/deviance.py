@@ -76,6 +76,8 @@ class Arrangements:
         sums = _product(np.swapaxes(centred, -1, -2), np.swapaxes(histograms, -1, -2))
         scores = _product(sums.reshape(-1, sums.shape[-1]), self.contrasts)
         _to_deviances(scores, skews.ravel(), self.shares, float(rows), self.freedom)
+        if self.freedom:  # NumPy's logarithm is vectorised, and numba's is not.
+            scores = self.freedom * np.log1p(scores, out=scores)
         return scores.reshape(*sums.shape[:-1], -1)
 
     def surprise_of_sum(self, deviances: Singles) -> Singles:
@@ -109,7 +111,7 @@ def _to_deviances(
     """Turn z-scores into deviances in place.
 
     A skewed feature behaves like a flag on ``rows / skew**2`` rows, whose likelihood ratio has
-    truer tails than z squared. Between periods or entities, it is then divided by the variation
+    truer tails than z squared. Between periods or entities, it is then divided by the deviance
     that the arrangement leaves unexplained, as in an analysis of deviance.
     """
     for feature, skew in enumerate(skews):
@@ -123,8 +125,7 @@ def _to_deviances(
             if square > 3:
                 deviance = _likelihood_ratio(z[k] if skew > 0 else -z[k], flagged, share)
             if freedom:
-                dispersion = max((total - square) / freedom, least)
-                deviance = freedom * np.log1p(deviance / dispersion / freedom)
+                deviance /= max(total - square, least * freedom)
             z[k] = deviance
 
 
