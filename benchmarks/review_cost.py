@@ -57,8 +57,9 @@ def main() -> None:
         httpx.get(f"{url}/api/2.0/mlflow/experiments/get?experiment_id=0", timeout=120)
         keys = {"name": "cost", "source": {"path": "unused.csv"}, "time_column": "at"}
         monitor = Monitor.parse(keys | {"tracking": {"uri": url}})
-        workings, folder = drifted_check(monitor, given.rows, given.columns), Path(temporary, "x")
+        workings = drifted_check(monitor, given.rows, given.columns)
         for check_id in map(str, range(1 + given.trials)):
+            folder = Path(temporary, check_id)
             timed(tracking.open_run, workings.result, monitor, check_id=check_id)
             page = timed(report.render, workings)
             timed(tracking.save, workings, monitor, folder, check_id=check_id, report=page)

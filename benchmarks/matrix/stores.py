@@ -91,7 +91,7 @@ def _to_postgres(frame: pl.DataFrame, url: str) -> str:
 
 def _create(frame: pl.DataFrame) -> str:
     def sql(dtype: pl.DataType) -> str:
-        numbers = "bigint" if dtype.is_integer() else "double precision"
+        numbers = "integer" if dtype.is_integer() else "real"  # A row must fit a page of 8 kB.
         return numbers if dtype.is_numeric() else "timestamp" if dtype.is_temporal() else "text"
 
     columns = (f'"{name}" {sql(dtype)}' for name, dtype in frame.schema.items())

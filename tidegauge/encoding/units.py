@@ -95,7 +95,7 @@ def _event_time(
         for name, dtype in pooled.schema.items()
         if kind_of(dtype) == "time"
         and name not in settings.columns.declared
-        and unnamed(pooled, name).count()
+        and _may_be_events(unnamed(pooled, name), reference_rows, apart=True)
     }
     for name in sorted(merits, key=merits.__getitem__, reverse=True):
         if _may_be_events(unnamed(pooled, name), reference_rows, apart=merits[name][0]):
@@ -111,7 +111,7 @@ def _may_be_events(times: pl.Series, reference_rows: int, *, apart: bool) -> boo
     """
     before, after = times[:reference_rows].drop_nulls(), times[reference_rows:].drop_nulls()
     if before.is_empty() or after.is_empty():
-        return True
+        return times.count() > 0
     firsts, lasts = zip(*(np.sort(w.dt.epoch("d"))[[0, -1]] for w in (before, after)), strict=True)
     shared = min(lasts) - max(firsts)
     return bool(shared <= (_DECADE if apart else _YEAR) and lasts[0] - lasts[1] < _DECADE)
