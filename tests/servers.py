@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,11 +15,7 @@ from unittest.mock import patch
 import httpx
 from pyarrow.fs import S3FileSystem
 
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tidegauge.config.ports import free_port
 
 
 def eventually(look: Callable, seconds: float = 180):

@@ -8,7 +8,7 @@ import pytest
 from prefect.settings import temporary_settings
 
 from tests.operations.sites import ROOT, TOKEN, Site, command, day, table, tidegauge
-from tests.servers import free_port
+from tidegauge.config.ports import free_port
 from tidegauge.demo.orders import END, orders
 from tidegauge.errors import TidegaugeError, TransientError
 

@@ -6,7 +6,8 @@ import pytest
 
 from tests.operations.sites import ROOT, command, day
 from tests.operations.test_incidents import monitor_of
-from tests.servers import free_port, running
+from tests.servers import running
+from tidegauge.config.ports import free_port
 from tidegauge.errors import DeviceError, TransientError
 from tidegauge.flows.cluster import spread
 

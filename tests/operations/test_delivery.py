@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from tests.operations.sites import TOKEN, Webhook, day
 from tests.operations.test_incidents import monitor_of, result_of
-from tests.servers import free_port
 from tidegauge.alerts.delivery import Route, deliver
 from tidegauge.alerts.message import defuse
 from tidegauge.alerts.recording import record_result
 from tidegauge.config.check import Check
+from tidegauge.config.ports import free_port
 from tidegauge.tasks.routes import channel_routes
 
 pytestmark = pytest.mark.usefixtures("home", "no_pauses")

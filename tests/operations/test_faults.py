@@ -10,7 +10,7 @@ from mlflow import MlflowClient
 
 from tests.operations.dying import start_check
 from tests.operations.sites import Site, Webhook, command, day, flow_runs
-from tests.servers import free_port
+from tidegauge.config.ports import free_port
 from tidegauge.errors import MissingSource
 from tidegauge.flows.receipt import Unfinished
 

@@ -16,7 +16,8 @@ from prefect.states import Scheduled
 
 from tests.operations.sites import ROOT, TOKEN, Site, Webhook, command, day, flow_runs, table
 from tests.operations.test_incidents import monitor_of
-from tests.servers import eventually, free_port, running
+from tests.servers import eventually, running
+from tidegauge.config.ports import free_port
 from tidegauge.errors import InputError
 from tidegauge.flows.scheduling import schedule_of
 from tidegauge.windows import DAY

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.servers import free_port
 from tests.sources.tables import (
     AS_OF,
     PASSWORD,
@@ -22,6 +21,7 @@ from tests.sources.tables import (
     windows,
 )
 from tidegauge import api
+from tidegauge.config.ports import free_port
 from tidegauge.config.source import Parsing
 from tidegauge.errors import InputError, TransientError
 from tidegauge.sources import History, pull

@@ -10,9 +10,10 @@ import psutil
 import pytest
 
 from tests import checks
-from tests.servers import free_port, running
+from tests.servers import running
 from tidegauge import tracking
 from tidegauge.cli.ui import ui
+from tidegauge.config.ports import free_port
 from tidegauge.config.tracking import Tracking
 from tidegauge.errors import InputError, TransientError
 from tidegauge.tracking.store import Store

@@ -21,9 +21,9 @@ def describe_numbers(
     """Tell one value's share, a shift, a spread or a tail, whichever fits the change."""
     spell = dates if dated else figures
     old, new = (np.sort(window.drop_nulls().to_numpy()) for window in (before, after))
-    grid = np.union1d(*(_quantiles(window, _LEVELS) for window in (old, new)))
     if not dated and (rounding := _describe_rounding(old, new)):
         return "rounding", rounding
+    grid = np.union1d(*(_quantiles(window, _LEVELS) for window in (old, new)))
     below = [_below(window, grid) for window in (old, new)]
     gaps = below[1] - below[0]
     largest = np.abs(gaps).max()

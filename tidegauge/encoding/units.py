@@ -1,6 +1,5 @@
 """Choosing what is permuted: rows, periods of a time column, or entities."""
 
-import math
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import cast
@@ -12,7 +11,7 @@ from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Integers
 from tidegauge.encoding.schema import factorise, kind_of, unnamed
 from tidegauge.errors import InvalidData
-from tidegauge.windows import DAY, Periods
+from tidegauge.windows import DAY, Periods, smallest_pvalue
 
 UNKNOWN = -1
 _YEAR, _DECADE = 366, 3652
@@ -86,8 +85,7 @@ def _event_time(
     def merit(times: pl.Series) -> tuple[bool, int, float]:
         index = _aligned(times, reference_rows, periods).index(times)
         before, after = _distinct(index, reference_rows)
-        arrangements = math.comb(len(before) + len(after), min(len(before), len(after), 10))
-        enough = arrangements * settings.alpha >= 1 + (len(before) == len(after))
+        enough = smallest_pvalue(len(before), len(after)) <= settings.alpha
         return enough and not before & after, -times.null_count(), -len(before) - len(after)
 
     merits = {

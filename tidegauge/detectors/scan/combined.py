@@ -97,10 +97,8 @@ class Scan:
                 share = _SEGMENTS / len(segments)
                 pairs = math.ceil(pairs * min(_SEGMENTS_IN_FULL / len(segments), 1))
             counts = np.bincount(design.row_bins[rows], minlength=design.bins)
-            part, arrangements = (
-                np.ascontiguousarray(codes[:, rows]),
-                Arrangements.of(design, counts),
-            )
+            part = np.ascontiguousarray(codes[:, rows])
+            arrangements = Arrangements.of(design, counts)
             found, blocks = zip(*_scan(part, arrangements, scales, columns, pairs), strict=True)
             hypotheses, scores = list(chain(*found)), np.concatenate(blocks) + math.log(share)
             # Below zero a hypothesis cannot be significant, but each family keeps its best.
