@@ -21,7 +21,7 @@ from benchmarks.kernel_problems import blobs, gaussians
 from benchmarks.timing import milliseconds, one_thread, options, seconds
 from benchmarks.trials import ALPHA, print_table, rate
 from tidegauge.detectors import CTT, AggregatedCTT, Detector, LowRankCTT
-from tidegauge.detectors.design import deal
+from tidegauge.detectors.design import make_design
 from tidegauge.detectors.kernels.compress import compress
 from tidegauge.detectors.kernels.gaussian import Gaussian
 
@@ -130,7 +130,7 @@ def coresets(args: Namespace) -> None:
 def _our_coreset(x: torch.Tensor, bandwidth: float, g: int, rng: np.random.Generator) -> np.ndarray:
     """Compress all of ``x`` as one bin, beside a second bin that repeats its first row."""
     units = np.arange(len(x) + 1) // len(x)
-    design = deal(len(x), 1, units=units, bins=2, permutations=1, rng=rng)
+    design = make_design(len(x), 1, units=units, bins=2, permutations=1, rng=rng)
     pooled = torch.cat([x, x[:1]])
     kernel = Gaussian.fit(pooled, design, bandwidth=bandwidth, rng=rng)
     sizes = 2**g * np.sqrt(design.counts).astype(int)

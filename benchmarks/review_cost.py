@@ -16,14 +16,14 @@ import polars as pl
 
 from tests.servers import mlflow_running
 from tidegauge import api, report, tracking
+from tidegauge.check_state import CheckState, Sample
 from tidegauge.config.monitor import Monitor
 from tidegauge.windows import DAY
-from tidegauge.workings import Sample, Workings
 
 AS_OF = datetime(2024, 3, 2, tzinfo=UTC)
 
 
-def drifted_check(monitor: Monitor, rows: int, columns: int) -> Workings:
+def drifted_check(monitor: Monitor, rows: int, columns: int) -> CheckState:
     """Windows of ``rows`` each. A fifth of the columns are categories; six numbers shift."""
     rng, bounds = np.random.default_rng(0), monitor.bounds(AS_OF)
     samples = []
@@ -57,12 +57,12 @@ def main() -> None:
         httpx.get(f"{url}/api/2.0/mlflow/experiments/get?experiment_id=0", timeout=120)
         keys = {"name": "cost", "source": {"path": "unused.csv"}, "time_column": "at"}
         monitor = Monitor.parse(keys | {"tracking": {"uri": url}})
-        workings = drifted_check(monitor, given.rows, given.columns)
+        state = drifted_check(monitor, given.rows, given.columns)
         for check_id in map(str, range(1 + given.trials)):
             folder = Path(temporary, check_id)
-            timed(tracking.open_run, workings.result, monitor, check_id=check_id)
-            page = timed(report.render, workings)
-            timed(tracking.save, workings, monitor, folder, check_id=check_id, report=page)
+            timed(tracking.open_run, state.result, monitor, check_id=check_id)
+            page = timed(report.render, state)
+            timed(tracking.save, state, monitor, folder, check_id=check_id, report=page)
             timed(tracking.upload, folder, monitor)
         stored = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 

@@ -11,9 +11,9 @@ import polars as pl
 
 from tidegauge import api, tracking
 from tidegauge.backtest import backtest
+from tidegauge.check_state import CheckState, Sample
 from tidegauge.config.monitor import Monitor
 from tidegauge.results import Backtest, Expectation
-from tidegauge.workings import Sample, Workings
 
 AS_OF = datetime(2024, 3, 2, tzinfo=UTC)
 SCRIPT = "<script>document.title='run'</script>"
@@ -52,7 +52,7 @@ def table(*, drift: bool = True) -> pl.DataFrame:
     )
 
 
-def check(frame: pl.DataFrame, config: Monitor, as_of: datetime = AS_OF, *, drop=()) -> Workings:
+def check(frame: pl.DataFrame, config: Monitor, as_of: datetime = AS_OF, *, drop=()) -> CheckState:
     """Check ``frame`` as a run would, after dropping some columns from the current window."""
     bounds = config.bounds(as_of)
     samples = []
@@ -60,35 +60,35 @@ def check(frame: pl.DataFrame, config: Monitor, as_of: datetime = AS_OF, *, drop
         rows = frame.filter(window.holds(pl.col(config.time_column)))
         rows = pl.DataFrame([column for column in rows if column.name not in dropped])
         samples.append(Sample(frame=rows, seen=len(rows), window=window))
-    workings = api.check(*samples, config.settings, seed=1, periods=bounds.periods)
+    state = api.check(*samples, config.settings, seed=1, periods=bounds.periods)
     validation = [
         Expectation(description=f"`{name}` is present", passed=name not in drop, column=name)
         for name in frame.columns
     ]
     update = {"monitor": config.name, "validation": validation}
-    return replace(workings, result=workings.result.model_copy(update=update))
+    return replace(state, result=state.result.model_copy(update=update))
 
 
-def log(workings: Workings, config: Monitor, check_id: str = "x", report: str = "<p>âge</p>"):
+def log(state: CheckState, config: Monitor, check_id: str = "x", report: str = "<p>âge</p>"):
     """Save a check and upload it, as a run would."""
     with TemporaryDirectory() as temporary:
         folder = Path(temporary, "check")
-        tracking.save(workings, config, folder, check_id=check_id, report=report)
+        tracking.save(state, config, folder, check_id=check_id, report=report)
         return tracking.upload(folder, config)
 
 
 @cache
-def drifted() -> Workings:
+def drifted() -> CheckState:
     return check(table(), monitor())
 
 
 @cache
-def quiet() -> Workings:
+def quiet() -> CheckState:
     return check(table(drift=False), monitor())
 
 
 @cache
-def invalid() -> Workings:
+def invalid() -> CheckState:
     return check(table(), monitor(), drop=[SCRIPT])
 
 

@@ -27,6 +27,6 @@ def test_cuda_gives_the_verdict_of_the_cpu_and_models_that_need_no_gpu(windows):
     assert {name: d.pvalue for name, d in again.detectors.items()} == {
         name: d.pvalue for name, d in cuda.detectors.items()
     }
-    workings = cuda._workings
-    for model in (workings.autoencoder, workings.evidence["ssl_c2st_m"].classifier):
+    state = cuda._state
+    for model in (state.autoencoder, state.evidence["ssl_c2st_m"].classifier):
         assert not any(tensor.is_cuda for tensor in model.state_dict().values())

@@ -1,6 +1,5 @@
 """Comparing two tables, without Prefect or a server. The flow runs these same steps as tasks."""
 
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,23 +7,22 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
-import torch
 from pydantic import PrivateAttr
 
 from tidegauge.attribution import explain, headline
+from tidegauge.check_state import CheckState, Prepared, Sample
 from tidegauge.config.base import Length, Names, Section
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
+from tidegauge.detection import detect, pretrain
 from tidegauge.detectors import SSLC2ST, Autoencoder, Evidence
-from tidegauge.detectors.devices import explain_out_of_memory, resolve_device
-from tidegauge.detectors.scan import Scan
+from tidegauge.detectors.devices import resolve_device
 from tidegauge.errors import InputError, InsufficientData, UncheckableData
 from tidegauge.preparation import prepare, summarise
 from tidegauge.results import DetectorResult, Result, severity_of
 from tidegauge.sources import read_tables
 from tidegauge.verdict import decide
 from tidegauge.windows import DAY, Periods, format_duration
-from tidegauge.workings import Prepared, Sample, Workings
 
 __all__ = ["Comparison", "check", "compare", "conclude", "detect", "prepare", "pretrain", "refuse"]
 
@@ -34,18 +32,18 @@ Progress = Callable[[str], object]
 class Comparison(Result):
     """A result that can also draw itself, as a page or in a notebook."""
 
-    _workings: Workings = PrivateAttr()
+    _state: CheckState = PrivateAttr()
 
     def to_html(self) -> str:
         """The report, as one self-contained page."""
         from tidegauge.report import render
 
-        return render(self._workings)
+        return render(self._state)
 
     def _repr_html_(self) -> str:
         from tidegauge.report import render_inline
 
-        return render_inline(self._workings)
+        return render_inline(self._state)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and self.model_dump() == other.model_dump()
@@ -121,9 +119,9 @@ def compare(
         periods=periods,
         parsing=Parsing.parse(parsing or {}),
     )
-    workings = check(*samples, checked, seed=seed, periods=periods, progress=step)
-    comparison = Comparison(**dict(workings.result))
-    comparison._workings = workings
+    state = check(*samples, checked, seed=seed, periods=periods, progress=step)
+    comparison = Comparison(**dict(state.result))
+    comparison._state = state
     return comparison
 
 
@@ -135,13 +133,13 @@ def check(
     seed: int,
     periods: Periods | None = None,
     progress: Progress = lambda _: None,
-) -> Workings:
+) -> CheckState:
     """Run every step on two windows."""
     progress("Encoding")
     try:
         prepared = prepare(reference, current, settings, seed=seed, periods=periods)
     except UncheckableData as error:
-        return Workings(
+        return CheckState(
             result=refuse(error, reference, current, settings, seed=seed, periods=periods)
         )
     names = settings.detectors.names
@@ -161,42 +159,12 @@ def check(
         autoencoder, learned = learning.result()
     evidence = {name: (learned | others)[name] for name in names}
     progress("Explaining")
-    return Workings(
+    return CheckState(
         result=conclude(prepared, evidence),
         prepared=replace(prepared),  # A copy, which lets go of the features.
         autoencoder=autoencoder,
         evidence=evidence,
     )
-
-
-@explain_out_of_memory()
-def pretrain(prepared: Prepared) -> Autoencoder | None:
-    """Fit the autoencoder on both windows, once, if a chosen detector starts from one."""
-    for _, detector in prepared.settings.detectors:
-        if isinstance(detector, SSLC2ST):
-            return detector.pretraining.fit(
-                _rows(prepared), rng=_stream(prepared, "pretrain")
-            ).cpu()
-    return None
-
-
-@explain_out_of_memory()
-def detect(name: str, prepared: Prepared, autoencoder: Autoencoder | None) -> Evidence:
-    """Run one of the chosen detectors under the shared design."""
-    detector, design = prepared.settings.detectors[name], prepared.design
-    if isinstance(detector, Scan):
-        variables = prepared.encoding.variables
-        return detector.evaluate(
-            prepared.codes,
-            design,
-            scales=[variable.scale for variable in variables],
-            columns=[variable.name for variable in variables],
-            segments=list(prepared.segments.values()),
-        )
-    rng = _stream(prepared, name)
-    if isinstance(detector, SSLC2ST):
-        return detector.evaluate(_rows(prepared), design, rng=rng, autoencoder=autoencoder)
-    return detector.evaluate(_rows(prepared), design, rng=rng)
 
 
 def conclude(prepared: Prepared, evidence: dict[str, Evidence]) -> Result:
@@ -261,15 +229,6 @@ def _context(settings: Settings, seed: int, periods: Periods | None) -> dict[str
         "period": format_duration((periods or Periods()).length) if unit == "period" else None,
         "seed": seed,
     }
-
-
-def _rows(prepared: Prepared) -> torch.Tensor:
-    return torch.from_numpy(prepared.features()).to(resolve_device(prepared.settings.device))
-
-
-def _stream(prepared: Prepared, step: str) -> np.random.Generator:
-    """A step's own random numbers, the same wherever and in whatever order it runs."""
-    return np.random.default_rng([prepared.seed, zlib.crc32(step.encode())])
 
 
 def _seed(rng: int | np.random.Generator | None) -> int:

@@ -5,20 +5,21 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from tidegauge.check_state import Prepared, Sample
 from tidegauge.config.detectors import BINS
 from tidegauge.config.settings import Settings
-from tidegauge.detectors.design import FOLDS, Design, Integers, deal
+from tidegauge.detectors.design import FOLDS, Design, Integers, make_design
 from tidegauge.detectors.variables import Codes
+from tidegauge.dtypes import as_text, factorise, match_names
 from tidegauge.encoding import fit_encoding
 from tidegauge.encoding.copies import group_copies
 from tidegauge.encoding.media import with_images
-from tidegauge.encoding.schema import align, as_text, factorise, match_names
+from tidegauge.encoding.schema import align
 from tidegauge.encoding.skipping import calendar_parts, screen
 from tidegauge.encoding.units import Units, choose_units, fill_unknown
 from tidegauge.errors import InputError, InsufficientData, InvalidData
 from tidegauge.results import Segment, WindowSummary
 from tidegauge.windows import Periods
-from tidegauge.workings import Prepared, Sample
 
 FEWEST_ROWS = 20
 MOST_SEGMENTS = 300
@@ -66,13 +67,13 @@ def prepare(
     order = _content_order(codes, n, units.labels, segments)
     rng = np.random.default_rng([seed, 0])
     labels = None if units.labels is None else fill_unknown(units, units.labels[order], n, rng)
-    design = deal(
+    design = make_design(
         n,
         len(after),
         units=labels,
         bins=BINS,
         folds=FOLDS,
-        permutations=settings.arrangements,
+        permutations=settings.permutation_count,
         rng=rng,
     )
     _require_resolution(design, settings.alpha, units)

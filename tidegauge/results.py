@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 Status = Literal["drift", "no_drift", "invalid_data", "insufficient_data"]
 Severity = Literal["negligible", "minor", "moderate", "major"]
 Role = Literal["feature", "prediction", "target"]
-Kind = Literal[
+FindingKind = Literal[
     "shift", "scale", "shape", "rounding", "nulls", "new_level", "levels", "relationship", "joint"
 ]
 
@@ -78,7 +78,7 @@ class Finding(_Record):
     """
 
     columns: tuple[str, ...]
-    kind: Kind
+    kind: FindingKind
     sentence: str
     pvalue: float
     effect: float
@@ -129,6 +129,8 @@ class Result(_Record):
         Why each column that was left out was left out.
     problems
         Why the data is invalid or insufficient, each with its remedy.
+    schema_changes
+        A sentence for each column that is new in this window.
     """
 
     format_version: Literal[1] = 1
@@ -148,6 +150,7 @@ class Result(_Record):
     examples: list[Example] = []
     skipped: dict[str, str] = {}
     problems: list[str] = []
+    schema_changes: list[str] = []
     validation: list[Expectation] = []
     monitor: str | None = None
     unit: str
@@ -159,8 +162,8 @@ class Result(_Record):
 
     @property
     def causes(self) -> list[str]:
-        """The problems with the data, or else each finding's sentence."""
-        return self.problems or [finding.sentence for finding in self.findings]
+        """The problems with the data, then each finding's sentence."""
+        return self.problems + [finding.sentence for finding in self.findings]
 
     @property
     def exit_code(self) -> int:

@@ -11,11 +11,11 @@ from filelock import FileLock
 
 from tidegauge import report, tracking
 from tidegauge.alerts.ledger import folder_of
+from tidegauge.check_state import CheckState
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError, TransientError
 from tidegauge.windows import DAY
-from tidegauge.workings import Workings
 
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 
@@ -28,11 +28,11 @@ class Backlog:
     faults: list[str] = field(default_factory=list)
 
 
-def keep(check: Check, workings: Workings, tags: dict[str, str]) -> None:
+def keep(check: Check, state: CheckState, tags: dict[str, str]) -> None:
     """Save all that MLflow is to get. Each rerun has its own folder, so none is overwritten."""
     folder = _spool(check.monitor) / f"{check.as_of:{_STAMP}}-{time.time_ns()}"
-    page = report.render(workings, reproduce=check.command, timezone=check.monitor.windows.timezone)
-    tracking.save(workings, check.monitor, folder, check_id=check.id, report=page, tags=tags)
+    page = report.render(state, reproduce=check.command, timezone=check.monitor.windows.timezone)
+    tracking.save(state, check.monitor, folder, check_id=check.id, report=page, tags=tags)
 
 
 def is_waiting(monitor: Monitor, as_of: datetime) -> bool:

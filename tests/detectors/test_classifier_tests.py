@@ -18,7 +18,7 @@ from tidegauge.detectors import (
     Pretraining,
     SequentialC2ST,
 )
-from tidegauge.detectors.design import FOLDS, deal
+from tidegauge.detectors.design import FOLDS, make_design
 from tidegauge.errors import InputError
 
 QUICK = C2STM(stages=4, fine_tuning=FineTuning(steps=9), permutations=199)
@@ -99,7 +99,7 @@ def test_a_broken_relationship_is_found_with_units(kind, target, rng, device):
 def test_with_few_periods_no_window_label_is_used(detector, rng):
     """Calling other periods current only reorders the statistics."""
     pooled = torch.from_numpy(rng.normal(size=(200, 4))).float()
-    design = deal(
+    design = make_design(
         160, 40, units=np.arange(200) // 20, bins=256, folds=FOLDS, permutations=99, rng=rng
     )
     other = dataclasses.replace(
@@ -114,7 +114,7 @@ def test_with_few_periods_no_window_label_is_used(detector, rng):
 
 def test_a_stage_is_scored_without_its_own_labels(rng):
     pooled = torch.from_numpy(rng.normal(size=(400, 4))).float()
-    design = deal(200, 200, bins=256, folds=FOLDS, permutations=99, rng=rng)
+    design = make_design(200, 200, bins=256, folds=FOLDS, permutations=99, rng=rng)
     other = dataclasses.replace(design, current=design.current ^ (design.fold == 5))
     first, second = (
         C2STM().evaluate(pooled, each, rng=np.random.default_rng(1)) for each in (design, other)
@@ -186,7 +186,7 @@ def test_a_given_autoencoder_is_copied_and_fine_tuned_unless_frozen(frozen, rng,
     pooled = torch.from_numpy(rng.normal(size=(200, 4))).float().to(device)
     autoencoder = Pretraining(width=7, steps=5).fit(pooled, rng=rng).cpu()
     before = copy.deepcopy(autoencoder.state_dict())
-    design = deal(100, 100, bins=256, folds=FOLDS, permutations=99, rng=rng)
+    design = make_design(100, 100, bins=256, folds=FOLDS, permutations=99, rng=rng)
     detector = SSLC2STM(fine_tuning=FineTuning(steps=18, freeze_encoder=frozen))
     evidence = detector.evaluate(pooled, design, rng=rng, autoencoder=autoencoder)
     torch.testing.assert_close(autoencoder.state_dict(), before, rtol=0, atol=0)

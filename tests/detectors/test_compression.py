@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tidegauge.detectors.design import deal
+from tidegauge.detectors.design import make_design
 from tidegauge.detectors.kernels import batched, halving
 from tidegauge.detectors.kernels.compress import compress
 from tidegauge.detectors.kernels.gaussian import Gaussian
@@ -97,7 +97,7 @@ def test_batches_of_large_groups_halve_as_well_as_the_compiled_code(path, device
 
 def compressed(x, counts, sizes, oversampling, rng, device="cpu"):
     units = np.repeat(np.arange(len(counts)), counts)
-    design = deal(counts[0], sum(counts[1:]), units=units, bins=64, permutations=19, rng=rng)
+    design = make_design(counts[0], sum(counts[1:]), units=units, bins=64, permutations=19, rng=rng)
     pooled = torch.as_tensor(x, dtype=torch.float32, device=device)
     kernel, sizes = gaussian(pooled, 2.0), sizes(design.counts)
     return design, compress(pooled, design, kernel, sizes=sizes, oversampling=oversampling, rng=rng)

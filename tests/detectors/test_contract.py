@@ -28,7 +28,7 @@ from tidegauge.detectors import (
     Pretraining,
     SequentialC2ST,
 )
-from tidegauge.detectors.design import FOLDS, deal
+from tidegauge.detectors.design import FOLDS, make_design
 from tidegauge.errors import InputError
 
 SHORT = {"permutations": 99, "stages": 3, "fine_tuning": FineTuning(steps=10)}
@@ -225,7 +225,7 @@ def test_units_are_honoured_or_refused(detector, device, rows, units):
 
 def test_a_shared_design_gets_one_statistic_for_each_arrangement(detector, device, rows):
     rng = np.random.default_rng(0)
-    design = deal(rows, rows, bins=64, folds=FOLDS, permutations=49, rng=rng)
+    design = make_design(rows, rows, bins=64, folds=FOLDS, permutations=49, rng=rng)
     pooled = torch.tensor(normal(2 * rows), dtype=torch.float32, device=device)
     pooled[rows:] += 2
     before = pooled.clone()

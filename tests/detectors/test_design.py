@@ -5,13 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tidegauge.detectors.design import deal
+from tidegauge.detectors.design import make_design
 from tidegauge.detectors.evidence import tail_share
 
 
 def design(reference, current, units=None, folds=10):
     rng = np.random.default_rng(0)
-    return deal(reference, current, units=units, bins=64, folds=folds, permutations=199, rng=rng)
+    return make_design(
+        reference, current, units=units, bins=64, folds=folds, permutations=199, rng=rng
+    )
 
 
 @given(st.integers(20, 3000), st.integers(20, 3000))

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from tidegauge.detectors import CTT, MMD, MMDD, AggregatedCTT, LowRankCTT, MMDFuse
-from tidegauge.detectors.design import deal
+from tidegauge.detectors.design import make_design
 from tidegauge.detectors.kernels.compress import Coreset
 from tidegauge.detectors.kernels.gaussian import Gaussian
 from tidegauge.detectors.kernels.gram import Lineup, blocked_gram, gaussian_gram
@@ -36,7 +36,7 @@ def scaled_mmd(k, current):
 def by_periods(counts, current, rng):
     units = np.repeat(np.arange(len(counts)), counts)
     sizes = sum(counts[:-current]), sum(counts[-current:])
-    return deal(*sizes, units=units, bins=32, permutations=19, rng=rng)
+    return make_design(*sizes, units=units, bins=32, permutations=19, rng=rng)
 
 
 @pytest.mark.parametrize("path", ["chosen", "blocked"])
@@ -74,7 +74,7 @@ def test_small_windows_get_the_textbook_statistic_of_every_arrangement(device, k
 def test_fuse_is_the_soft_maximum_of_its_kernels(device):
     """Rows of 0 and 1 are all at one distance, so the bandwidths are known."""
     rng = np.random.default_rng(0)
-    design = deal(100, 100, bins=20, permutations=19, rng=rng)
+    design = make_design(100, 100, bins=20, permutations=19, rng=rng)
     x = (rng.random((200, 1)) < np.repeat([0.3, 0.6], 100)[:, None]).astype(np.float32)
     evidence = MMDFuse().evaluate(torch.as_tensor(x, device=device), design, rng=rng)
     apart, widths = squared_distances(x[design.rows]), np.linspace(0.5, 2, 10)

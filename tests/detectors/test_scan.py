@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tidegauge.detectors.design import deal
+from tidegauge.detectors.design import make_design
 from tidegauge.detectors.scan import Scan
 from tidegauge.detectors.scan.columns import histogram
 from tidegauge.detectors.scan.deviance import Arrangements, surprise
 
 
 def design(reference, current, seed=0):
-    return deal(reference, current, bins=256, permutations=199, rng=np.random.default_rng(seed))
+    return make_design(
+        reference, current, bins=256, permutations=199, rng=np.random.default_rng(seed)
+    )
 
 
 def test_a_rare_flag_gets_the_deviance_of_the_g_test():

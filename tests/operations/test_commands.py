@@ -80,9 +80,9 @@ def test_secrets_are_in_no_log_parameter_artifact_or_report(
 ):
     from prefect.logging.handlers import APILogHandler
 
-    from tidegauge.tasks import examining
+    from tidegauge.tasks import detect
 
-    monkeypatch.setattr(examining.pull, "retries", 0)
+    monkeypatch.setattr(detect.pull, "retries", 0)
     monkeypatch.setenv("FOLDER", PASSWORD)
     (site.folder / PASSWORD).mkdir()
     table().write_parquet(site.folder / PASSWORD / "orders.parquet")

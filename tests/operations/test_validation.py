@@ -10,11 +10,11 @@ import polars as pl
 import pytest
 
 from tests.operations.test_incidents import monitor_of
+from tidegauge.check_state import Sample
 from tidegauge.config.settings import Columns, Settings
 from tidegauge.encoding.schema import align
 from tidegauge.errors import InputError, InsufficientData, InvalidData
 from tidegauge.validation import validate, with_expected_columns
-from tidegauge.workings import Sample
 
 ROWS = 30
 SCALARS = {

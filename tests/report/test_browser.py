@@ -100,8 +100,8 @@ def test_a_result_does_not_restyle_its_notebook(page):
 
 def test_the_report_and_the_description_show_inside_mlflow(page, mlflow_server):
     monitor = checks.monitor(name=uuid4().hex, tracking={"uri": mlflow_server})
-    workings = checks.drifted()
-    link = checks.log(workings, monitor, report=report.render(workings))
+    state = checks.drifted()
+    link = checks.log(state, monitor, report=report.render(state))
 
     page.goto(link.url.replace("/artifacts/report.html", ""))
     description = page.locator("pre", has_text="Major drift")

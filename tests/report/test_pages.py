@@ -34,8 +34,8 @@ def assert_drawable(plot):
 
 
 def test_a_drifted_check_leads_with_its_verdict_and_draws_each_finding():
-    workings = checks.drifted()
-    text = text_of(report.render(workings, reproduce="tidegauge run 'a<b.yaml'"))
+    state = checks.drifted()
+    text = text_of(report.render(state, reproduce="tidegauge run 'a<b.yaml'"))
     order = [
         "Major drift shop",
         "What to do",
@@ -47,13 +47,13 @@ def test_a_drifted_check_leads_with_its_verdict_and_draws_each_finding():
         "All 8 expectations passed",
         "2 columns left out",
         "tidegauge run 'a<b.yaml'",
-        workings.result.current.digest,
+        state.result.current.digest,
     ]
     places = [text.index(part) for part in order]
     assert places == sorted(places)
     captions = {
         card.finding.columns[0]: [picture.caption for picture in card.pictures]
-        for card in check.describe(workings)["cards"]
+        for card in check.describe(state)["cards"]
     }
     assert captions.pop(checks.SCRIPT) == ["Distribution", "Median and middle 80%, by day"]
     assert captions.pop(checks.FORMULA) == ["Share of rows", "Share missing, by day"]
@@ -72,8 +72,8 @@ def test_a_quiet_check_names_no_cause():
 @pytest.mark.parametrize("days", [0, 5])
 def test_data_that_could_not_be_checked_never_reads_as_no_drift(days):
     monitor, as_of = checks.monitor(), checks.AS_OF + timedelta(days)
-    workings = checks.check(checks.table(), monitor, as_of, drop=[] if days else [checks.SCRIPT])
-    text = text_of(report.render(workings, timezone="Asia/Tokyo"))
+    state = checks.check(checks.table(), monitor, as_of, drop=[] if days else [checks.SCRIPT])
+    text = text_of(report.render(state, timezone="Asia/Tokyo"))
     assert ("Too little data" if days else f"Invalid data shop {checks.SCRIPT} is missing") in text
     assert "Whether it has drifted is not known" in text
     assert "(Tokyo)" in text
@@ -96,7 +96,7 @@ def test_a_segments_finding_is_drawn_from_its_rows_alone():
     )
     after = after.with_columns(paid=pl.col("paid") & (pl.col("shop") == "a"))
     result = tidegauge.compare(before, after, segments=["shop"])
-    card = check.describe(result._workings)["cards"][0]
+    card = check.describe(result._state)["cards"][0]
     assert card.finding.segment.value == "b"
     assert sorted(now for _, _, now in card.pictures[0].rows) == [0, 1]
     assert "of the rows where shop is b would have to change" in text_of(result.to_html())
@@ -119,7 +119,7 @@ def test_an_embedding_is_drawn_by_the_part_that_moved():
     before, after = np.random.default_rng(0).normal(size=(2, 1000, 3)) * [9, 3, 1]
     frames = [pl.DataFrame({"vector": rows}) for rows in (before, after + np.array([0, 0, 2]))]
     result = tidegauge.compare(*frames, detectors=["scan"])
-    [bars] = check.describe(result._workings)["cards"][0].pictures
+    [bars] = check.describe(result._state)["cards"][0].pictures
     assert bars.caption == "Share of rows by component 3"
     shares = np.array([row[1:] for row in bars.rows])
     assert shares.sum(axis=1) == pytest.approx([0.4] * 5, abs=0.05)
@@ -129,7 +129,7 @@ def test_an_embedding_is_drawn_by_the_part_that_moved():
 def test_images_are_drawn_by_a_measure_that_moved():
     before, after = np.random.default_rng(0).integers(100, size=(2, 100, 8, 8), dtype=np.uint8)
     result = tidegauge.compare(before, after + 100, detectors=["scan"])
-    [bars] = check.describe(result._workings)["cards"][0].pictures
+    [bars] = check.describe(result._state)["cards"][0].pictures
     assert bars.caption == "Share of rows by brightness"
     assert (bars.rows[0][2], bars.rows[-1][1]) == (0, 0)
     assert 50 < float(bars.rows[-1][0].removeprefix("over ")) < 160
@@ -171,8 +171,8 @@ def test_infinities_fall_in_the_end_bars_and_leave_the_scale_alone():
 
 
 def test_the_observed_statistic_is_marked_where_it_lies():
-    for workings, beyond in ((checks.drifted(), True), (checks.quiet(), False)):
-        plot = against_chance(workings.evidence["scan"])
+    for state, beyond in ((checks.drifted(), True), (checks.quiet(), False)):
+        plot = against_chance(state.evidence["scan"])
         filled = np.flatnonzero(heights(plot.marks[0]))
         assert (plot.flags[0].at > (filled.max() + 1) * 100 / 40) == beyond
 

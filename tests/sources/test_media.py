@@ -41,7 +41,7 @@ def notes(rows, sport, seed):
 
 def assert_encodes_again(result, rows):
     """As a logged model does: from JSON, on raw rows."""
-    prepared = result._workings.prepared
+    prepared = result._state.prepared
     encoding = Encoding.model_validate_json(prepared.encoding.model_dump_json())
     fitted = prepared.features()[prepared.reference_rows :]
     again = encoding.transform(rows)[prepared.positions[prepared.reference_rows :]]

@@ -109,7 +109,7 @@ def test_a_timestamp_in_disguise_is_found_unasked(form):
     reference, current = table[: 28 * 48], table[28 * 48 :]
     result = compare(reference, current, detectors=["scan"])
     assert (result.status, result.unit, result.time_column) == ("no_drift", "period", "at")
-    prepared = result._workings.prepared
+    prepared = result._state.prepared
     again = prepared.encoding.transform(current)[prepared.positions[len(reference) :]]
     assert (again == prepared.features()[len(reference) :]).all()
 

@@ -23,16 +23,16 @@ print(json.dumps([mlflow.pyfunc.load_model(uri).predict(rows).tolist() for uri i
 """
 
 
-def saved(workings, kind, folder):
-    models.save(kind, models.networks(workings)[kind], workings.prepared.encoding, folder / kind)
+def saved(state, kind, folder):
+    models.save(kind, models.networks(state)[kind], state.prepared.encoding, folder / kind)
     return models._load_pyfunc(folder / kind)
 
 
 def test_logged_models_score_raw_rows_in_a_new_process(tmp_path):
-    workings, name = checks.drifted(), uuid4().hex
+    state, name = checks.drifted(), uuid4().hex
     monitor = checks.monitor(name=name, tracking={"registered_model": name})
-    run = checks.log(workings, monitor).run_id
-    prepared = workings.prepared
+    run = checks.log(state, monitor).run_id
+    prepared = state.prepared
     prepared.raw[prepared.order].write_parquet(tmp_path / "rows.parquet")
     uris = [f"runs:/{run}/classifier", f"models:/{name}/1", f"runs:/{run}/autoencoder"]
     printed = subprocess.check_output(
@@ -44,8 +44,8 @@ def test_logged_models_score_raw_rows_in_a_new_process(tmp_path):
 
     features = torch.from_numpy(prepared.features())
     with torch.no_grad():
-        expected = workings.evidence["ssl_c2st_m"].classifier(features)
-        squares = (workings.autoencoder(features) - features) ** 2
+        expected = state.evidence["ssl_c2st_m"].classifier(features)
+        squares = (state.autoencoder(features) - features) ** 2
     np.testing.assert_allclose([scores, registered], [expected, expected], atol=1e-5)
     np.testing.assert_allclose(errors, squares.mean(1), atol=1e-5)
     reference, current = np.split(scores, [prepared.reference_rows])
@@ -56,8 +56,8 @@ def test_logged_models_score_raw_rows_in_a_new_process(tmp_path):
 def test_rows_score_the_same_in_any_form(unit, mlflow_server, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server)
     monitor = checks.monitor(name=uuid4().hex, unit=unit)
-    workings = checks.check(checks.table(), monitor)
-    run = checks.log(workings, monitor).run_id
+    state = checks.check(checks.table(), monitor)
+    run = checks.log(state, monitor).run_id
     model = mlflow.pyfunc.load_model(f"runs:/{run}/classifier")
     rows = checks.table().tail(50)
     scores = model.predict(rows)

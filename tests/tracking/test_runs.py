@@ -39,8 +39,8 @@ def runs_of(monitor, where=""):
     return client.search_runs([experiment.experiment_id], where)
 
 
-def log(workings, monitor, check_id=CHECK):
-    return checks.log(workings, monitor, check_id)
+def log(state, monitor, check_id=CHECK):
+    return checks.log(state, monitor, check_id)
 
 
 def assert_logged_once(monitor):
@@ -59,9 +59,9 @@ def assert_logged_once(monitor):
 
 
 def test_a_run_holds_the_whole_check(monitor, tmp_path, capfd):
-    workings = checks.drifted()
-    result = workings.result
-    link = log(workings, monitor)
+    state = checks.drifted()
+    result = state.result
+    link = log(state, monitor)
     assert capfd.readouterr().out == ""
 
     client = client_of(monitor)
@@ -86,9 +86,7 @@ def test_a_run_holds_the_whole_check(monitor, tmp_path, capfd):
     (point,) = client.get_metric_history(link.run_id, "pvalue")
     assert point.timestamp == run.info.start_time == checks.AS_OF.timestamp() * 1000
     curve = client.get_metric_history(link.run_id, "training/autoencoder_loss")
-    assert [p.value for p in sorted(curve, key=lambda p: p.step)] == list(
-        workings.autoencoder.losses
-    )
+    assert [p.value for p in sorted(curve, key=lambda p: p.step)] == list(state.autoencoder.losses)
     assert "training/ssl_c2st_m_loss" in metrics
     digests = {each.dataset.name: each.dataset.digest for each in run.inputs.dataset_inputs}
     assert result.current.digest.startswith(digests["current"])
@@ -101,11 +99,11 @@ def test_a_run_holds_the_whole_check(monitor, tmp_path, capfd):
 
 
 def test_the_run_that_an_alert_links_to_is_the_one_filled_however_often(monitor):
-    workings = checks.drifted()
-    link = tracking.open_run(workings.result, monitor, check_id=CHECK)
+    state = checks.drifted()
+    link = tracking.open_run(state.result, monitor, check_id=CHECK)
     with ThreadPoolExecutor(3) as pool:
-        assert set(pool.map(lambda _: log(workings, monitor), range(3))) == {link}
-    assert tracking.open_run(workings.result, monitor, check_id=CHECK) == link
+        assert set(pool.map(lambda _: log(state, monitor), range(3))) == {link}
+    assert tracking.open_run(state.result, monitor, check_id=CHECK) == link
     assert_logged_once(monitor)
 
 
@@ -126,8 +124,8 @@ def test_a_repaired_window_replaces_its_run_and_an_older_upload_does_not(monitor
 
 def test_the_last_rerun_wins_in_whatever_order_reruns_are_uploaded(tmp_path):
     monitor = checks.monitor(name=uuid4().hex)
-    for name, workings in (("a", checks.invalid()), ("b", checks.quiet()), ("c", checks.invalid())):
-        tracking.save(workings, monitor, tmp_path / name, check_id=CHECK, report="")
+    for name, state in (("a", checks.invalid()), ("b", checks.quiet()), ("c", checks.invalid())):
+        tracking.save(state, monitor, tmp_path / name, check_id=CHECK, report="")
     assert len({tracking.upload(tmp_path / name, monitor) for name in "acb"}) == 1
     assert [run.data.tags["status"] for run in runs_of(monitor)] == ["invalid_data"]
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from tidegauge.check_state import Prepared
 from tidegauge.detectors import ClassifierEvidence
 from tidegauge.detectors.scan import Hypothesis
-from tidegauge.workings import Prepared
 
 _PROBED_ROWS = 2000
 

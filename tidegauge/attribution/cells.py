@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tidegauge.check_state import Prepared
 from tidegauge.detectors.scan import Hypothesis
 from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.detectors.variables import Codes, Scale, coarsen
-from tidegauge.workings import Prepared
 
 Mask = NDArray[np.bool_]
 

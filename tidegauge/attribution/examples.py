@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from tidegauge.attribution.cells import Cells
+from tidegauge.check_state import Prepared
 from tidegauge.detectors import ClassifierEvidence
 from tidegauge.detectors.design import Floats
-from tidegauge.encoding.schema import as_text, kind_of
+from tidegauge.dtypes import as_text, type_of
 from tidegauge.results import Example
-from tidegauge.workings import Prepared
 
 _EXAMPLES = 10
 _LEADING_CAUSES = 5
@@ -33,7 +33,7 @@ def most_drifted(
     top = np.argsort(-odds, kind="stable")[:_EXAMPLES]
     rows = prepared.raw[prepared.order[n + top]]
     keys = as_text(rows[settings.columns.key]) if settings.columns.key else [None] * len(top)
-    printable = pl.DataFrame([c for c in rows if kind_of(c.dtype) not in ("vector", "other")])
+    printable = pl.DataFrame([c for c in rows if type_of(c.dtype) not in ("vector", "other")])
     return [
         Example(
             position=prepared.positions[n + row],

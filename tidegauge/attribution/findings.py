@@ -13,6 +13,7 @@ from tidegauge.attribution.effects import Effect, Ruler
 from tidegauge.attribution.examples import most_drifted
 from tidegauge.attribution.numbers import describe_numbers
 from tidegauge.attribution.spelling import quoted
+from tidegauge.check_state import Prepared
 from tidegauge.detectors import ClassifierEvidence, Evidence
 from tidegauge.detectors.scan import Hypothesis, ScanEvidence
 from tidegauge.detectors.threads import borrowed_threads, in_threads
@@ -20,7 +21,6 @@ from tidegauge.detectors.variables import NULL
 from tidegauge.encoding.columns import Number
 from tidegauge.encoding.media import Measure
 from tidegauge.results import ColumnResult, Example, Finding, Role, SegmentResult
-from tidegauge.workings import Prepared
 
 
 @dataclass(frozen=True, kw_only=True)

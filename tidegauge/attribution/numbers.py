@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tidegauge.attribution.spelling import dates, figures, percents
 from tidegauge.detectors.design import Floats
-from tidegauge.results import Kind
+from tidegauge.results import FindingKind
 
 _LEVELS = np.arange(1000) / 1000
 _STEPS = 10.0 ** np.arange(-4, 4)
@@ -17,7 +17,7 @@ _STEPS = 10.0 ** np.arange(-4, 4)
 
 def describe_numbers(
     before: pl.Series, after: pl.Series, *, dated: bool = False
-) -> tuple[Kind, str]:
+) -> tuple[FindingKind, str]:
     """Tell one value's share, a shift, a spread or a tail, whichever fits the change."""
     spell = dates if dated else figures
     old, new = (np.sort(window.drop_nulls().to_numpy()) for window in (before, after))

@@ -7,9 +7,9 @@ from tidegauge.attribution.effects import Effect
 from tidegauge.attribution.numbers import most_moved
 from tidegauge.attribution.spelling import percents, quoted
 from tidegauge.detectors.scan.pairs import GROUPS
-from tidegauge.results import Finding, Kind, Severity, severity_of
+from tidegauge.results import Finding, FindingKind, Severity, severity_of
 
-Described = tuple[Kind, str]
+Described = tuple[FindingKind, str]
 
 _CLEAR_CHANGE = 0.1
 """In nats of mutual information: that of two normal columns with a correlation of 0.43."""

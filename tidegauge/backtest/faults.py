@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tidegauge.encoding.schema import plain, unnamed
+from tidegauge.dtypes import plain, unnamed
 
 
 def deal_periods(

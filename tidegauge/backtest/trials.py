@@ -11,11 +11,12 @@ import polars as pl
 
 from tidegauge import api
 from tidegauge.backtest import faults
+from tidegauge.check_state import Sample
 from tidegauge.config.settings import Settings
-from tidegauge.encoding.schema import align, kind_of, unnamed
+from tidegauge.dtypes import type_of, unnamed
+from tidegauge.encoding.schema import align
 from tidegauge.results import Result
 from tidegauge.windows import Periods
-from tidegauge.workings import Sample
 
 SHIFTS = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
 NULL_RATES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.3)
@@ -56,7 +57,7 @@ class Trial:
         numbers = [
             name
             for name in columns
-            if kind_of(frame.schema[name]) == "number" and unnamed(frame, name).n_unique() > 10
+            if type_of(frame.schema[name]) == "number" and unnamed(frame, name).n_unique() > 10
         ]
         return (
             self._smallest(faults.shift, rng.choice(numbers), SHIFTS) if numbers else None,

@@ -49,7 +49,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _can_reject(self) -> Self:
-        if 1 / (self.arrangements + 1) > self.alpha:
+        if 1 / (self.permutation_count + 1) > self.alpha:
             raise ValueError(
                 f"permutations is {self.permutations}, too few ever to reject at alpha "
                 f"{self.alpha:g}; use at least {math.ceil(1 / self.alpha) - 1}"
@@ -57,7 +57,7 @@ class Settings(Section):
         return self
 
     @property
-    def arrangements(self) -> int:
+    def permutation_count(self) -> int:
         """How many permutations to draw: by default 999, or more for a small alpha."""
         return self.permutations or max(PERMUTATIONS, math.ceil(10 / self.alpha) - 1)
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from tidegauge.detectors.design import Design, deal
+from tidegauge.detectors.design import Design, make_design
 from tidegauge.detectors.devices import Device, explain_out_of_memory, resolve_device
 from tidegauge.detectors.evidence import Evidence
 from tidegauge.detectors.threads import borrowed_threads, in_threads
@@ -76,7 +76,7 @@ class Detector(Protocol):
             )
         generator = np.random.default_rng(rng)
         x, y = as_rows(reference, "reference"), as_rows(current, "current")
-        design = deal(
+        design = make_design(
             len(x),
             len(y),
             units=None if units is None else np.asarray(units),

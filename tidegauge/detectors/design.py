@@ -101,7 +101,7 @@ class Design:
         return weights * (sizes > 0) / np.where(norms > 1e-6, norms, np.inf)
 
 
-def deal(
+def make_design(
     reference: int,
     current: int,
     *,

@@ -23,7 +23,7 @@ from tidegauge.detectors.variables import (
     normal_scores,
     standardised,
 )
-from tidegauge.encoding.schema import factorise
+from tidegauge.dtypes import factorise
 
 # Quantiles evenly spaced on the normal scale resolve the tails as well as the middle.
 _QUANTILES = ndtr(np.linspace(-4, 4, 127))

@@ -17,9 +17,9 @@ from tidegauge.config.settings import Settings
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
 from tidegauge.detectors.training import repeatable
 from tidegauge.detectors.variables import Codes
+from tidegauge.dtypes import as_text, unnamed
 from tidegauge.encoding import pictures, pretrained
 from tidegauge.encoding.columns import Number
-from tidegauge.encoding.schema import as_text, unnamed
 from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InvalidData
 

@@ -1,19 +1,14 @@
 """Making the two windows agree on names and types, or saying why they cannot."""
 
-from typing import Literal
-
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tidegauge.config.base import nearest
 from tidegauge.config.settings import Columns, Settings
+from tidegauge.dtypes import DataType, as_text, match_names, plain, type_of, unnamed
 from tidegauge.errors import InputError, InvalidData
 
-Kind = Literal["number", "text", "boolean", "time", "vector", "empty", "other"]
-
 MOST_COLUMNS = 10_000
-_IN_WORDS: dict[Kind, str] = {
+_IN_WORDS: dict[DataType, str] = {
     "number": "numbers",
     "text": "words",
     "boolean": "true or false",
@@ -21,59 +16,6 @@ _IN_WORDS: dict[Kind, str] = {
     "vector": "lists of numbers",
     "other": "nested values",
 }
-
-
-def kind_of(dtype: pl.DataType) -> Kind:
-    """The family of a type, whatever its width. Clock times and durations count as numbers."""
-    if isinstance(dtype, pl.List | pl.Array):
-        inner = kind_of(dtype.inner)  # type: ignore[arg-type]
-        return "vector" if inner in ("number", "vector") else "other"
-    if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
-        return "number"
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        return "text"
-    if dtype in (pl.Datetime, pl.Date):
-        return "time"
-    return "boolean" if dtype == pl.Boolean else "empty" if dtype == pl.Null else "other"
-
-
-def unnamed(frame: pl.DataFrame, name: str) -> pl.Series:
-    """A column without its name, which Polars would take for a pattern if it were ``^a.*$``."""
-    return frame[name].alias("values")
-
-
-def plain(values: pl.Series) -> pl.Series:
-    """A column in the one type that stands for its kind, with NaN as null."""
-    dtype = values.dtype
-    if dtype == pl.Duration:
-        return values.dt.total_microseconds() / 1e6
-    if dtype == pl.Time:
-        return values.cast(pl.Int64) / 1e9
-    if dtype.is_float():
-        return values.fill_nan(None) if values.is_nan().any() else values
-    if dtype.is_decimal():
-        return values.cast(pl.Float64)
-    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-        return values.dt.cast_time_unit("us")
-    if kind_of(dtype) == "time":
-        return values.cast(pl.Datetime("us")).dt.replace_time_zone("UTC")
-    return values.cast(pl.String) if kind_of(dtype) == "text" else values
-
-
-def as_text(values: pl.Series) -> pl.Series:
-    """Levels, with whole numbers spelt alike whether they were stored as floats or integers."""
-    text = values.alias("values").cast(pl.String)
-    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
-
-
-def factorise(values: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
-    """The distinct values in order, and each row's place among them: from 1, or 0 for null."""
-    distinct = values.unique().drop_nulls().sort()
-    if values.dtype == pl.String:  # Ranking words is twenty times slower.
-        places = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64) + 1
-    else:
-        places = values.rank("dense").cast(pl.Int64)
-    return distinct, places.fill_null(0).to_numpy()
 
 
 def align(
@@ -116,14 +58,6 @@ def align(
     return pl.DataFrame([pair[0] for pair in pairs]), pl.DataFrame([pair[1] for pair in pairs])
 
 
-def match_names(names: list[str], others: list[str]) -> dict[str, str]:
-    """Each name's counterpart: itself, or a spare one that differs in case or outer spaces."""
-    exact = set(names) & set(others)
-    spare = {other.strip().casefold(): other for other in others if other not in exact}
-    found = {name: name if name in exact else spare.get(name.strip().casefold()) for name in names}
-    return {name: other for name, other in found.items() if other is not None}
-
-
 def _agree(
     name: str, before: pl.Series, after: pl.Series, settings: Settings
 ) -> tuple[pl.Series, pl.Series]:
@@ -132,7 +66,7 @@ def _agree(
         after = before.clear(len(after))
     elif before.null_count() == len(before):
         before = after.clear(len(before))
-    kinds = kind_of(before.dtype), kind_of(after.dtype)
+    kinds = type_of(before.dtype), type_of(after.dtype)
     if set(kinds) <= {"number", "text", "boolean"}:
         return _agree_scalars(name, before, after, settings.columns)
     if kinds[0] != kinds[1]:
@@ -152,7 +86,7 @@ def _agree_scalars(
     name: str, before: pl.Series, after: pl.Series, columns: Columns
 ) -> tuple[pl.Series, pl.Series]:
     """Numbers if both windows can be read as numbers, else levels."""
-    kinds = kind_of(before.dtype), kind_of(after.dtype)
+    kinds = type_of(before.dtype), type_of(after.dtype)
     if kinds == ("boolean", "boolean"):
         return before, after
     if name in columns.categorical:
@@ -206,7 +140,7 @@ def _as_list(values: pl.Series) -> pl.Series:
     return values.cast(pl.List(pl.Float32))
 
 
-def _changed(name: str, before: Kind, after: Kind, example: str = "") -> InvalidData:
+def _changed(name: str, before: DataType, after: DataType, example: str = "") -> InvalidData:
     return InvalidData(
         f"`{name}` holds {_IN_WORDS[before]} in the reference but {_IN_WORDS[after]} in the "
         f"current window{example}; mend what writes it, or declare its type under columns"

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from tidegauge.config.settings import Settings
+from tidegauge.dtypes import plain, type_of, unnamed
 from tidegauge.encoding.calendar_parts import Calendar
-from tidegauge.encoding.schema import kind_of, plain, unnamed
 from tidegauge.encoding.units import Units
 
 _KEY_WORDS = {"id", "uid", "uuid", "guid", "key", "pk", "index", "idx", "seq", "unnamed", ""}
@@ -50,7 +50,7 @@ def screen(
             skipped[name] = roles[name]
         elif not values.count():
             skipped[name] = "null in both windows"
-        elif kind_of(values.dtype) == "other" and name not in columns.image:
+        elif type_of(values.dtype) == "other" and name not in columns.image:
             skipped[name] = f"{values.dtype.base_type()} values, which need unnesting or encoding"
         elif name not in columns.declared and (
             reason := _by_construction(name, values, reference_rows, calendar, kept)
@@ -73,7 +73,7 @@ def calendar_parts(frame: pl.DataFrame, settings: Settings, period: timedelta) -
     reasons = {
         name: _calendar_part(name, plain(unnamed(frame, name)), calendar)
         for name, dtype in frame.schema.items()
-        if kind_of(dtype) in ("number", "text") and name not in settings.columns.declared
+        if type_of(dtype) in ("number", "text") and name not in settings.columns.declared
     }
     return {name: why.format(time=f"`{time}`") for name, why in reasons.items() if why}
 
@@ -82,13 +82,13 @@ def _by_construction(
     name: str, values: pl.Series, reference_rows: int, calendar: Calendar | None, kept: float
 ) -> str | None:
     windows = values[:reference_rows], values[reference_rows:]
-    if kind_of(values.dtype) == "time" and all(w.drop_nulls().n_unique() == 1 for w in windows):
+    if type_of(values.dtype) == "time" and all(w.drop_nulls().n_unique() == 1 for w in windows):
         return "one moment in each window"
-    if kind_of(values.dtype) == "time" and calendar and (part := calendar.start(values)):
+    if type_of(values.dtype) == "time" and calendar and (part := calendar.start(values)):
         return f"the {part} of {{time}}"
     if values.dtype == pl.List and len(set(windows[0].list.len().unique()) - {None, 0}) > 1:
         return "lists of several lengths, so no embedding"
-    if kind_of(values.dtype) not in ("number", "text"):
+    if type_of(values.dtype) not in ("number", "text"):
         return None
     if calendar and (reason := _calendar_part(name, values, calendar)):
         return reason

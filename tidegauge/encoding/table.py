@@ -15,9 +15,9 @@ from tidegauge.detectors.design import Integers
 from tidegauge.detectors.jit import jit
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
+from tidegauge.dtypes import as_text, match_names, plain, type_of, unnamed
 from tidegauge.encoding.columns import Category, Number, Variable
 from tidegauge.encoding.media import Media, Picture, Text
-from tidegauge.encoding.schema import as_text, kind_of, match_names, plain, unnamed
 from tidegauge.encoding.skipping import Screening
 from tidegauge.encoding.timestamps import moves_with, offsets, placeholders, years
 from tidegauge.encoding.vectors import Vector
@@ -111,7 +111,7 @@ def fit_encoding(
 
 def _fit(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, Codes]:
     values = unnamed(pooled, name)
-    match kind_of(values.dtype):
+    match type_of(values.dtype):
         case "time":
             return _fit_moments(pooled, name, origin)
         case "number":

@@ -9,7 +9,7 @@ import polars as pl
 
 from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Integers
-from tidegauge.encoding.schema import factorise, kind_of, unnamed
+from tidegauge.dtypes import factorise, type_of, unnamed
 from tidegauge.errors import InvalidData
 from tidegauge.windows import DAY, Periods, smallest_pvalue
 
@@ -49,7 +49,7 @@ def choose_units(
     cut = None
     if time_column is not None:
         times = unnamed(pooled, time_column)
-        if kind_of(times.dtype) != "time" or times.null_count() == len(times):
+        if type_of(times.dtype) != "time" or times.null_count() == len(times):
             raise InvalidData(f"the time column `{time_column}` holds no timestamps; name another")
         cut = _aligned(times, reference_rows, periods)
     if name == "row":
@@ -91,7 +91,7 @@ def _event_time(
     merits = {
         name: merit(unnamed(pooled, name))
         for name, dtype in pooled.schema.items()
-        if kind_of(dtype) == "time"
+        if type_of(dtype) == "time"
         and name not in settings.columns.declared
         and _may_be_events(unnamed(pooled, name), reference_rows, apart=True)
     }

@@ -1,8 +1,6 @@
 """The flow: one window of one monitor, from its rows to its alert."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +12,7 @@ from prefect.runtime import flow_run
 from tidegauge import api
 from tidegauge.alerts.acceptance import with_accepted_reference
 from tidegauge.alerts.message import defuse
+from tidegauge.check_state import CheckState, Prepared
 from tidegauge.config.check import Check
 from tidegauge.config.process import spare_the_collector
 from tidegauge.errors import TidegaugeError, UncheckableData
@@ -26,10 +25,10 @@ from tidegauge.flows.failures import (
 )
 from tidegauge.flows.placement import placement
 from tidegauge.flows.progress import announce
+from tidegauge.flows.publishing import publish_result
 from tidegauge.flows.receipt import Receipt, Unfinished
-from tidegauge.tasks import examining, following
+from tidegauge.tasks import detect
 from tidegauge.validation import with_expected_columns
-from tidegauge.workings import Prepared, Workings
 
 for _name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_name).addFilter(without_traceback)
@@ -60,7 +59,7 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
     try:
         with check.monitor.secrets.hidden():
             check = replace(check, monitor=with_accepted_reference(check.monitor, check.as_of))
-            receipt = _follow(check, _examine(check), backfill=backfill)
+            receipt = publish_result(check, _examine(check), backfill=backfill)
     except Exception as error:
         if not backfill:
             report_failure(check, reason_of(error))
@@ -79,41 +78,39 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
     return receipt
 
 
-def _examine(check: Check) -> Workings:
+def _examine(check: Check) -> CheckState:
     monitor, settings = check.monitor, check.monitor.settings
     bounds = monitor.bounds(check.as_of)
     seed = monitor.seed_for(bounds)
 
     announce("Reading the windows")
-    reference, current = examining.pull(monitor, bounds, seed)
+    reference, current = detect.pull(monitor, bounds, seed)
     wider = with_expected_columns(monitor)
-    unignored = examining.pull(wider, bounds, seed)[1] if wider else current
+    unignored = detect.pull(wider, bounds, seed)[1] if wider else current
 
     announce("Validating")
-    validated = examining.validate(reference, current, monitor, unignored)
+    validated = detect.validate(reference, current, monitor, unignored)
     announce("Encoding")
-    prepared = validated.error or examining.encode(
-        reference, current, settings, seed, bounds.periods
-    )
+    prepared = validated.error or detect.encode(reference, current, settings, seed, bounds.periods)
     if isinstance(prepared, UncheckableData):
-        workings = Workings(
+        state = CheckState(
             result=api.refuse(
                 prepared, reference, current, settings, seed=seed, periods=bounds.periods
             )
         )
     else:
-        workings = _test(check, prepared)
+        state = _test(check, prepared)
     added = {"monitor": monitor.name, "validation": validated.expectations}
-    return replace(workings, result=workings.result.model_copy(update=added))
+    return replace(state, result=state.result.model_copy(update=added))
 
 
-def _test(check: Check, prepared: Prepared) -> Workings:
+def _test(check: Check, prepared: Prepared) -> CheckState:
     encoded = replace(prepared, raw=prepared.raw.clear())  # The raw rows need not travel.
     with placement(check.monitor) as start:
         announce("Pretraining the autoencoder")
-        autoencoder = start(examining.pretrain, prepared=encoded)()
+        autoencoder = start(detect.pretrain, prepared=encoded)()
         started = {
-            name: start(examining.detect, name=name, prepared=encoded, autoencoder=autoencoder)
+            name: start(detect.detect, name=name, prepared=encoded, autoencoder=autoencoder)
             for name in prepared.settings.detectors.names
         }
         evidence = {}
@@ -121,38 +118,5 @@ def _test(check: Check, prepared: Prepared) -> Workings:
             announce(f"Testing with {name}")
             evidence[name] = finish()
     announce("Finding the causes")
-    result = examining.decide(prepared, evidence)
-    return Workings(result=result, prepared=prepared, autoencoder=autoencoder, evidence=evidence)
-
-
-def _follow(check: Check, workings: Workings, *, backfill: bool) -> Receipt:
-    """The result is on disk before anyone is told, and nothing that fails here stops the rest."""
-    receipt = Receipt(result=workings.result)
-
-    @contextmanager
-    def carrying_on(step: str) -> Iterator[None]:
-        announce(step)
-        try:
-            yield
-        except Exception as error:
-            receipt.failures.append(check.monitor.secrets.hide(reason_of(error)))
-
-    with carrying_on("Writing the report"):
-        following.keep(check, workings, backfill=backfill)
-    announce("Reaching MLflow")
-    receipt.link = following.open_run(check, receipt.result)
-    if not backfill:
-        announce("Alerting")
-        delivery = following.alert(check, receipt.result, receipt.link)
-        receipt.alerts = delivery.sent if check.monitor.alerts else []
-        receipt.undelivered = delivery.failures
-    with carrying_on("Logging to MLflow"):
-        backlog = following.log(check.monitor)
-        receipt.delays += backlog.delays
-        receipt.failures += dict.fromkeys(backlog.faults)
-    if check.monitor.retrain and not backfill:
-        with carrying_on("Starting any retraining"):
-            receipt.retraining = following.retrain(check.monitor)
-    with carrying_on("Finishing"):
-        following.summarise(check, receipt.result, receipt.link)
-    return receipt
+    result = detect.decide(prepared, evidence)
+    return CheckState(result=result, prepared=prepared, autoencoder=autoencoder, evidence=evidence)

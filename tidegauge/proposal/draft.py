@@ -10,7 +10,8 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
 from tidegauge.config.timing import Windows
-from tidegauge.encoding.schema import align, kind_of, unnamed
+from tidegauge.dtypes import type_of, unnamed
+from tidegauge.encoding.schema import align
 from tidegauge.encoding.skipping import screen
 from tidegauge.encoding.units import choose_units
 from tidegauge.errors import InputError
@@ -75,7 +76,7 @@ def propose(path: str, *, time: str | None = None, parsing: Parsing | None = Non
     kinds: dict[str, list[str]] = {}
     watched = [name for name in reference.frame.columns if name in set(screening.watched)]
     for name in watched:
-        kinds.setdefault(kind_of(pooled.schema[name]), []).append(name)
+        kinds.setdefault(type_of(pooled.schema[name]), []).append(name)
     whole = [name for name in watched if pooled.schema[name].is_integer()]
     codes = [name for name in whole if re.search(_CODE_WORDS, name)]
     few = [name for name in whole if 2 < unnamed(pooled, name).n_unique() <= _FEW_LEVELS]

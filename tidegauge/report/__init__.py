@@ -5,16 +5,16 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tidegauge.check_state import CheckState
 from tidegauge.report import plots, words
 from tidegauge.report.check import describe
 from tidegauge.report.timeline import describe_backtest
 from tidegauge.results import Backtest
-from tidegauge.workings import Workings
 
 __all__ = ["render", "render_backtest", "render_inline"]
 
 
-def render(workings: Workings, *, reproduce: str | None = None, timezone: str = "UTC") -> str:
+def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "UTC") -> str:
     """The report on one check, as a page.
 
     Parameters
@@ -24,14 +24,14 @@ def render(workings: Workings, *, reproduce: str | None = None, timezone: str = 
     timezone
         The clock on which to show windows that could not be tested. Others know their own.
     """
-    result = workings.result
+    result = state.result
     title = ": ".join(filter(None, [result.monitor, words.verdict(result)]))
-    return _page(title, "check.html", describe(workings, timezone) | {"reproduce": reproduce})
+    return _page(title, "check.html", describe(state, timezone) | {"reproduce": reproduce})
 
 
-def render_inline(workings: Workings) -> str:
+def render_inline(state: CheckState) -> str:
     """The report as a fragment for a notebook. Its styles apply only inside it."""
-    context = describe(workings) | {"reproduce": None, "inline": True}
+    context = describe(state) | {"reproduce": None, "inline": True}
     return _templates().get_template("check.html").render(context)
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
+from tidegauge.check_state import CheckState, Prepared
 from tidegauge.report import evidence, pictures, words
 from tidegauge.report.columns import Column, cut
 from tidegauge.report.embedded import leading_part
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.results import Finding, Result
-from tidegauge.workings import Prepared, Workings
 
 Rows = NDArray[np.int64] | None
 
@@ -37,9 +37,9 @@ class Line:
     summary: tuple[str, str, str]
 
 
-def describe(workings: Workings, timezone: str = "UTC") -> dict[str, object]:
+def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
     """The variables of ``check.html``."""
-    result, prepared = workings.result, workings.prepared
+    result, prepared = state.result, state.prepared
     names = _ranked(result)
     return {
         "result": result,
@@ -48,14 +48,14 @@ def describe(workings: Workings, timezone: str = "UTC") -> dict[str, object]:
         "timezone": prepared.periods.timezone if prepared and prepared.periods else timezone,
         "unit": _unit(result),
         "cards": [
-            Card(finding, _pictures(workings, finding))
+            Card(finding, _pictures(state, finding))
             for finding in result.findings[:_FINDINGS_DRAWN]
         ],
         "lines": [_line(prepared, name) for name in names[:_COLUMNS_DRAWN] if prepared],
         "undrawn": names[_COLUMNS_DRAWN:],
         "flagged": {name: each for each in reversed(result.findings) for name in each.columns},
-        "chance": {n: evidence.against_chance(e) for n, e in (workings.evidence or {}).items()},
-        "representation": evidence.representation(workings),
+        "chance": {n: evidence.against_chance(e) for n, e in (state.evidence or {}).items()},
+        "representation": evidence.representation(state),
         "settings": _settings(prepared) if prepared else "",
     }
 
@@ -95,8 +95,8 @@ def _line(prepared: Prepared, name: str) -> Line:
     return Line(name, pictures.sketch(column), column.summary())
 
 
-def _pictures(workings: Workings, finding: Finding) -> list[Plot | Bars]:
-    if not (prepared := workings.prepared) or not finding.columns:
+def _pictures(state: CheckState, finding: Finding) -> list[Plot | Bars]:
+    if not (prepared := state.prepared) or not finding.columns:
         return []
     rows = np.sort(prepared.segments[finding.segment]) if finding.segment else None
     pair = len(finding.columns) > 1

@@ -5,11 +5,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from tidegauge.check_state import Prepared
 from tidegauge.detectors.variables import MOST_CODES, NULL
 from tidegauge.encoding.columns import Number
 from tidegauge.report.columns import Column
 from tidegauge.report.words import number
-from tidegauge.workings import Prepared
 
 _BANDS = 5
 # Brightness or length tells a reader more than a principal component, even if it moved less.

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
+from tidegauge.check_state import CheckState
 from tidegauge.detectors import Evidence
 from tidegauge.detectors.c2st import ClassifierEvidence
 from tidegauge.report.plots import SIDES, Mark, Plot, Scale, Tick, dots, stems, steps
-from tidegauge.workings import Workings
 
 _BINS = 40
 _FARTHEST = 2.0
@@ -34,10 +34,10 @@ def against_chance(evidence: Evidence) -> Plot:
 
 
 @torch.inference_mode()
-def representation(workings: Workings) -> Plot | None:
+def representation(state: CheckState) -> Plot | None:
     """Rows by the classifier's score and by the first axis of the autoencoder's representation."""
-    prepared, autoencoder = workings.prepared, workings.autoencoder
-    learned = [e for e in (workings.evidence or {}).values() if isinstance(e, ClassifierEvidence)]
+    prepared, autoencoder = state.prepared, state.autoencoder
+    learned = [e for e in (state.evidence or {}).values() if isinstance(e, ClassifierEvidence)]
     if not (prepared and autoencoder and learned):
         return None
     rng = np.random.default_rng(prepared.seed)

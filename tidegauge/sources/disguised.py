@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from tidegauge.config.settings import Settings
+from tidegauge.dtypes import match_names
 from tidegauge.encoding.epochs import from_epoch, ticks_a_second
-from tidegauge.encoding.schema import match_names
 from tidegauge.sources import dates
 from tidegauge.sources.cells import BLANKS
 from tidegauge.sources.table import Table

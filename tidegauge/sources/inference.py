@@ -10,7 +10,7 @@ from dataclasses import replace
 import polars as pl
 
 from tidegauge.config.settings import Columns
-from tidegauge.encoding.schema import kind_of, match_names
+from tidegauge.dtypes import match_names, type_of
 from tidegauge.errors import InputError
 from tidegauge.sources.cells import (
     BLANKS,
@@ -100,13 +100,13 @@ class _Window:
     def holds_words(self, name: str) -> bool:
         if name in self.cells:
             return self.cells[name].kind == "text"
-        return name in self.table.schema and kind_of(self.table.schema[name]) == "text"
+        return name in self.table.schema and type_of(self.table.schema[name]) == "text"
 
     def is_clean(self, name: str) -> bool:
         """Whether the column holds numbers or dates and nothing else."""
         if cells := self.cells.get(name):
             return cells.kind in ("number", "date") and not cells.stray
-        return name in self.table.schema and kind_of(self.table.schema[name]) in ("number", "time")
+        return name in self.table.schema and type_of(self.table.schema[name]) in ("number", "time")
 
     def levels(self, name: str) -> set[str]:
         """Marks such as NA that are levels here, since nulls are kept in another way."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from tidegauge.check_state import Sample
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing, Source
@@ -24,7 +25,6 @@ from tidegauge.sources.sampling import sampled
 from tidegauge.sources.table import Table
 from tidegauge.sources.times import cut, with_utc_times, without_far_rows
 from tidegauge.windows import Bounds, Periods, Window
-from tidegauge.workings import Sample
 
 
 def read_tables(

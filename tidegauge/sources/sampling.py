@@ -8,16 +8,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tidegauge.check_state import Sample
 from tidegauge.config.settings import Settings
+from tidegauge.dtypes import match_names, type_of
 from tidegauge.encoding.media import row_budget
-from tidegauge.encoding.schema import align, kind_of, match_names
+from tidegauge.encoding.schema import align
 from tidegauge.encoding.units import choose_units
 from tidegauge.errors import InvalidData
 from tidegauge.sources.limits import MOST_CELLS
 from tidegauge.sources.lots import draw_lots
 from tidegauge.sources.table import Table
 from tidegauge.windows import Periods, Window
-from tidegauge.workings import Sample
 
 _FEWEST_WIDE_ROWS = 10_000
 _GLANCE = 20
@@ -89,7 +90,7 @@ def _period_labels(
     tables: Sequence[Table], reference_rows: int, settings: Settings, periods: Periods
 ) -> NDArray[np.int64] | None:
     """Each pooled row's period, if the comparison is going to permute periods."""
-    timed = [[n for n, dtype in t.schema.items() if kind_of(dtype) == "time"] for t in tables]
+    timed = [[n for n, dtype in t.schema.items() if type_of(dtype) == "time"] for t in tables]
     twins = match_names(*timed)
     if settings.time_column:
         twins = {name: twin for name, twin in twins.items() if name == settings.time_column}

@@ -14,12 +14,12 @@ from tempfile import TemporaryDirectory
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
+from tidegauge.check_state import CheckState
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.results import Expectation
 from tidegauge.tracking import models
 from tidegauge.tracking.entry import Entry, entry_for
-from tidegauge.workings import Workings
 
 _ENTRY = "entry.json"
 ARTIFACTS = "artifacts"
@@ -27,7 +27,7 @@ MODELS = "models"
 
 
 def save(
-    workings: Workings,
+    state: CheckState,
     monitor: Monitor,
     folder: Path,
     *,
@@ -39,12 +39,12 @@ def save(
 
     A kill may leave a sibling folder whose name starts with a dot, which can be deleted.
     """
-    result, prepared = workings.result, workings.prepared
+    result, prepared = state.result, state.prepared
     entry = entry_for(result, monitor, check_id=check_id)
     entry = entry.model_copy(
         update={
             "tags": entry.tags | dict(tags),
-            "curves": _curves(workings),
+            "curves": _curves(state),
             "types": {n: _type(t) for n, t in prepared.raw.schema.items()} if prepared else {},
         }
     )
@@ -62,7 +62,7 @@ def save(
         for name, text in files.items():
             (draft / name).write_text(text, encoding="utf-8")
         if prepared:
-            for kind, network in models.networks(workings).items():
+            for kind, network in models.networks(state).items():
                 models.save(kind, network, prepared.encoding, draft / MODELS / kind)
         draft.rename(folder)
 
@@ -77,8 +77,8 @@ def read_entry(folder: Path) -> Entry:
         ) from None
 
 
-def _curves(workings: Workings) -> dict[str, list[float]]:
-    trained = {"autoencoder": workings.autoencoder} | (workings.evidence or {})
+def _curves(state: CheckState) -> dict[str, list[float]]:
+    trained = {"autoencoder": state.autoencoder} | (state.evidence or {})
     return {
         f"training/{name}_loss": [float(loss) for loss in losses]
         for name, owner in trained.items()

@@ -16,10 +16,10 @@ import torch
 from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
+from tidegauge.check_state import CheckState
+from tidegauge.dtypes import match_names
 from tidegauge.encoding import Encoding
-from tidegauge.encoding.schema import match_names
 from tidegauge.errors import InputError
-from tidegauge.workings import Workings
 
 Kind = Literal["autoencoder", "classifier"]
 
@@ -73,11 +73,11 @@ class Scorer:
         return output.reshape(len(frame)).numpy()
 
 
-def networks(workings: Workings) -> dict[Kind, torch.nn.Module]:
+def networks(state: CheckState) -> dict[Kind, torch.nn.Module]:
     """Those that the check trained. Of several classifiers, the first detector's."""
-    classifiers = (getattr(e, "classifier", None) for e in (workings.evidence or {}).values())
+    classifiers = (getattr(e, "classifier", None) for e in (state.evidence or {}).values())
     found: dict[Kind, torch.nn.Module | None] = {
-        "autoencoder": workings.autoencoder,
+        "autoencoder": state.autoencoder,
         "classifier": next((each for each in classifiers if each is not None), None),
     }
     return {kind: network for kind, network in found.items() if network is not None}

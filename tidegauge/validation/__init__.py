@@ -6,13 +6,13 @@ shift fails it. The user's suite may ask for anything.
 
 from dataclasses import dataclass
 
+from tidegauge.check_state import Sample
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InsufficientData, InvalidData, UncheckableData
 from tidegauge.preparation import require_rows
 from tidegauge.results import Expectation
 from tidegauge.validation.derived import check_derived
 from tidegauge.validation.own import check_own, with_expected_columns
-from tidegauge.workings import Sample
 
 __all__ = ["Validated", "validate", "with_expected_columns"]
 

@@ -4,29 +4,30 @@ from typing import NamedTuple
 
 import polars as pl
 
+from tidegauge.check_state import Sample
 from tidegauge.config.settings import Columns, Settings
-from tidegauge.encoding.schema import Kind, align, kind_of, match_names
+from tidegauge.dtypes import DataType, match_names, type_of
+from tidegauge.encoding.schema import align
 from tidegauge.errors import InvalidData
 from tidegauge.preparation import FEWEST_ROWS
 from tidegauge.results import Expectation
 from tidegauge.validation.engine import Rule, evaluate, evaluate_counts
-from tidegauge.workings import Sample
 
-_TYPES: dict[Kind, tuple[str, str]] = {
+_TYPES: dict[DataType, tuple[str, str]] = {
     "number": ("float64", "numbers"),
     "text": ("str", "text"),
     "boolean": ("bool", "true or false"),
     "time": ("datetime64[us]", "timestamps"),
 }
 _ANOTHER_TYPE = "category"
-_Case = tuple[Kind, Kind | None]
+_Case = tuple[DataType, DataType | None]
 
 
 class _Kinds(NamedTuple):
     """What a column should and does hold, once harmless differences are undone."""
 
-    expected: Kind
-    found: Kind | None
+    expected: DataType
+    found: DataType | None
     problem: str = ""
 
 
@@ -76,7 +77,7 @@ def _evaluate(cases: set[_Case]) -> dict[_Case, bool]:
     return {case: each.passed for case, each in zip(named.values(), outcomes, strict=True)}
 
 
-def _rule(column: str, kind: Kind) -> Rule:
+def _rule(column: str, kind: DataType) -> Rule:
     if kind not in _TYPES:
         return {"type": "expect_column_to_exist", "kwargs": {"column": column}}
     kwargs = {"column": column, "type_": _TYPES[kind][0].partition("[")[0]}
@@ -86,14 +87,14 @@ def _rule(column: str, kind: Kind) -> Rule:
 def _kinds(before: pl.Series, after: pl.Series | None, columns: Columns) -> _Kinds:
     name, declared_numeric = before.name, before.name in columns.numeric
     if after is not None and after.dtype == before.dtype and not declared_numeric:
-        return _Kinds(kind_of(before.dtype), kind_of(after.dtype))
+        return _Kinds(type_of(before.dtype), type_of(after.dtype))
     declared = {
         part: (name,) for part in ("numeric", "categorical") if name in getattr(columns, part)
     }
     frames = before.to_frame(), pl.DataFrame() if after is None else after.to_frame()
     try:
-        agreed = kind_of(align(*frames, Settings(columns=Columns.parse(declared)))[0].dtypes[0])
+        agreed = type_of(align(*frames, Settings(columns=Columns.parse(declared)))[0].dtypes[0])
     except InvalidData as error:
-        expected = "number" if declared_numeric else kind_of(before.dtype)
-        return _Kinds(expected, None if after is None else kind_of(after.dtype), str(error))
+        expected = "number" if declared_numeric else type_of(before.dtype)
+        return _Kinds(expected, None if after is None else type_of(after.dtype), str(error))
     return _Kinds(agreed, agreed)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import polars as pl
 
+from tidegauge.check_state import Sample
 from tidegauge.config.base import nearest
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Validation
 from tidegauge.errors import InputError
 from tidegauge.results import Expectation
 from tidegauge.validation.engine import Outcome, Rule, build, evaluate, evaluate_counts
-from tidegauge.workings import Sample
 
 MAX_SUITE_BYTES = 10_000_000
 _SEVERITIES = ("critical", "warning", "info")

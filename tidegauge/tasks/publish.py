@@ -12,6 +12,7 @@ from tidegauge.alerts.delivery import Delivery, deliver
 from tidegauge.alerts.ledger import editing_ledger, read_ledger
 from tidegauge.alerts.message import defuse
 from tidegauge.alerts.recording import record_result
+from tidegauge.check_state import CheckState
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
@@ -19,15 +20,14 @@ from tidegauge.results import Result
 from tidegauge.tasks import step
 from tidegauge.tasks.routes import all_routes
 from tidegauge.tracking import RunLink
-from tidegauge.workings import Workings
 
 
 @step()
-def keep(check: Check, workings: Workings, *, backfill: bool) -> None:
+def keep(check: Check, state: CheckState, *, backfill: bool) -> None:
     """Write the result, report and models to disk."""
     tags = {"prefect_flow_run": str(flow_run.id)} | ({"backfill": "true"} if backfill else {})
     with check.monitor.secrets.hidden():
-        spool.keep(check, workings, tags)
+        spool.keep(check, state, tags)
 
 
 @step(name="open-run")

@@ -88,7 +88,7 @@ class Prepared:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Workings:
+class CheckState:
     """A result with what led to it. Data that could not be tested has the result alone."""
 
     result: Result

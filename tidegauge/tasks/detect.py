@@ -5,6 +5,7 @@ from prefect.client.schemas.objects import State, TaskRun
 from prefect.runtime import deployment
 
 from tidegauge import api, sources, validation
+from tidegauge.check_state import Prepared, Sample
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.detectors import Autoencoder, Evidence
@@ -12,7 +13,6 @@ from tidegauge.errors import MissingSource, TransientError, UncheckableData
 from tidegauge.results import Result
 from tidegauge.tasks import step
 from tidegauge.windows import Bounds, Periods
-from tidegauge.workings import Prepared, Sample
 
 PULL_PAUSES = [1, 4, 15]
 

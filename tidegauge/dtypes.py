@@ -1,0 +1,70 @@
+"""Polars columns by the family of their type, whatever its width."""
+
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+DataType = Literal["number", "text", "boolean", "time", "vector", "empty", "other"]
+
+
+def type_of(dtype: pl.DataType) -> DataType:
+    """The family of a type, whatever its width. Clock times and durations count as numbers."""
+    if isinstance(dtype, pl.List | pl.Array):
+        inner = type_of(dtype.inner)  # type: ignore[arg-type]
+        return "vector" if inner in ("number", "vector") else "other"
+    if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
+        return "number"
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return "text"
+    if dtype in (pl.Datetime, pl.Date):
+        return "time"
+    return "boolean" if dtype == pl.Boolean else "empty" if dtype == pl.Null else "other"
+
+
+def unnamed(frame: pl.DataFrame, name: str) -> pl.Series:
+    """A column without its name, which Polars would take for a pattern if it were ``^a.*$``."""
+    return frame[name].alias("values")
+
+
+def plain(values: pl.Series) -> pl.Series:
+    """A column in the one type that stands for its kind, with NaN as null."""
+    dtype = values.dtype
+    if dtype == pl.Duration:
+        return values.dt.total_microseconds() / 1e6
+    if dtype == pl.Time:
+        return values.cast(pl.Int64) / 1e9
+    if dtype.is_float():
+        return values.fill_nan(None) if values.is_nan().any() else values
+    if dtype.is_decimal():
+        return values.cast(pl.Float64)
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return values.dt.cast_time_unit("us")
+    if type_of(dtype) == "time":
+        return values.cast(pl.Datetime("us")).dt.replace_time_zone("UTC")
+    return values.cast(pl.String) if type_of(dtype) == "text" else values
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Levels, with whole numbers spelt alike whether they were stored as floats or integers."""
+    text = values.alias("values").cast(pl.String)
+    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def factorise(values: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
+    """The distinct values in order, and each row's place among them: from 1, or 0 for null."""
+    distinct = values.unique().drop_nulls().sort()
+    if values.dtype == pl.String:  # Ranking words is twenty times slower.
+        places = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64) + 1
+    else:
+        places = values.rank("dense").cast(pl.Int64)
+    return distinct, places.fill_null(0).to_numpy()
+
+
+def match_names(names: list[str], others: list[str]) -> dict[str, str]:
+    """Each name's counterpart: itself, or a spare one that differs in case or outer spaces."""
+    exact = set(names) & set(others)
+    spare = {other.strip().casefold(): other for other in others if other not in exact}
+    found = {name: name if name in exact else spare.get(name.strip().casefold()) for name in names}
+    return {name: other for name, other in found.items() if other is not None}
