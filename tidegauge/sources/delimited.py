@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from tidegauge.config.source import Parsing
-from tidegauge.sources.grids import find_layout, without_footer
+from tidegauge.sources.headers import find_layout, without_footer
 from tidegauge.sources.limits import limit_columns
 from tidegauge.sources.storage import HEAD_BYTES, HELD_BYTES, File, bytes_of, head_of, size_of
 

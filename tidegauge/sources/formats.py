@@ -15,7 +15,7 @@ from tidegauge.encoding import pictures
 from tidegauge.sources.delimited import scan_csv
 from tidegauge.sources.failures import spelling
 from tidegauge.sources.frames import from_array
-from tidegauge.sources.grids import find_layout, without_footer
+from tidegauge.sources.headers import find_layout, without_footer
 from tidegauge.sources.records import scan_records
 from tidegauge.sources.storage import File, head_of
 from tidegauge.sources.table import Table, flattened, text_columns

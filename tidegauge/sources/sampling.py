@@ -15,8 +15,8 @@ from tidegauge.encoding.media import row_budget
 from tidegauge.encoding.schema import align
 from tidegauge.encoding.units import choose_units
 from tidegauge.errors import InvalidData
+from tidegauge.sources.hash_sampling import row_hashes
 from tidegauge.sources.limits import MOST_CELLS
-from tidegauge.sources.lots import draw_lots
 from tidegauge.sources.table import Table
 from tidegauge.windows import Periods, Window
 
@@ -39,7 +39,7 @@ def sampled(
         groups, quotas = _rule(tables, sizes, budget, settings, periods)
         for side, table in enumerate(tables):
             if np.bincount(groups[side]).max(initial=0) > quotas[side]:
-                lots = draw_lots(table, np.random.SeedSequence([seed, side]))
+                lots = row_hashes(table, np.random.SeedSequence([seed, side]))
                 kept[side] = _choose(lots, groups[side], quotas[side])
     reference, current = (
         Sample(frame=_take(table, positions, size), seen=size, window=window, positions=positions)

@@ -1,6 +1,6 @@
-"""A random number for each row that depends on its content and a seed, not on where it stands.
+"""Hash sampling: each row gets a hash of its content and a seed, and the lowest are kept.
 
-So a sample is the same from any source and in any order. Equal rows draw different numbers, or
+So a sample is the same from any source and in any order. Equal rows get different hashes, or
 they would be kept or dropped together.
 """
 
@@ -14,7 +14,7 @@ from tidegauge.sources.table import Table, fold
 Bits = NDArray[np.uint64]
 
 
-def draw_lots(table: Table, seed: np.random.SeedSequence) -> Bits:
+def row_hashes(table: Table, seed: np.random.SeedSequence) -> Bits:
     """One pass over the rows, of which only a batch is held."""
     names = sorted(table.schema, key=fold)
     hashed = table.rows.map_batches(
@@ -69,8 +69,8 @@ def _absorb(hashes: Bits, values: NDArray[np.float64]) -> None:
 @jit
 def _number_copies(hashes: Bits, order: NDArray[np.int64], salt: np.uint64) -> Bits:
     """Scramble each hash with the count of equal ones before it, which ``order`` keeps together."""
-    lots, copy = np.empty_like(hashes), 0
+    salted, copy = np.empty_like(hashes), 0
     for place, row in enumerate(order):
         copy = copy + 1 if place and hashes[row] == hashes[order[place - 1]] else 0
-        lots[row] = _scramble(_scramble(hashes[row] ^ salt) + np.uint64(copy))
-    return lots
+        salted[row] = _scramble(_scramble(hashes[row] ^ salt) + np.uint64(copy))
+    return salted

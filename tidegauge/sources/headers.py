@@ -1,4 +1,4 @@
-"""Find the table in a grid of cells that a person may have laid out."""
+"""Header detection: find the table among the titles, notes and totals that people add."""
 
 import re
 from collections import Counter
