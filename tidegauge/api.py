@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from pydantic import PrivateAttr
 
-from tidegauge.attribution import explain, headline
 from tidegauge.check_state import CheckState, Prepared, Sample
 from tidegauge.config.base import Length, Names, Section
 from tidegauge.config.settings import Settings
@@ -18,6 +17,7 @@ from tidegauge.detection import detect, pretrain
 from tidegauge.detectors import SSLC2ST, Autoencoder, Evidence
 from tidegauge.detectors.devices import resolve_device
 from tidegauge.errors import InputError, InsufficientData, UncheckableData
+from tidegauge.explain import explain, headline
 from tidegauge.preparation import prepare, summarise
 from tidegauge.results import DetectorResult, Result, severity_of
 from tidegauge.sources import read_tables

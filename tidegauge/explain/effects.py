@@ -11,10 +11,10 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
-from tidegauge.attribution.cells import Cells, Mask
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.detectors.variables import NULL, Scale
+from tidegauge.explain.cells import Cells, Mask
 
 _BLUR = np.exp(-(np.subtract.outer(np.arange(GROUPS), np.arange(GROUPS)) ** 2) / 4)
 

@@ -5,11 +5,11 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from tidegauge.attribution.cells import Cells
 from tidegauge.check_state import Prepared
 from tidegauge.detectors import ClassifierEvidence
 from tidegauge.detectors.design import Floats
 from tidegauge.dtypes import as_text, type_of
+from tidegauge.explain.cells import Cells
 from tidegauge.results import Example
 
 _EXAMPLES = 10

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from tidegauge.attribution.spelling import dates, figures, percents
 from tidegauge.detectors.design import Floats
+from tidegauge.explain.spelling import dates, figures, percents
 from tidegauge.results import FindingKind
 
 _LEVELS = np.arange(1000) / 1000

@@ -6,13 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from tidegauge.attribution import sentences
-from tidegauge.attribution.causes import culprit_first, distinct_causes, reliance
-from tidegauge.attribution.cells import Cells
-from tidegauge.attribution.effects import Effect, Ruler
-from tidegauge.attribution.examples import most_drifted
-from tidegauge.attribution.numbers import describe_numbers
-from tidegauge.attribution.spelling import quoted
 from tidegauge.check_state import Prepared
 from tidegauge.detectors import ClassifierEvidence, Evidence
 from tidegauge.detectors.scan import Hypothesis, ScanEvidence
@@ -20,6 +13,13 @@ from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import NULL
 from tidegauge.encoding.columns import Number
 from tidegauge.encoding.media import Measure
+from tidegauge.explain import sentences
+from tidegauge.explain.causes import culprit_first, distinct_causes, reliance
+from tidegauge.explain.cells import Cells
+from tidegauge.explain.effects import Effect, Ruler
+from tidegauge.explain.examples import most_drifted
+from tidegauge.explain.numbers import describe_numbers
+from tidegauge.explain.spelling import quoted
 from tidegauge.results import ColumnResult, Example, Finding, Role, SegmentResult
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from tidegauge.attribution.effects import Effect
-from tidegauge.attribution.numbers import most_moved
-from tidegauge.attribution.spelling import percents, quoted
 from tidegauge.detectors.scan.pairs import GROUPS
+from tidegauge.explain.effects import Effect
+from tidegauge.explain.numbers import most_moved
+from tidegauge.explain.spelling import percents, quoted
 from tidegauge.results import Finding, FindingKind, Severity, severity_of
 
 Described = tuple[FindingKind, str]
