@@ -45,7 +45,7 @@ def site(tmp_path, home, webhook, prefect, mlflow_server):
 @pytest.fixture
 def trainer(prefect):
     """The name and id of a deployment that takes all that a retraining offers. Nothing runs it."""
-    from tidegauge.alerts.ledger import Retraining
+    from tidegauge.monitor.state import Retraining
 
     name = uuid4().hex
     schema = {"type": "object", "properties": {field: {} for field in Retraining.model_fields}}
@@ -55,4 +55,4 @@ def trainer(prefect):
 
 @pytest.fixture
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("tidegauge.alerts.delivery.PAUSES", (0, 0))
+    monkeypatch.setattr("tidegauge.monitor.alerts.delivery.PAUSES", (0, 0))

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from tests.operations.sites import TOKEN, Webhook, day
 from tests.operations.test_incidents import monitor_of, result_of
-from tidegauge.alerts.delivery import Route, deliver
-from tidegauge.alerts.message import defuse
-from tidegauge.alerts.recording import record_result
 from tidegauge.config.check import Check
 from tidegauge.config.ports import free_port
+from tidegauge.monitor.alerts.delivery import Route, deliver
+from tidegauge.monitor.alerts.message import defuse
+from tidegauge.monitor.recording import record_result
 from tidegauge.tasks.routes import channel_routes
 
 pytestmark = pytest.mark.usefixtures("home", "no_pauses")
@@ -90,7 +90,7 @@ def test_one_url_with_other_headers_is_another_channel():
 
 def test_dead_channels_stop_no_other_and_show_no_token(webhook, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG)
-    monkeypatch.setattr("tidegauge.alerts.channels.SECONDS", 1)
+    monkeypatch.setattr("tidegauge.monitor.alerts.channels.SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as hung, Webhook(500, 500, 500) as refusing:
         channels = [
             {"webhook": f"http://127.0.0.1:{hung.getsockname()[1]}/{TOKEN}"},

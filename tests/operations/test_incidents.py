@@ -1,4 +1,4 @@
-"""Which results alert and retrain, and what the ledger makes of reruns."""
+"""Which results alert and retrain, and what the state makes of reruns."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.operations.sites import day
-from tidegauge.alerts.acceptance import accept, revoke, with_accepted_reference
-from tidegauge.alerts.incidents import advance
-from tidegauge.alerts.ledger import folder_of, read_ledger
-from tidegauge.alerts.recording import record_failure, record_result
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
+from tidegauge.monitor.acceptance import accept, revoke, with_accepted_reference
+from tidegauge.monitor.incidents import advance
+from tidegauge.monitor.recording import record_failure, record_result
+from tidegauge.monitor.state import folder_of, read_state
 from tidegauge.results import Finding, Result, WindowSummary, severity_of
 
 FIXED = {"reference": {"from": "2025-02-01", "to": "2025-03-01"}}
@@ -119,7 +119,7 @@ def _record(*runs: tuple[int, str]) -> list[str]:
             record_failure(check, "it broke")
         else:
             record_result(check, result_of(letter, day(number), monitor), run_id="r", run_url="u")
-    return [unsent.alert.kind for unsent in read_ledger(monitor).outbox]
+    return [pending.alert.kind for pending in read_state(monitor).outbox]
 
 
 @pytest.mark.parametrize(
@@ -142,10 +142,10 @@ def test_reruns_and_windows_out_of_order(home, runs, alerts):
 
 def test_a_retraining_added_during_an_incident_starts(home):
     for number, monitor in enumerate([monitor_of(retrain=None)] * 2 + [monitor_of()]):
-        assert read_ledger(monitor).retraining is None
+        assert read_state(monitor).retraining is None
         check, result = Check(monitor, day(number), Path()), result_of("D", day(number), monitor)
         record_result(check, result, run_id=None, run_url=None)
-    assert read_ledger(monitor).retraining.drift_start == day(-1)
+    assert read_state(monitor).retraining.drift_start == day(-1)
 
 
 def test_a_damaged_ledger_is_not_taken_for_an_empty_one(home):

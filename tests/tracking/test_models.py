@@ -14,7 +14,7 @@ import torch
 from tests import checks
 from tidegauge.errors import TidegaugeError
 from tidegauge.tracking import models
-from tidegauge.tracking.store import Store
+from tidegauge.tracking.backend import Backend
 
 SCORE = """
 import json, sys, mlflow, pandas
@@ -38,7 +38,7 @@ def test_logged_models_score_raw_rows_in_a_new_process(tmp_path):
     printed = subprocess.check_output(
         [sys.executable, "-c", SCORE, *uris],
         cwd=tmp_path,
-        env=os.environ | {"MLFLOW_TRACKING_URI": Store.of(monitor.tracking).uri},
+        env=os.environ | {"MLFLOW_TRACKING_URI": Backend.of(monitor.tracking).uri},
     )
     scores, registered, errors = np.array(json.loads(printed))
 

@@ -16,8 +16,8 @@ from tests.servers import eventually
 from tidegauge import tracking
 from tidegauge.errors import InputError, TransientError
 from tidegauge.results import Result
+from tidegauge.tracking.backend import Backend
 from tidegauge.tracking.entry import entry_for, metric_key
-from tidegauge.tracking.store import Store
 
 CHECK = 'shop\'s "day"@2024-03-02'
 
@@ -30,7 +30,7 @@ def monitor(request):
 
 
 def client_of(monitor):
-    return MlflowClient(Store.of(monitor.tracking).uri)
+    return MlflowClient(Backend.of(monitor.tracking).uri)
 
 
 def runs_of(monitor, where=""):

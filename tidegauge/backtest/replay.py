@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tidegauge.alerts.incidents import Step, advance
 from tidegauge.backtest.cores import Map, in_processes, processes_for
 from tidegauge.backtest.trials import Trial
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
+from tidegauge.monitor.incidents import Step, advance
 from tidegauge.results import Backtest, Replayed, Result
 from tidegauge.sources import History
 from tidegauge.windows import Bounds

@@ -4,7 +4,6 @@ import shutil
 
 from rich.console import Console
 
-from tidegauge.alerts.ledger import folder_of
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.run import print_receipt, run_flow
 from tidegauge.cli.session import load_libraries, prefect_session
@@ -13,6 +12,7 @@ from tidegauge.config.home import home
 from tidegauge.config.load import load_monitor
 from tidegauge.demo import orders
 from tidegauge.demo.inbox import Inbox
+from tidegauge.monitor.state import folder_of
 from tidegauge.windows import DAY
 
 _CONFIG = """\

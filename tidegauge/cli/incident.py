@@ -3,15 +3,15 @@
 from contextlib import nullcontext
 from pathlib import Path
 
-from tidegauge.alerts import acceptance
-from tidegauge.alerts.delivery import attempt
-from tidegauge.alerts.message import trial_alert
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.options import Flag
 from tidegauge.cli.session import parse_time, prefect_session
 from tidegauge.config.environment import prepare_environment
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
+from tidegauge.monitor import acceptance
+from tidegauge.monitor.alerts.delivery import attempt
+from tidegauge.monitor.alerts.message import trial_alert
 
 
 def test_alert(config: Path, /) -> int:

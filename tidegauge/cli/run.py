@@ -18,7 +18,7 @@ from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import TidegaugeError, TransientError
-from tidegauge.tracking.store import Store
+from tidegauge.tracking.backend import Backend
 from tidegauge.windows import parse_duration
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def print_receipt(receipt: "Receipt", monitor: Monitor, *, stderr: bool = False)
     if receipt.result.alerting and not receipt.alerts and not receipt.undelivered:
         repeat = "this repeats one that was sent, and the cooldown has not passed"
         done.insert(0, f"No alert: {repeat if monitor.alerts else 'the config has no alerts'}.")
-    if receipt.link and Store.of(monitor.tracking).needs_ui:
+    if receipt.link and Backend.of(monitor.tracking).needs_ui:
         done.append("The link works while `tidegauge ui` is running.")
     console = Console(stderr=stderr, highlight=False)
     for line in [""] * bool(done and not stderr) + done:

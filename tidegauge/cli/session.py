@@ -39,7 +39,7 @@ def prefect_session(meanwhile: Callable[[], None] = lambda: None) -> Iterator[No
 
 def load_libraries() -> None:
     """Import all that a check needs, which takes about as long as a server takes to start."""
-    from tidegauge.tracking.store import prepare_mlflow
+    from tidegauge.tracking.backend import prepare_mlflow
 
     prepare_mlflow()
     for name in ("tidegauge.flows.check", "tidegauge.tracking.runs", "great_expectations"):

@@ -7,7 +7,7 @@ from tidegauge.config.load import load_monitor
 from tidegauge.config.ports import LOOPBACK, free_port
 from tidegauge.config.tracking import Tracking
 from tidegauge.tracking import server
-from tidegauge.tracking.store import UI_PORT, Store
+from tidegauge.tracking.backend import UI_PORT, Backend
 
 
 def ui(config: Path | None = None, /, *, port: int = UI_PORT) -> None:
@@ -21,14 +21,14 @@ def ui(config: Path | None = None, /, *, port: int = UI_PORT) -> None:
     port
         Links in alerts assume the default, unless the monitor sets tracking.ui_url.
     """
-    store = Store.of(load_monitor(config).tracking if config else Tracking())
-    if store.uri.startswith("http"):
-        print(f"Checks are logged to {store.address}, which has its own pages; open {store.ui}")
+    backend = Backend.of(load_monitor(config).tracking if config else Tracking())
+    if backend.uri.startswith("http"):
+        print(f"Checks are logged to {backend.address}, which has its own pages; open {backend.ui}")
         return
     url = f"http://{LOOPBACK}:{port}"
     free_port(port, remedy=f"if MLflow is already open at {url} use that")
-    print(f"Starting MLflow at {url} on {store.address}", flush=True)
-    for name, link in server.histories(store, port=port).items():
+    print(f"Starting MLflow at {url} on {backend.address}", flush=True)
+    for name, link in server.histories(backend, port=port).items():
         print(f"  {plain_text(name)}: {link}")
     print("It takes about ten seconds. Stop it with Ctrl-C.", flush=True)
-    server.serve(store, port=port)
+    server.serve(backend, port=port)

@@ -10,8 +10,6 @@ from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 
 from tidegauge import api
-from tidegauge.alerts.acceptance import with_accepted_reference
-from tidegauge.alerts.message import defuse
 from tidegauge.check_state import CheckState, Prepared
 from tidegauge.config.check import Check
 from tidegauge.config.process import spare_the_collector
@@ -27,6 +25,8 @@ from tidegauge.flows.placement import placement
 from tidegauge.flows.progress import announce
 from tidegauge.flows.publishing import publish_result
 from tidegauge.flows.receipt import Receipt, Unfinished
+from tidegauge.monitor.acceptance import with_accepted_reference
+from tidegauge.monitor.alerts.message import defuse
 from tidegauge.tasks import detect
 from tidegauge.validation import with_expected_columns
 

@@ -9,10 +9,10 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.logging import get_logger
 from pydantic import TypeAdapter
 
-from tidegauge.alerts.delivery import deliver
-from tidegauge.alerts.recording import record_failure
 from tidegauge.config.check import Check
 from tidegauge.errors import TidegaugeError, TransientError
+from tidegauge.monitor.alerts.delivery import deliver
+from tidegauge.monitor.recording import record_failure
 from tidegauge.tasks.routes import all_routes, emit
 
 REPORTED = "tidegauge.failure-reported"

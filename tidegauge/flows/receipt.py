@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tidegauge.alerts.message import Alert
 from tidegauge.errors import TidegaugeError
+from tidegauge.monitor.alerts.message import Alert
 from tidegauge.results import Result
 from tidegauge.tracking import RunLink
 

@@ -19,11 +19,11 @@ from prefect.events.actions import (
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.settings import get_current_settings
 
-from tidegauge.alerts.channels import headers_of
-from tidegauge.alerts.message import Alert, silence_alert
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Channel
 from tidegauge.flows.failures import REPORTED
+from tidegauge.monitor.alerts.channels import headers_of
+from tidegauge.monitor.alerts.message import Alert, silence_alert
 from tidegauge.tasks.routes import load_notifier
 from tidegauge.windows import format_duration
 

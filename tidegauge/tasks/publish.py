@@ -7,15 +7,16 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
 from prefect.runtime import flow_run
 
-from tidegauge import spool, tracking
-from tidegauge.alerts.delivery import Delivery, deliver
-from tidegauge.alerts.ledger import editing_ledger, read_ledger
-from tidegauge.alerts.message import defuse
-from tidegauge.alerts.recording import record_result
+from tidegauge import tracking
 from tidegauge.check_state import CheckState
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
+from tidegauge.monitor import upload_queue
+from tidegauge.monitor.alerts.delivery import Delivery, deliver
+from tidegauge.monitor.alerts.message import defuse
+from tidegauge.monitor.recording import record_result
+from tidegauge.monitor.state import editing_state, read_state
 from tidegauge.results import Result
 from tidegauge.tasks import step
 from tidegauge.tasks.routes import all_routes
@@ -27,7 +28,7 @@ def keep(check: Check, state: CheckState, *, backfill: bool) -> None:
     """Write the result, report and models to disk."""
     tags = {"prefect_flow_run": str(flow_run.id)} | ({"backfill": "true"} if backfill else {})
     with check.monitor.secrets.hidden():
-        spool.keep(check, state, tags)
+        upload_queue.keep(check, state, tags)
 
 
 @step(name="open-run")
@@ -48,23 +49,23 @@ def alert(check: Check, result: Result, link: RunLink | None) -> Delivery:
 
 
 @step()
-def log(monitor: Monitor) -> spool.Backlog:
+def log(monitor: Monitor) -> upload_queue.Backlog:
     """Move every kept check into MLflow."""
 
     def link_retraining(as_of: datetime, link: RunLink) -> None:
-        with editing_ledger(monitor) as ledger:
-            if (due := ledger.retraining) and due.current_end == as_of:
+        with editing_state(monitor) as state:
+            if (due := state.retraining) and due.current_end == as_of:
                 due.mlflow_run_id, due.mlflow_run_url = link.run_id, link.url
 
     with monitor.secrets.hidden():
-        return spool.drain(monitor, link_retraining)
+        return upload_queue.drain(monitor, link_retraining)
 
 
 @step()
 def retrain(monitor: Monitor) -> str | None:
     """Start the retraining that is due, once its MLflow run is there. Gives the run's name."""
-    due = read_ledger(monitor).retraining
-    if not monitor.retrain or not due or spool.is_waiting(monitor, due.current_end):
+    due = read_state(monitor).retraining
+    if not monitor.retrain or not due or upload_queue.is_waiting(monitor, due.current_end):
         return None
     name = monitor.retrain.deployment
     with get_client(sync_client=True) as client:
@@ -87,9 +88,9 @@ def retrain(monitor: Monitor) -> str | None:
                 f"retrain.deployment: Prefect would not start {name}: {error.response.text[:300]}; "
                 "give its other parameters defaults, and the next check starts it"
             ) from None
-    with editing_ledger(monitor) as ledger:
-        if ledger.retraining == due:
-            ledger.retraining = None
+    with editing_state(monitor) as state:
+        if state.retraining == due:
+            state.retraining = None
     return run.name
 
 

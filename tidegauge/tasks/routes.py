@@ -9,12 +9,12 @@ from prefect.blocks.abstract import NotificationBlock, NotificationError
 from prefect.blocks.core import Block
 from prefect.events import Event
 
-from tidegauge.alerts import channels
-from tidegauge.alerts.delivery import Route
-from tidegauge.alerts.message import Alert
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Channel
 from tidegauge.errors import InputError, TransientError
+from tidegauge.monitor.alerts import channels
+from tidegauge.monitor.alerts.delivery import Route
+from tidegauge.monitor.alerts.message import Alert
 
 
 def channel_routes(monitor: Monitor) -> list[Route]:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.results import Result
+from tidegauge.tracking.backend import Backend, RunLink
 from tidegauge.tracking.bundle import read_entry, save
 from tidegauge.tracking.entry import entry_for
-from tidegauge.tracking.store import RunLink, Store
 
 __all__ = ["RunLink", "open_run", "save", "upload"]
 
@@ -28,17 +28,17 @@ def open_run(result: Result, monitor: Monitor, *, check_id: str) -> RunLink:
     InputError
         The store refused, and will until a setting changes.
     """
-    store = Store.of(monitor.tracking).ready()
+    backend = Backend.of(monitor.tracking).ready()
     from tidegauge.tracking import runs
 
     entry = entry_for(result, monitor, check_id=check_id)
-    return store.attempt(lambda: runs.open_run(store, entry), seconds=_OPEN_SECONDS)
+    return backend.attempt(lambda: runs.open_run(backend, entry), seconds=_OPEN_SECONDS)
 
 
 def upload(folder: Path, monitor: Monitor) -> RunLink:
     """Log a saved check, or whatever part of it is not logged yet. Raises as ``open_run``."""
-    store = Store.of(monitor.tracking).ready()
+    backend = Backend.of(monitor.tracking).ready()
     from tidegauge.tracking import runs
 
     entry = read_entry(folder)
-    return store.attempt(lambda: runs.upload(store, entry, folder), seconds=_UPLOAD_SECONDS)
+    return backend.attempt(lambda: runs.upload(backend, entry, folder), seconds=_UPLOAD_SECONDS)

@@ -23,9 +23,9 @@ from mlflow.models import Model
 
 from tidegauge.errors import InputError
 from tidegauge.tracking import models
+from tidegauge.tracking.backend import Backend, RunLink
 from tidegauge.tracking.bundle import ARTIFACTS, MODELS
 from tidegauge.tracking.entry import Entry
-from tidegauge.tracking.store import RunLink, Store
 
 _CHECK = "tidegauge.check"
 _OUTCOME = "tidegauge.outcome"
@@ -33,23 +33,23 @@ _CHECKED_AT = "tidegauge.checked_at"
 _HOUR_MS = 3_600_000
 
 
-def open_run(store: Store, entry: Entry) -> RunLink:
-    with store.lock(entry.experiment):
-        run = _find_or_create(store.client(), store, entry)
-    return store.link(run.info.experiment_id, run.info.run_id)
+def open_run(backend: Backend, entry: Entry) -> RunLink:
+    with backend.lock(entry.experiment):
+        run = _find_or_create(backend.client(), backend, entry)
+    return backend.link(run.info.experiment_id, run.info.run_id)
 
 
-def upload(store: Store, entry: Entry, folder: Path) -> RunLink:
-    with store.lock(entry.experiment):
-        client = store.client()
-        run = _find_or_create(client, store, entry)
+def upload(backend: Backend, entry: Entry, folder: Path) -> RunLink:
+    with backend.lock(entry.experiment):
+        client = backend.client()
+        run = _find_or_create(client, backend, entry)
         if run.data.tags[_OUTCOME] == entry.outcome:
             if run.info.status != "FINISHED":
                 _fill(client, run, entry, folder)
             if (checked_at := _checked_at(entry)) > run.data.tags[_CHECKED_AT]:
                 client.set_tag(run.info.run_id, _CHECKED_AT, checked_at)
             _retire_others(client, run, entry)
-    return store.link(run.info.experiment_id, run.info.run_id)
+    return backend.link(run.info.experiment_id, run.info.run_id)
 
 
 def _milliseconds(entry: Entry) -> int:
@@ -61,13 +61,13 @@ def _checked_at(entry: Entry) -> str:
     return entry.checked_at.isoformat(timespec="microseconds")
 
 
-def _experiment(client: MlflowClient, store: Store, name: str) -> str:
+def _experiment(client: MlflowClient, backend: Backend, name: str) -> str:
     if (experiment := client.get_experiment_by_name(name)) is None:
-        folder = store.artifact_root / re.sub(r"\W+", "-", name)[:60]
+        folder = backend.artifact_root / re.sub(r"\W+", "-", name)[:60]
         try:
             return client.create_experiment(
                 name,
-                artifact_location=folder.as_uri() if store.is_database else None,
+                artifact_location=folder.as_uri() if backend.is_database else None,
                 tags={"mlflow.experimentKind": "custom_model_development"},
             )
         except MlflowException:
@@ -87,9 +87,9 @@ def _runs_of_check(client: MlflowClient, experiment_id: str, entry: Entry) -> li
     return sorted(runs, key=lambda run: (run.data.tags[_CHECKED_AT], run.info.run_id))
 
 
-def _find_or_create(client: MlflowClient, store: Store, entry: Entry) -> Run:
+def _find_or_create(client: MlflowClient, backend: Backend, entry: Entry) -> Run:
     """The run with this outcome or, if the window was since checked again, that later run."""
-    experiment_id = _experiment(client, store, entry.experiment)
+    experiment_id = _experiment(client, backend, entry.experiment)
     checked_at = _checked_at(entry)
 
     def find() -> Run | None:

@@ -4,9 +4,9 @@ from http import HTTPStatus
 
 import httpx
 
-from tidegauge.alerts.message import Alert
 from tidegauge.config.operations import Channel
 from tidegauge.errors import InputError, TransientError
+from tidegauge.monitor.alerts.message import Alert
 
 SECONDS = 10
 _TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)

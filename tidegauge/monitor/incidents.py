@@ -11,7 +11,7 @@ from tidegauge.config.operations import Retrain
 from tidegauge.results import Result, Status
 
 Outcome = Status | Literal["check_failed"]
-Kind = Literal["opened", "changed", "worse", "reminder", "recovered"]
+AlertKind = Literal["opened", "changed", "worse", "reminder", "recovered"]
 
 
 class Incident(BaseModel):
@@ -23,9 +23,9 @@ class Incident(BaseModel):
 
     Attributes
     ----------
-    told
+    last_alert_at
         The end of the last window alerted on.
-    heard
+    alert_open
         Whether the last alert was of trouble, so that its end is news.
     channels
         How many the monitor had then. One that is added has heard nothing yet.
@@ -33,24 +33,24 @@ class Incident(BaseModel):
         The causes and the largest effect alerted on.
     drifting_since
         The start of the first window of material drift.
-    lasting
+    drifted_windows
         The ends of the latest windows of material drift in a row.
-    rested
+    had_quiet_window
         Whether a window has been quiet since the last that drifted.
     """
 
     model_config = ConfigDict(frozen=True)
 
     status: Outcome
-    told: datetime
-    heard: bool = True
+    last_alert_at: datetime
+    alert_open: bool = True
     channels: int = 0
     columns: frozenset[str] = frozenset()
     effect: float = 0.0
     drifting_since: datetime | None = None
-    lasting: tuple[datetime, ...] = ()
+    drifted_windows: tuple[datetime, ...] = ()
     retrained: bool = False
-    rested: bool = False
+    had_quiet_window: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Step:
     """The incident after a window, the alert to send for it, and whether to retrain now."""
 
     incident: Incident | None
-    alert: Kind | None = None
+    alert: AlertKind | None = None
     retrain: bool = False
 
 
@@ -68,37 +68,39 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
     assert start is not None
     assert end is not None
     if not result.alerting:
-        return _calm(incident, result)
+        return _advance_quiet(incident, result)
     if result.status != "drift":
         return advance_unchecked(incident, result.status, end, monitor)
 
-    if incident and incident.rested and not _is_echo(incident, result):
+    if incident and incident.had_quiet_window and not _is_repeat(incident, result):
         incident = None
-    kind = _news(incident, "drift", end, monitor)
-    incident = incident or Incident(status="drift", told=end)
+    kind = _due_alert(incident, "drift", end, monitor)
+    incident = incident or Incident(status="drift", last_alert_at=end)
     material = result.severity != "negligible"
     if not kind and material and _is_worse(incident, result):
-        kind = "worse" if incident.heard else "opened"
+        kind = "worse" if incident.alert_open else "opened"
     if kind:
         causes = {column for finding in result.findings for column in finding.columns}
         incident = _with(
-            _told(incident, end, monitor),
+            _alerted(incident, end, monitor),
             columns=incident.columns | causes,
             effect=max(incident.effect, result.effect or 0),
         )
     if not material:
-        return Step(_with(incident, status="drift", lasting=(), rested=False), kind)
+        return Step(
+            _with(incident, status="drift", drifted_windows=(), had_quiet_window=False), kind
+        )
 
     needed = monitor.retrain.after if monitor.retrain else Retrain.model_fields["after"].default
-    lasting = tuple(sorted({*incident.lasting, end}))[-needed:]
-    retrain = len(lasting) == needed and not incident.retrained
+    drifted_windows = tuple(sorted({*incident.drifted_windows, end}))[-needed:]
+    retrain = len(drifted_windows) == needed and not incident.retrained
     incident = _with(
         incident,
         status="drift",
         drifting_since=incident.drifting_since or start,
-        lasting=lasting,
+        drifted_windows=drifted_windows,
         retrained=incident.retrained or retrain,
-        rested=False,
+        had_quiet_window=False,
     )
     return Step(incident, kind, retrain)
 
@@ -108,18 +110,21 @@ def advance_unchecked(
 ) -> Step:
     """Take a window that could not be tested. It neither adds to a run of drift nor ends it."""
     resting = incident is not None and incident.status == "no_drift"
-    kind = "opened" if resting else _news(incident, status, end, monitor)
+    kind = "opened" if resting else _due_alert(incident, status, end, monitor)
     # A resting incident is kept, or the same drift would retrain a second time.
-    incident = incident or Incident(status=status, told=end)
-    return Step(_with(_told(incident, end, monitor), status=status) if kind else incident, kind)
+    incident = incident or Incident(status=status, last_alert_at=end)
+    return Step(_with(_alerted(incident, end, monitor), status=status) if kind else incident, kind)
 
 
-def _calm(incident: Incident | None, result: Result) -> Step:
+def _advance_quiet(incident: Incident | None, result: Result) -> Step:
     if incident is None:
         return Step(None)
-    resting = _with(incident, status="no_drift", heard=False, lasting=(), rested=True)
+    resting = _with(
+        incident, status="no_drift", alert_open=False, drifted_windows=(), had_quiet_window=True
+    )
     return Step(
-        resting if is_absorbing(incident, result) else None, "recovered" if incident.heard else None
+        resting if is_absorbing(incident, result) else None,
+        "recovered" if incident.alert_open else None,
     )
 
 
@@ -129,7 +134,7 @@ def is_absorbing(incident: Incident, result: Result) -> bool:
     return bool(start and since and end and start < since < end)
 
 
-def _is_echo(incident: Incident, result: Result) -> bool:
+def _is_repeat(incident: Incident, result: Result) -> bool:
     return is_absorbing(incident, result) and not _has_new_cause(incident, result)
 
 
@@ -143,22 +148,22 @@ def _is_worse(incident: Incident, result: Result) -> bool:
     return effect > 2 * incident.effect or _has_new_cause(incident, result)
 
 
-def _news(
+def _due_alert(
     incident: Incident | None, status: Outcome, end: datetime, monitor: Monitor
-) -> Kind | None:
+) -> AlertKind | None:
     if incident is None:
         return "opened"
     if incident.status not in (status, "no_drift"):
         return "changed"
-    if incident.heard and incident.channels < len(monitor.alerts):
+    if incident.alert_open and incident.channels < len(monitor.alerts):
         return "reminder" if incident.channels else "opened"
-    if end > incident.told and end - incident.told >= monitor.cooldown:
-        return "reminder" if incident.heard else "opened"
+    if end > incident.last_alert_at and end - incident.last_alert_at >= monitor.cooldown:
+        return "reminder" if incident.alert_open else "opened"
     return None
 
 
-def _told(incident: Incident, end: datetime, monitor: Monitor) -> Incident:
-    return _with(incident, told=end, heard=True, channels=len(monitor.alerts))
+def _alerted(incident: Incident, end: datetime, monitor: Monitor) -> Incident:
+    return _with(incident, last_alert_at=end, alert_open=True, channels=len(monitor.alerts))
 
 
 def _with(incident: Incident, **changes: object) -> Incident:

@@ -16,7 +16,7 @@ from tidegauge.cli.ui import ui
 from tidegauge.config.ports import free_port
 from tidegauge.config.tracking import Tracking
 from tidegauge.errors import InputError, TransientError
-from tidegauge.tracking.store import Store
+from tidegauge.tracking.backend import Backend
 
 PASSWORD = "hunter2-planted"
 
@@ -32,13 +32,13 @@ def fails(port, kind):
 
 
 def test_the_store_is_the_configured_one_then_the_environments_then_the_homes(home, monkeypatch):
-    assert Store.of(Tracking()).file == home / "mlflow.db"
+    assert Backend.of(Tracking()).file == home / "mlflow.db"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"https://ana:{PASSWORD}@mlflow.test/team/")
     assert (
-        Store.of(Tracking()).link("1", "a").url.partition("?")[0]
+        Backend.of(Tracking()).link("1", "a").url.partition("?")[0]
         == "https://mlflow.test/team/#/experiments/1/runs/a/artifacts/report.html"
     )
-    store = Store.of(Tracking(uri=f"postgresql://ana:{PASSWORD}@db/m", ui_url="https://m.test"))
+    store = Backend.of(Tracking(uri=f"postgresql://ana:{PASSWORD}@db/m", ui_url="https://m.test"))
     assert (store.address, store.ui) == ("postgresql://db/m", "https://m.test")
     assert PASSWORD not in repr(store)
 

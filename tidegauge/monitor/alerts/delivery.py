@@ -10,12 +10,12 @@ from uuid import UUID
 
 from filelock import FileLock
 
-from tidegauge.alerts.channels import Rejected
-from tidegauge.alerts.ledger import Unsent, editing_ledger, folder_of, read_ledger
-from tidegauge.alerts.message import Alert
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import urls_unlogged
 from tidegauge.errors import TidegaugeError, TransientError
+from tidegauge.monitor.alerts.channels import Rejected
+from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.state import PendingAlert, editing_state, folder_of, read_state
 
 PAUSES = (1, 3)
 
@@ -45,7 +45,7 @@ class Delivery:
 def deliver(monitor: Monitor, routes: Sequence[Route]) -> Delivery:
     """Empty the outbox, each channel at its own pace and in order. What fails stays in it."""
     with FileLock(folder_of(monitor) / "outbox.lock"):
-        outbox = read_ledger(monitor).outbox
+        outbox = read_state(monitor).outbox
         if not outbox:
             return Delivery([], [])
         routes = list({route.key: route for route in routes}.values())
@@ -53,13 +53,13 @@ def deliver(monitor: Monitor, routes: Sequence[Route]) -> Delivery:
             jobs = [pool.submit(copy_context().run, _catch_up, monitor, r, outbox) for r in routes]
         failures = [failure for job in jobs for failure in job.result()]
         keys = {route.key for route in routes}
-        with editing_ledger(monitor) as ledger:
+        with editing_state(monitor) as state:
             sent = [
-                unsent.alert
-                for unsent in ledger.outbox
-                if keys <= unsent.reached and not unsent.lost
+                pending.alert
+                for pending in state.outbox
+                if keys <= pending.reached and not pending.lost
             ]
-            ledger.outbox = [unsent for unsent in ledger.outbox if not keys <= unsent.reached]
+            state.outbox = [pending for pending in state.outbox if not keys <= pending.reached]
     return Delivery(sent, failures)
 
 
@@ -81,22 +81,22 @@ def attempt(route: Route, alert: Alert) -> TidegaugeError | None:
     return failure
 
 
-def _catch_up(monitor: Monitor, route: Route, outbox: list[Unsent]) -> list[str]:
+def _catch_up(monitor: Monitor, route: Route, outbox: list[PendingAlert]) -> list[str]:
     """A rejected alert holds up no other, and is given up once the channel takes a later one."""
     failures: list[str] = []
     due: dict[UUID, str] = {}
-    for alert in [unsent.alert for unsent in outbox if route.key not in unsent.reached]:
+    for alert in [pending.alert for pending in outbox if route.key not in pending.reached]:
         if error := attempt(route, alert):
             due[alert.id] = f'"{alert.title}": {error}'
             if isinstance(error, Rejected):
                 continue
             break
         failures += [f"{route.name} will not get {why}" for why in due.values()]
-        with editing_ledger(monitor) as ledger:
-            for unsent in ledger.outbox:
-                if unsent.alert.id == alert.id or unsent.alert.id in due:
-                    unsent.reached.add(route.key)
-                    unsent.lost |= unsent.alert.id in due
+        with editing_state(monitor) as state:
+            for pending in state.outbox:
+                if pending.alert.id == alert.id or pending.alert.id in due:
+                    pending.reached.add(route.key)
+                    pending.lost |= pending.alert.id in due
         due.clear()
     if due:
         failures.append(

@@ -10,11 +10,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from tidegauge import report, tracking
-from tidegauge.alerts.ledger import folder_of
 from tidegauge.check_state import CheckState
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError, TransientError
+from tidegauge.monitor.state import folder_of
 from tidegauge.windows import DAY
 
 _STAMP = "%Y%m%dT%H%M%S.%fZ"

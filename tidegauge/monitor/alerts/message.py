@@ -8,8 +8,8 @@ from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
 
 from pydantic import BaseModel, ConfigDict
 
-from tidegauge.alerts.incidents import Kind, Outcome
 from tidegauge.config.check import Check
+from tidegauge.monitor.incidents import AlertKind, Outcome
 from tidegauge.results import Result, Severity
 
 _CAUSES_SHOWN = 5
@@ -43,7 +43,7 @@ class Alert(BaseModel):
     format_version: Literal[1] = 1
     id: UUID
     monitor: str
-    kind: Kind | Literal["notice", "test"]
+    kind: AlertKind | Literal["notice", "test"]
     status: Outcome | Literal["test"]
     title: str
     text: str
@@ -87,7 +87,7 @@ def defuse(text: str) -> str:
 def result_alert(
     check: Check,
     result: Result,
-    kind: Kind | Literal["notice"],
+    kind: AlertKind | Literal["notice"],
     *,
     run_id: str | None,
     run_url: str | None,
@@ -119,7 +119,7 @@ def result_alert(
 
 
 def failure_alert(
-    check: Check, reason: str, kind: Kind | Literal["notice"], *, decided: bool = False
+    check: Check, reason: str, kind: AlertKind | Literal["notice"], *, decided: bool = False
 ) -> Alert:
     """The alert for a check that raised an error or was killed, perhaps after its verdict."""
     reason = reason.partition("\nTraceback")[0]

@@ -6,38 +6,43 @@ and with no gap, and settles once the accepted rows fill it. The monitor is neve
 
 from datetime import UTC, datetime, timedelta
 
-from tidegauge.alerts.ledger import Acceptance, editing_ledger, read_ledger
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.timing import FixedDates
 from tidegauge.errors import InputError
+from tidegauge.monitor.state import Acceptance, editing_state, read_state
 from tidegauge.windows import shift, to_utc
 
 
 def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
     """Accept the rows from ``since``, by default from the start of the drift. Gives that time."""
-    with editing_ledger(monitor) as ledger:
-        incident, now = ledger.incident, datetime.now(UTC)
+    with editing_state(monitor) as state:
+        incident, now = state.incident, datetime.now(UTC)
         since = since or (incident.drifting_since if incident else None)
         if since is None:
             raise InputError(f"{monitor.name} has no drift to accept; give a time with --since")
         since = to_utc(since, monitor.windows.timezone)
-        after = max([since, *(end for end in ledger.outcomes if end <= now)])
-        ledger.acceptance = Acceptance(since=since, after=after, replaces=_reference_of(monitor))
+        after = max([since, *(end for end in state.outcomes if end <= now)])
+        state.acceptance = Acceptance(since=since, after=after, replaces=_reference_of(monitor))
         if incident and incident.status == "drift":
-            closed = {"status": "no_drift", "heard": False, "retrained": True, "told": after}
-            ledger.incident = incident.model_copy(update=closed)
+            closed = {
+                "status": "no_drift",
+                "alert_open": False,
+                "retrained": True,
+                "last_alert_at": after,
+            }
+            state.incident = incident.model_copy(update=closed)
     return since
 
 
 def revoke(monitor: Monitor) -> None:
     """Go back to the config's reference."""
-    with editing_ledger(monitor) as ledger:
-        ledger.acceptance = None
+    with editing_state(monitor) as state:
+        state.acceptance = None
 
 
 def with_accepted_reference(monitor: Monitor, as_of: datetime) -> Monitor:
     """The monitor as it checks that window. Windows already checked keep their reference."""
-    accepted, windows = read_ledger(monitor).acceptance, monitor.windows
+    accepted, windows = read_state(monitor).acceptance, monitor.windows
     if not accepted or accepted.replaces != _reference_of(monitor) or as_of <= accepted.after:
         return monitor
     configured = windows.reference

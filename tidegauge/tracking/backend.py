@@ -45,7 +45,7 @@ class RunLink:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Store:
+class Backend:
     """An MLflow server or database. ``uri`` may hold a password; ``address`` never does."""
 
     uri: str = field(repr=False)

@@ -10,14 +10,14 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
-from tidegauge.alerts.incidents import Incident, Outcome
-from tidegauge.alerts.message import Alert
 from tidegauge.config.home import home
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
+from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.incidents import Incident, Outcome
 
 
-class Unsent(BaseModel):
+class PendingAlert(BaseModel):
     """An alert that is due, the keys of the channels done with it, and whether one rejected it."""
 
     alert: Alert
@@ -50,22 +50,22 @@ class Acceptance(BaseModel):
     replaces: str
 
 
-class Ledger(BaseModel):
+class MonitorState(BaseModel):
     """What a monitor has seen, and what it still owes.
 
     Attributes
     ----------
     outcomes
         What came of each window, by its end, every time that it was run.
-    warned
+    last_notice_at
         The end of the last window with a failure that was not part of an incident.
     """
 
     format_version: Literal[1] = 1
     incident: Incident | None = None
     outcomes: dict[datetime, set[Outcome]] = {}
-    warned: datetime | None = None
-    outbox: list[Unsent] = []
+    last_notice_at: datetime | None = None
+    outbox: list[PendingAlert] = []
     retraining: Retraining | None = None
     acceptance: Acceptance | None = None
 
@@ -75,13 +75,13 @@ def folder_of(monitor: Monitor) -> Path:
     return home() / "monitors" / monitor.name
 
 
-def read_ledger(monitor: Monitor) -> Ledger:
-    """The ledger as it is now. Changes to it are not saved."""
+def read_state(monitor: Monitor) -> MonitorState:
+    """The state as it is now. Changes to it are not saved."""
     path = folder_of(monitor) / "state.json"
     try:
-        return Ledger.model_validate_json(path.read_bytes())
+        return MonitorState.model_validate_json(path.read_bytes())
     except FileNotFoundError:
-        return Ledger()
+        return MonitorState()
     except ValidationError:
         raise InputError(
             f"{path} is damaged or from another version; restore it, or delete it to forget "
@@ -90,14 +90,14 @@ def read_ledger(monitor: Monitor) -> Ledger:
 
 
 @contextmanager
-def editing_ledger(monitor: Monitor) -> Iterator[Ledger]:
-    """The ledger, saved when the block ends. A kill leaves it as it was before or after."""
+def editing_state(monitor: Monitor) -> Iterator[MonitorState]:
+    """The state, saved when the block ends. A kill leaves it as it was before or after."""
     folder = folder_of(monitor)
     with FileLock(folder / "state.lock"):
-        ledger = read_ledger(monitor)
-        yield ledger
+        state = read_state(monitor)
+        yield state
         with (folder / "state.new").open("wb") as draft:
-            draft.write(ledger.model_dump_json(indent=1).encode())
+            draft.write(state.model_dump_json(indent=1).encode())
             draft.flush()
             os.fsync(draft.fileno())
         (folder / "state.new").replace(folder / "state.json")

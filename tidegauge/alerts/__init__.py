@@ -1,1 +1,0 @@
-"""Deciding when to tell someone, remembering what was told, and telling them."""
