@@ -22,8 +22,8 @@ from benchmarks.timing import milliseconds, one_thread, options, seconds
 from benchmarks.trials import ALPHA, print_table, rate
 from tidegauge.detectors import CTT, AggregatedCTT, Detector, LowRankCTT
 from tidegauge.detectors.design import make_design
-from tidegauge.detectors.kernels.compress import compress
-from tidegauge.detectors.kernels.gaussian import Gaussian
+from tidegauge.detectors.kernel.compress import compress
+from tidegauge.detectors.kernel.gaussian import Gaussian
 
 TIMES = ["goodpoints, ms", "Ours, ms", "Ratio", "One thread, ms", "Ratio"]
 Rows = Iterator[list[object]]

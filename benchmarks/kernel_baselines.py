@@ -9,7 +9,7 @@ import math
 import numpy as np
 import torch
 
-from tidegauge.detectors.kernels.gaussian import decay, squared_distances
+from tidegauge.detectors.kernel.gaussian import decay, squared_distances
 
 _VALUES_AT_ONCE = 2**18
 

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tidegauge.detectors import Autoencoder, Detector, Evidence, FineTuning, Pretraining
+from tidegauge.detectors.classifier.network import Network
 from tidegauge.detectors.design import Design
 from tidegauge.detectors.devices import torch_generator
-from tidegauge.detectors.network import Network
 from tidegauge.detectors.training import Adam, repeatable
 
 Noise = Callable[[Tensor, float], Tensor]

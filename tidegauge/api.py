@@ -15,13 +15,13 @@ from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
 from tidegauge.detection import detect, pretrain
 from tidegauge.detectors import SSLC2ST, Autoencoder, Evidence
+from tidegauge.detectors.combining import decide
 from tidegauge.detectors.devices import resolve_device
 from tidegauge.errors import InputError, InsufficientData, UncheckableData
 from tidegauge.explain import explain, headline
 from tidegauge.preparation import prepare, summarise
 from tidegauge.results import DetectorResult, Result, severity_of
 from tidegauge.sources import read_tables
-from tidegauge.verdict import decide
 from tidegauge.windows import DAY, Periods, format_duration
 
 __all__ = ["Comparison", "check", "compare", "conclude", "detect", "prepare", "pretrain", "refuse"]

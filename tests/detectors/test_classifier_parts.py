@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from tidegauge.detectors import SSLC2STM, Pretraining
-from tidegauge.detectors.shrinkage import Tally, shrink
+from tidegauge.detectors.classifier.shrinkage import RunningSums, shrink
+from tidegauge.detectors.classifier.wide import WidePath
 from tidegauge.detectors.training import Adam, Linear, initialise
-from tidegauge.detectors.wide import WidePath
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -81,7 +81,7 @@ def test_the_wide_path_is_the_weighted_sum_of_its_features(rng):
 
 
 def test_the_tally_gives_standard_scores_although_rows_share_units(rng):
-    tally = Tally.like(torch.zeros(5000))
+    tally = RunningSums.like(torch.zeros(5000))
     for position in range(200):
         rows = normal(rng, 5, 5000) + normal(rng, 1, 5000)
         tally.add(rows.sum(0), 5, position >= 150)

@@ -103,7 +103,7 @@ def test_with_few_periods_no_window_label_is_used(detector, rng):
         160, 40, units=np.arange(200) // 20, bins=256, folds=FOLDS, permutations=99, rng=rng
     )
     other = dataclasses.replace(
-        design, current=design.arrangements[7], arrangements=np.roll(design.arrangements, -7, 0)
+        design, current=design.permutations[7], permutations=np.roll(design.permutations, -7, 0)
     )
     first, second = (
         detector.evaluate(pooled, each, rng=np.random.default_rng(1)) for each in (design, other)

@@ -9,16 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tidegauge.detectors.design import make_design
-from tidegauge.detectors.kernels import batched, halving
-from tidegauge.detectors.kernels.compress import compress
-from tidegauge.detectors.kernels.gaussian import Gaussian
+from tidegauge.detectors.kernel import halving, halving_batched
+from tidegauge.detectors.kernel.compress import compress
+from tidegauge.detectors.kernel.gaussian import Gaussian
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
 PATHS = [
     pytest.param(halving, "cpu", id="compiled"),
-    pytest.param(batched, "cpu", id="batched"),
-    pytest.param(batched, "cuda", id="cuda", marks=NO_GPU),
+    pytest.param(halving_batched, "cpu", id="batched"),
+    pytest.param(halving_batched, "cuda", id="cuda", marks=NO_GPU),
 ]
 
 
@@ -83,7 +83,7 @@ def test_halving_agrees_with_the_slow_version(path, device, columns, scales):
 
 @pytest.mark.parametrize(("path", "device"), PATHS[1:])
 def test_batches_of_large_groups_halve_as_well_as_the_compiled_code(path, device, monkeypatch):
-    monkeypatch.setattr(batched, "_BATCH_VALUES", 2**21)
+    monkeypatch.setattr(halving_batched, "_BATCH_VALUES", 2**21)
     rng = np.random.default_rng(0)
     pairs = rng.integers(300, 400, size=12)
     x = torch.as_tensor(rng.normal(size=(2 * pairs.sum(), 6)), dtype=torch.float32)

@@ -223,14 +223,14 @@ def test_units_are_honoured_or_refused(detector, device, rows, units):
         assert pvalue(6) <= 0.05
 
 
-def test_a_shared_design_gets_one_statistic_for_each_arrangement(detector, device, rows):
+def test_a_shared_design_gets_one_statistic_for_each_permutation(detector, device, rows):
     rng = np.random.default_rng(0)
     design = make_design(rows, rows, bins=64, folds=FOLDS, permutations=49, rng=rng)
     pooled = torch.tensor(normal(2 * rows), dtype=torch.float32, device=device)
     pooled[rows:] += 2
     before = pooled.clone()
     evidence = detector.evaluate(pooled, design, rng=rng)
-    assert evidence.statistics.shape == (len(design.arrangements),)
+    assert evidence.statistics.shape == (len(design.permutations),)
     assert evidence.statistic > evidence.null_distribution.max()
     assert torch.equal(pooled, before)
 

@@ -9,9 +9,9 @@ import torch
 
 from tidegauge.detectors import CTT, MMD, MMDD, AggregatedCTT, LowRankCTT, MMDFuse
 from tidegauge.detectors.design import make_design
-from tidegauge.detectors.kernels.compress import Coreset
-from tidegauge.detectors.kernels.gaussian import Gaussian
-from tidegauge.detectors.kernels.gram import Lineup, blocked_gram, gaussian_gram
+from tidegauge.detectors.kernel.compress import Coreset
+from tidegauge.detectors.kernel.gaussian import Gaussian
+from tidegauge.detectors.kernel.gram import SortedCoreset, blocked_gram, gaussian_gram
 from tidegauge.errors import InputError
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -48,12 +48,14 @@ def test_kernel_sums_agree_with_the_whole_matrix(device, path, columns, scales):
     weights = 2.0 ** rng.integers(4, size=len(x))
     pooled = torch.as_tensor(x, device=device)
     rows = torch.arange(len(x), device=device)
-    lineup = Lineup.of(Coreset(rows=rows, bins=bins, weights=weights, noise=np.zeros(8)), rng)
+    coreset = SortedCoreset.of(
+        Coreset(rows=rows, bins=bins, weights=weights, noise=np.zeros(8)), rng
+    )
     kernel = Gaussian(bandwidth=bandwidth, centre=pooled[0] / 2, scales=scales)
     if path == "chosen":
-        gram = gaussian_gram(pooled, lineup, kernel)
+        gram = gaussian_gram(pooled, coreset, kernel)
     else:
-        gram = blocked_gram(kernel.place(pooled[lineup.rows]), lineup, kernel.matrices)
+        gram = blocked_gram(kernel.place(pooled[coreset.rows]), coreset, kernel.matrices)
     members, distances = (np.arange(8)[:, None] == bins) * weights, squared_distances(x)
     for scale in range(scales):
         expected = members @ np.exp(-distances / (bandwidth / 2**scale) ** 2) @ members.T
@@ -61,13 +63,13 @@ def test_kernel_sums_agree_with_the_whole_matrix(device, path, columns, scales):
 
 
 @pytest.mark.parametrize("kind", [MMD, CTT])
-def test_small_windows_get_the_textbook_statistic_of_every_arrangement(device, kind):
+def test_small_windows_get_the_textbook_statistic_of_every_permutation(device, kind):
     rng = np.random.default_rng(0)
     design = by_periods([90, 1, 200, 37, 150, 64, 8], 3, rng)
     x = rng.normal(size=(len(design.rows), 4)).astype(np.float32)
     evidence = kind(bandwidth=2.5).evaluate(torch.as_tensor(x, device=device), design, rng=rng)
     k = np.exp(-squared_distances(x[design.rows]) / 2.5**2)
-    expected = [scaled_mmd(k, taken[design.row_bins]) for taken in design.arrangements]
+    expected = [scaled_mmd(k, taken[design.row_bins]) for taken in design.permutations]
     np.testing.assert_allclose(evidence.statistics, expected, rtol=1e-4)
 
 
@@ -80,7 +82,7 @@ def test_fuse_is_the_soft_maximum_of_its_kernels(device):
     apart, widths = squared_distances(x[design.rows]), np.linspace(0.5, 2, 10)
     kernels = [np.exp(-apart / scale) for scale in np.append(2 * widths**2, widths)]
     scores = [
-        [scaled_mmd(k, taken[design.row_bins]) - 1 + k.mean() for taken in design.arrangements]
+        [scaled_mmd(k, taken[design.row_bins]) - 1 + k.mean() for taken in design.permutations]
         / np.sqrt(np.mean(k[~np.eye(200, dtype=bool)] ** 2))
         for k in kernels
     ]
@@ -89,7 +91,7 @@ def test_fuse_is_the_soft_maximum_of_its_kernels(device):
 
 @pytest.mark.parametrize("kind", [CTT, LowRankCTT])
 def test_compression_leaves_the_statistic_unbiased_for_unequal_periods(device, kind):
-    """Left on the diagonal, the noise would make every arrangement's statistic too large."""
+    """Left on the diagonal, the noise would make every permutation's statistic too large."""
     rng = np.random.default_rng(0)
     design = by_periods([4000, 3, 600, 1500, 1, 50], 1, rng)
     pooled = torch.as_tensor(rng.normal(size=(6154, 10)), dtype=torch.float32, device=device)
@@ -141,7 +143,7 @@ def test_the_deep_kernel_learns_which_columns_matter(device):
 
 @pytest.mark.parametrize("kind", [CTT, MMD, LowRankCTT])
 def test_rounding_cannot_decide_a_test_of_nearly_constant_data(kind):
-    """With one odd row every arrangement ties, up to rounding that depends on position."""
+    """With one odd row every permutation ties, up to rounding that depends on position."""
     x, y = np.zeros((2, 320, 3))
     x[5] = [0.3, 0.7, 1.1]
     alarms = sum(kind(bins=32).test(x, y, rng=seed).pvalue <= 0.1 for seed in range(60))

@@ -5,7 +5,7 @@ from scipy import stats
 from tidegauge.detectors.design import make_design
 from tidegauge.detectors.scan import Scan
 from tidegauge.detectors.scan.columns import histogram
-from tidegauge.detectors.scan.deviance import Arrangements, surprise
+from tidegauge.detectors.scan.deviance import Permutations, neg_log_p
 
 
 def design(reference, current, seed=0):
@@ -15,21 +15,21 @@ def design(reference, current, seed=0):
 
 
 def test_a_rare_flag_gets_the_deviance_of_the_g_test():
-    dealt = design(6000, 2000)
+    made = design(6000, 2000)
     flags = np.ones(8000, dtype=np.uint8)
     flags[:10] = flags[-25:] = 2
-    arrangements, used = Arrangements.of(dealt, dealt.counts), flags[dealt.rows]
+    permutations, used = Permutations.of(made, made.counts), flags[made.rows]
     table = np.array([[0], [0], [1]], dtype=np.float32)
-    deviances = arrangements.deviances(histogram(used, arrangements), table, np.arange(3) > 0)
-    counts = stats.contingency.crosstab(used, dealt.rows >= 6000).count
+    deviances = permutations.deviances(histogram(used, permutations), table, np.arange(3) > 0)
+    counts = stats.contingency.crosstab(used, made.rows >= 6000).count
     expected = stats.chi2_contingency(counts, correction=False, lambda_="log-likelihood").statistic
     assert deviances[0, 0] == pytest.approx(expected, rel=0.01)
     assert stats.chi2_contingency(counts, correction=False).statistic > 1.15 * expected
 
 
-def test_surprise_is_close_to_the_chi_squared_tail():
+def test_neg_log_p_is_close_to_the_chi_squared_tail():
     deviances = np.array([4, 10, 30], dtype=np.float32)
-    assert surprise(deviances) == pytest.approx(-stats.chi2.logsf(deviances, 1), abs=0.15)
+    assert neg_log_p(deviances) == pytest.approx(-stats.chi2.logsf(deviances, 1), abs=0.15)
 
 
 def test_past_the_limit_the_most_related_pairs_are_the_ones_tested():

@@ -24,7 +24,7 @@ from tidegauge.detectors.training import (
 _CLIP = 5.0
 _NORMAL_RANGE = 3.29  # from the 5% to the 95% quantile of a standard normal
 _QUANTILE_ROWS = 1024
-_MOST_CHANNELS = 4
+_MAX_CHANNELS = 4
 
 
 class Scaler(nn.Module):
@@ -143,7 +143,7 @@ def _convolutional(shape: tuple[int, ...], width: int) -> tuple[nn.Module, nn.Mo
     decoder: list[nn.Module] = []
     if len(shape) == 2:
         encoder, decoder, shape = [nn.Unflatten(1, (1, shape[0]))], [nn.Flatten(1, 2)], (1, *shape)
-    elif shape[2] <= _MOST_CHANNELS < shape[0]:
+    elif shape[2] <= _MAX_CHANNELS < shape[0]:
         encoder, decoder = [_Permute(0, 3, 1, 2)], [_Permute(0, 2, 3, 1)]
         shape = (shape[2], shape[0], shape[1])
     for depth in itertools.count():

@@ -12,12 +12,12 @@ from tidegauge.detectors.evidence import Evidence
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.errors import InputError
 
-Sample = ArrayLike | torch.Tensor
+ArrayOrTensor = ArrayLike | torch.Tensor
 Seed = int | np.random.Generator | None
 
 PERMUTATIONS = 999
-_FEWEST_PERMUTATIONS = 19
-_FEWEST_ROWS = 2
+_MIN_PERMUTATIONS = 19
+_MIN_ROWS = 2
 _CENTRAL_ROWS = 32
 _CHUNK_VALUES = 2**17
 
@@ -30,11 +30,11 @@ class Detector(Protocol):
 
     @property
     def bins(self) -> int:
-        """About how many bins ``test`` deals both samples into."""
+        """About how many bins ``test`` splits both samples into."""
 
     @property
     def permutations(self) -> int:
-        """How many arrangements ``test`` draws besides the observed one."""
+        """How many permutations ``test`` draws besides the observed one."""
 
     @property
     def folds(self) -> int:
@@ -44,12 +44,12 @@ class Detector(Protocol):
     def evaluate(
         self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
-        """Test finite, centred float32 rows on their own device, under a design dealt for them."""
+        """Test finite, centred float32 rows on their own device, under a design made for them."""
 
     def test(
         self,
-        reference: Sample,
-        current: Sample,
+        reference: ArrayOrTensor,
+        current: ArrayOrTensor,
         *,
         units: ArrayLike | None = None,
         rng: Seed = 0,
@@ -69,10 +69,10 @@ class Detector(Protocol):
         device
             ``"cpu"``, ``"cuda"``, or ``"auto"`` for CUDA when present.
         """
-        if self.permutations < _FEWEST_PERMUTATIONS or self.bins < 4:
+        if self.permutations < _MIN_PERMUTATIONS or self.bins < 4:
             raise InputError(
                 f"permutations is {self.permutations} and bins is {self.bins}, too few ever to "
-                f"reject; use at least {_FEWEST_PERMUTATIONS} permutations and 8 bins"
+                f"reject; use at least {_MIN_PERMUTATIONS} permutations and 8 bins"
             )
         generator = np.random.default_rng(rng)
         x, y = as_rows(reference, "reference"), as_rows(current, "current")
@@ -89,7 +89,7 @@ class Detector(Protocol):
             return self.evaluate(_pool(x, y, resolve_device(device)), design, rng=generator)
 
 
-def as_rows(sample: Sample, name: str) -> torch.Tensor:
+def as_rows(sample: ArrayOrTensor, name: str) -> torch.Tensor:
     """A sample as a tensor of at least two rows and a column, sharing its memory if possible."""
     if not isinstance(sample, torch.Tensor):
         array = np.asarray(sample)
@@ -98,9 +98,9 @@ def as_rows(sample: Sample, name: str) -> torch.Tensor:
                 f"{name} holds {array.dtype} values; pass numbers, or use tidegauge.compare"
             )
         sample = torch.from_numpy(np.require(array, requirements=["C", "W"]))
-    if sample.ndim == 0 or len(sample) < _FEWEST_ROWS or sample[0].numel() == 0:
+    if sample.ndim == 0 or len(sample) < _MIN_ROWS or sample[0].numel() == 0:
         raise InputError(
-            f"{name} has shape {tuple(sample.shape)}; at least {_FEWEST_ROWS} rows and a column "
+            f"{name} has shape {tuple(sample.shape)}; at least {_MIN_ROWS} rows and a column "
             "are needed"
         )
     return sample.detach()[:, None] if sample.ndim == 1 else sample.detach()

@@ -1,6 +1,6 @@
-"""The permutation design: which rows form each bin, and how the bins are rearranged.
+"""The permutation design: which rows form each bin, and how the bins are permuted.
 
-Every detector reduces the pooled rows to one sum a bin and multiplies those sums by the
+Every detector reduces the pooled rows to one sum per bin and multiplies those sums by the
 design's contrasts. Detectors that share a design therefore share their permutations, which is
 what lets their statistics be combined into one p-value.
 """
@@ -17,6 +17,7 @@ from tidegauge.errors import InputError
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Float32Array = NDArray[np.float32]
 
 FOLDS = 10
 """Folds to ask for when a detector learns from the window labels."""
@@ -27,7 +28,7 @@ _SURPLUS_BINS = 8
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Design:
-    """Bins of pooled rows (the reference's, then the current window's) and their arrangements.
+    """Bins of pooled rows (the reference's, then the current window's) and their permutations.
 
     Attributes
     ----------
@@ -39,12 +40,12 @@ class Design:
     current
         Whether each bin comes from the current window.
     fold
-        Each bin's fold, from 0. Arrangements never mix folds and a unit never spans two, so a
+        Each bin's fold, from 0. Permutations never mix folds and a unit never spans two, so a
         model trained on the labels of some folds may be tested on the others. There is a single
         fold when the units are too few to split.
-    arrangements
-        One row an arrangement, the observed one first: the bins taken as current or, when
-        ``paired``, the bins whose weight keeps its sign.
+    permutations
+        One row for each permutation, the observed labels first. It marks the bins taken as current
+        or, when ``paired``, the bins whose weight keeps its sign.
     grouped
         Whether a unit is a group of rows (a period or an entity), not a row.
     paired
@@ -55,7 +56,7 @@ class Design:
     offsets: Integers
     current: NDArray[np.bool_]
     fold: Integers
-    arrangements: NDArray[np.bool_]
+    permutations: NDArray[np.bool_]
     grouped: bool
     paired: bool
 
@@ -79,21 +80,21 @@ class Design:
 
     @property
     def smallest_pvalue(self) -> float:
-        """The share of arrangements that tie with the observed one whatever the data."""
-        same = self.arrangements == self.arrangements[0]
+        """The share of permutations that tie with the observed one whatever the data."""
+        same = self.permutations == self.permutations[0]
         return float(np.mean(same.all(axis=1) | ~same.any(axis=1)))
 
     def contrasts(self, counts: NDArray[np.number] | None = None) -> Floats:
-        """Weights, arrangements x bins, that turn per-bin sums into a difference of means.
+        """Weights, permutations x bins, that turn per-bin sums into a difference of means.
 
         ``contrasts @ sums`` is the current mean less the reference mean, times
         sqrt(nm / (n + m)), so it has unit variance for independent rows of unit variance. Pass
-        ``counts`` when the sums cover only some of each bin's rows; an arrangement that leaves a
+        ``counts`` when the sums cover only some of each bin's rows; a permutation that leaves a
         window without any gets zeros.
         """
         sizes = (self.counts if counts is None else counts).astype(np.float64)
         shares = sizes / max(sizes.sum(), 1)
-        weights = self.arrangements.astype(np.float64)
+        weights = self.permutations.astype(np.float64)
         if self.paired:
             weights = (2 * weights - 1) * (self.current - self.current @ shares)
         weights -= (weights @ shares)[:, None]
@@ -111,7 +112,7 @@ def make_design(
     permutations: int,
     rng: np.random.Generator,
 ) -> Design:
-    """Deal the units of two windows of the given lengths at random into about ``bins`` bins.
+    """Assign the units of two windows of the given lengths at random to about ``bins`` bins.
 
     ``units`` labels each pooled row with its unit; by default a row is its own. Bins hold
     equally many units, so that they are exchangeable and the p-value is exact. That leaves out
@@ -133,7 +134,7 @@ def make_design(
         unit = np.unique(units, return_inverse=True)[1]
         in_reference, in_current = np.unique(unit[:reference]), np.unique(unit[reference:])
         if len(in_reference) + len(in_current) > unit.max() + 1:
-            return _deal_paired(unit, reference, bins, folds, permutations, rng)
+            return _paired_design(unit, reference, bins, folds, permutations, rng)
 
     members = _fill_bins(in_reference, in_current, bins, max(folds, 2), rng)
     sizes = [len(window) for window in members]
@@ -141,19 +142,19 @@ def make_design(
     folds = 1 if few else min(folds, *sizes)
     is_current = np.repeat([False, True], sizes)
     fold = np.concatenate([np.arange(size) % folds for size in sizes])
-    dealt = np.concatenate(members)
+    binned = np.concatenate(members)
     if units is None:
-        rows, offsets = dealt.ravel(), np.arange(len(dealt) + 1) * dealt.shape[1]
+        rows, offsets = binned.ravel(), np.arange(len(binned) + 1) * binned.shape[1]
     else:
         unit_bins = np.full(unit.max() + 1, -1)
-        unit_bins[dealt] = np.arange(len(dealt))[:, None]
+        unit_bins[binned] = np.arange(len(binned))[:, None]
         rows, offsets = _group_rows(unit_bins[unit], rng)
     return Design(
         rows=rows,
         offsets=offsets,
         current=is_current,
         fold=fold,
-        arrangements=_permute(is_current, fold, permutations, rng),
+        permutations=_permute(is_current, fold, permutations, rng),
         grouped=units is not None,
         paired=False,
     )
@@ -185,23 +186,23 @@ def _group_rows(row_bins: Integers, rng: np.random.Generator) -> tuple[Integers,
 def _permute(
     current: NDArray[np.bool_], fold: Integers, permutations: int, rng: np.random.Generator
 ) -> NDArray[np.bool_]:
-    """The observed labels, then every other arrangement within folds, or a sample of them."""
+    """The observed labels, then every other permutation within folds, or a sample of them."""
     strata = [np.flatnonzero(fold == k) for k in range(fold.max() + 1)]
     total = math.prod(math.comb(len(bins), int(current[bins].sum())) for bins in strata)
     if total > permutations + 1:
-        arrangements = np.tile(current, (permutations + 1, 1))
+        permutations = np.tile(current, (permutations + 1, 1))
         for bins in strata:
-            arrangements[1:, bins] = rng.permuted(arrangements[1:, bins], axis=1)
-        return arrangements
-    # Current bins come last, so choosing from the end yields the observed arrangement first.
+            permutations[1:, bins] = rng.permuted(permutations[1:, bins], axis=1)
+        return permutations
+    # Current bins come last, so choosing from the end yields the observed permutation first.
     choices = [itertools.combinations(bins[::-1], current[bins].sum()) for bins in strata]
-    arrangements = np.zeros((total, len(current)), dtype=np.bool_)
-    for arrangement, chosen in zip(arrangements, itertools.product(*choices), strict=True):
-        arrangement[np.concatenate(chosen)] = True
-    return arrangements
+    permutations = np.zeros((total, len(current)), dtype=np.bool_)
+    for permutation, chosen in zip(permutations, itertools.product(*choices), strict=True):
+        permutation[np.concatenate(chosen)] = True
+    return permutations
 
 
-def _deal_paired(
+def _paired_design(
     unit: Integers,
     reference: int,
     bins: int,
@@ -209,7 +210,7 @@ def _deal_paired(
     permutations: int,
     rng: np.random.Generator,
 ) -> Design:
-    """Deal units into clusters, each a bin in either window, that change sign together."""
+    """Group units into clusters. A cluster has a bin in each window, and both flip together."""
     clusters = min(int(unit.max()) + 1, bins // 2)
     cluster = (rng.permutation(unit.max() + 1) % clusters)[unit]
     cluster[reference:] += clusters
@@ -225,7 +226,7 @@ def _deal_paired(
         offsets=offsets,
         current=cells >= clusters,
         fold=cells % clusters % folds,
-        arrangements=keeps[:, cells % clusters],
+        permutations=keeps[:, cells % clusters],
         grouped=True,
         paired=True,
     )

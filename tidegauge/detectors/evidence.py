@@ -37,7 +37,7 @@ class Evidence:
     pvalue
         (1 + permutations at least as extreme) / (1 + permutations).
     null_distribution
-        The statistic under each of the design's other arrangements, in their order.
+        The statistic under each of the design's other permutations, in their order.
     details
         What was actually used, such as the bandwidth, rows and device.
     """
@@ -49,7 +49,7 @@ class Evidence:
 
     @classmethod
     def from_statistics(cls, statistics: NDArray[np.floating], **fields: Any) -> Self:
-        """Build from the statistic of every arrangement, the observed one first."""
+        """Build from the statistic of every permutation, the observed one first."""
         return cls(
             statistic=float(statistics[0]),
             pvalue=float(tail_share(statistics, statistics[0])),
@@ -59,5 +59,5 @@ class Evidence:
 
     @property
     def statistics(self) -> NDArray[np.float64]:
-        """The statistic of every arrangement, the observed one first."""
+        """The statistic of every permutation, the observed one first."""
         return np.append(self.statistic, self.null_distribution)

@@ -15,22 +15,22 @@ _CHUNK_VALUES = 2**18
 _CHUNK_VALUES_CUDA = 2**25
 
 
-class _Undrawn:
+class _Uninitialised:
     """Skips torch's own initialisation, which would draw from the global generator."""
 
     def reset_parameters(self) -> None:
         pass
 
 
-class Linear(_Undrawn, nn.Linear):
+class Linear(_Uninitialised, nn.Linear):
     """A dense layer that waits for ``initialise``."""
 
 
-class Conv2d(_Undrawn, nn.Conv2d):
+class Conv2d(_Uninitialised, nn.Conv2d):
     """A convolution that waits for ``initialise``."""
 
 
-class ConvTranspose2d(_Undrawn, nn.ConvTranspose2d):
+class ConvTranspose2d(_Uninitialised, nn.ConvTranspose2d):
     """A transposed convolution that waits for ``initialise``."""
 
 

@@ -5,7 +5,7 @@ import torch
 
 from tidegauge.check_state import CheckState
 from tidegauge.detectors import Evidence
-from tidegauge.detectors.c2st import ClassifierEvidence
+from tidegauge.detectors.classifier.c2st import ClassifierEvidence
 from tidegauge.report.plots import SIDES, Mark, Plot, Scale, Tick, dots, stems, steps
 
 _BINS = 40

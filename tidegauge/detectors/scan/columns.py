@@ -4,54 +4,56 @@ import math
 
 import numpy as np
 
-from tidegauge.detectors.design import Integers
+from tidegauge.detectors.design import Float32Array, Integers
 from tidegauge.detectors.jit import jit
-from tidegauge.detectors.scan.deviance import Arrangements, Singles, surprise
+from tidegauge.detectors.scan.deviance import Permutations, neg_log_p
 from tidegauge.detectors.variables import MOST_CODES, NULL, Codes, Scale, coarsen, normal_scores
 
 _THRESHOLD_GROUPS = 32
 
 
-def histogram(codes: Codes, arrangements: Arrangements) -> Singles:
+def histogram(codes: Codes, permutations: Permutations) -> Float32Array:
     """Bins x codes, up to the last code that occurs."""
-    counts = _count(codes, arrangements.offsets)
+    counts = _count(codes, permutations.offsets)
     return counts[:, : max(np.flatnonzero(counts.any(axis=0))[-1], 1) + 1].astype(np.float32)
 
 
-def scan_nulls(counts: Singles, arrangements: Arrangements) -> Singles:
-    """The surprise of the share of nulls."""
+def scan_nulls(counts: Float32Array, permutations: Permutations) -> Float32Array:
+    """The -log p of the share of nulls, under each permutation."""
     is_null = np.arange(counts.shape[1]) == NULL
     table = is_null[:, None].astype(np.float32)
-    return surprise(arrangements.deviances(counts, table, np.ones_like(is_null))[0])
+    return neg_log_p(permutations.deviances(counts, table, np.ones_like(is_null))[0])
 
 
 def scan_values(
-    counts: Singles, scale: Scale, arrangements: Arrangements
-) -> tuple[Singles, Singles]:
-    """The surprise of the values, and the deviance of a plain shift in them.
+    counts: Float32Array, scale: Scale, permutations: Permutations
+) -> tuple[Float32Array, Float32Array]:
+    """The -log p of the values, and the deviance of a plain shift in them.
 
-    The surprise is the largest among several tests, each charged the log of its share of the
+    It is the largest among several tests, after adding to each the log of its share of the
     variable's budget.
     """
     pooled = counts.sum(axis=0)
     seen = np.flatnonzero(pooled[1:]) + 1
     tests = _tests(pooled, seen, scale)
     table = np.hstack([features for features, _ in tests.values()], dtype=np.float32)
-    deviances = arrangements.deviances(counts, table, np.arange(len(pooled)) != NULL)
+    deviances = permutations.deviances(counts, table, np.arange(len(pooled)) != NULL)
     ends = np.cumsum([features.shape[1] for features, _ in tests.values()])
     parts = dict(zip(tests, np.split(deviances, ends[:-1]), strict=True))
-    surprises = [
-        surprise(parts[name].max(axis=0)) + math.log(share) for name, (_, share) in tests.items()
+    neg_log_ps = [
+        neg_log_p(parts[name].max(axis=0)) + math.log(share) for name, (_, share) in tests.items()
     ]
     shift = deviances[0]
     if len(seen) > 2:
-        mix = arrangements.surprise_of_sum(parts["level"])
-        surprises.append(mix + math.log(0.6 if scale == "nominal" else 0.1))
+        mix = permutations.neg_log_p_of_sum(parts["level"])
+        neg_log_ps.append(mix + math.log(0.6 if scale == "nominal" else 0.1))
         shift = parts["level"].mean(axis=0) if scale == "nominal" else shift
-    return np.max(surprises, axis=0), shift
+    return np.max(neg_log_ps, axis=0), shift
 
 
-def _tests(pooled: Singles, seen: Integers, scale: Scale) -> dict[str, tuple[np.ndarray, float]]:
+def _tests(
+    pooled: Float32Array, seen: Integers, scale: Scale
+) -> dict[str, tuple[np.ndarray, float]]:
     """Each test's features, as codes x features, and each feature's share of the budget."""
     levels = np.arange(len(pooled))[:, None] == seen
     if len(seen) <= 2:

@@ -1,4 +1,4 @@
-"""From per-bin histograms to the surprise (about -log p) of each feature under each arrangement.
+"""From per-bin histograms to the approximate -log p of each feature under each permutation.
 
 The approximations here only decide how the budget is shared between features. The p-value comes
 from the permutations, and is exact whatever they give.
@@ -12,39 +12,37 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tidegauge.detectors.design import Design, Integers
+from tidegauge.detectors.design import Design, Float32Array, Integers
 from tidegauge.detectors.jit import jit
-
-Singles = NDArray[np.float32]
 
 _EVEN = 1.05
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arrangements:
-    """A design's arrangements, applied to some of its rows.
+class Permutations:
+    """A design's permutations, applied to some of its rows.
 
     Attributes
     ----------
     offsets
         Where each bin starts among those rows. Bins with none of them are left out.
     shares
-        The current window's share of the rows under each arrangement.
-    freedom
+        The current window's share of the rows under each permutation.
+    dof
         Degrees of freedom for the variation between units; 0 when rows are independent.
-    lopsided
+    unbalanced
         Whether there are many units, and those of one window have more rows each.
     """
 
     offsets: Integers
-    contrasts: Singles
-    shares: Singles
-    freedom: int
-    lopsided: bool
+    contrasts: Float32Array
+    shares: Float32Array
+    dof: int
+    unbalanced: bool
 
     @classmethod
     def of(cls, design: Design, counts: Integers) -> Self:
-        shares = design.arrangements @ counts / counts.sum()
+        shares = design.permutations @ counts / counts.sum()
         filled = np.flatnonzero(counts)
         units = len(filled) // (2 if design.paired else 1)
         sizes = [design.counts[window].mean() for window in (design.current, ~design.current)]
@@ -52,14 +50,14 @@ class Arrangements:
             offsets=np.append(0, np.cumsum(counts[filled])),
             contrasts=np.ascontiguousarray(design.contrasts(counts).T[filled], dtype=np.float32),
             shares=np.where(design.paired, 0.5, shares).clip(1e-6, 1 - 1e-6).astype(np.float32),
-            freedom=max(units - 2, 1) if design.grouped else 0,
-            lopsided=design.folds > 1 and max(sizes) > _EVEN * min(sizes),
+            dof=max(units - 2, 1) if design.grouped else 0,
+            unbalanced=design.folds > 1 and max(sizes) > _EVEN * min(sizes),
         )
 
     def deviances(
-        self, histograms: Singles, tables: Singles, present: NDArray[np.bool_]
-    ) -> Singles:
-        """Chi-squared statistics with one degree of freedom, as (..., features, arrangements).
+        self, histograms: Float32Array, tables: Float32Array, present: NDArray[np.bool_]
+    ) -> Float32Array:
+        """Chi-squared statistics with one degree of freedom, as (..., features, permutations).
 
         ``histograms`` is (..., bins, cells) and ``tables`` (..., cells, features). Features are
         centred over the ``present`` cells and are zero in the others.
@@ -75,12 +73,12 @@ class Arrangements:
         centred /= spread
         sums = _product(np.swapaxes(centred, -1, -2), np.swapaxes(histograms, -1, -2))
         scores = _product(sums.reshape(-1, sums.shape[-1]), self.contrasts)
-        _to_deviances(scores, skews.ravel(), self.shares, float(rows), self.freedom)
-        if self.freedom:  # NumPy's logarithm is vectorised, and numba's is not.
-            scores = self.freedom * np.log1p(scores, out=scores)
+        _to_deviances(scores, skews.ravel(), self.shares, float(rows), self.dof)
+        if self.dof:  # NumPy's logarithm is vectorised, and numba's is not.
+            scores = self.dof * np.log1p(scores, out=scores)
         return scores.reshape(*sums.shape[:-1], -1)
 
-    def surprise_of_sum(self, deviances: Singles) -> Singles:
+    def neg_log_p_of_sum(self, deviances: Float32Array) -> Float32Array:
         """For the sum over features of correlated deviances, whose cube root is nearly normal."""
         roots = np.cbrt(deviances.sum(axis=-2))
         ordered, last = np.sort(roots), roots.shape[-1] - 1
@@ -89,43 +87,43 @@ class Arrangements:
         terms = np.maximum(np.count_nonzero(deviances.any(-1), axis=-1, keepdims=True), 1)
         spread = np.maximum((high - centre) / 1.28, 0.45 * np.maximum(centre, 0.5) / np.sqrt(terms))
         squares = (np.maximum(roots - centre, 0) / spread) ** 2
-        if self.freedom:
-            squares = self.freedom * np.log1p(squares / self.freedom)
-        return (surprise(squares) + np.log(2)).astype(np.float32)
+        if self.dof:
+            squares = self.dof * np.log1p(squares / self.dof)
+        return (neg_log_p(squares) + np.log(2)).astype(np.float32)
 
 
-def surprise(deviances: Singles) -> Singles:
+def neg_log_p(deviances: Float32Array) -> Float32Array:
     """Close to minus the log of a chi-squared tail with one degree of freedom."""
     return (deviances + np.log1p(np.float32(np.pi / 2) * deviances)) / 2
 
 
-def _product(left: Singles, right: Singles) -> Singles:
+def _product(left: Float32Array, right: Float32Array) -> Float32Array:
     """Through torch, whose threads can be held back, where NumPy's would fight the others."""
     return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
 
 
 @partial(jit, fastmath=True)
 def _to_deviances(
-    scores: Singles, skews: Singles, shares: Singles, rows: float, freedom: int
+    scores: Float32Array, skews: Float32Array, shares: Float32Array, rows: float, dof: int
 ) -> None:
     """Turn z-scores into deviances in place.
 
     A skewed feature behaves like a flag on ``rows / skew**2`` rows, whose likelihood ratio has
     truer tails than z squared. Between periods or entities, it is then divided by the deviance
-    that the arrangement leaves unexplained, as in an analysis of deviance.
+    that the permutation leaves unexplained, as in an analysis of deviance.
     """
     for feature, skew in enumerate(skews):
         z = scores[feature]
         flagged = rows / max(skew * skew, 1e-4)
-        total = (freedom + 1) * np.sum(z * z) / len(z)
+        total = (dof + 1) * np.sum(z * z) / len(z)
         # Units may vary less than independent rows would, but rare flags cannot show it.
-        least = 0.05 + 1 / (1 + min(flagged, rows) / (5 * (freedom + 2)))
+        least = 0.05 + 1 / (1 + min(flagged, rows) / (5 * (dof + 2)))
         for k, share in enumerate(shares):
             deviance = square = float(z[k] * z[k])
             if square > 3:
                 deviance = _likelihood_ratio(z[k] if skew > 0 else -z[k], flagged, share)
-            if freedom:
-                deviance /= max(total - square, least * freedom)
+            if dof:
+                deviance /= max(total - square, least * dof)
             z[k] = deviance
 
 

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from tidegauge.detectors.design import Floats, Integers
+from tidegauge.detectors.design import Float32Array, Floats, Integers
 from tidegauge.detectors.jit import jit
-from tidegauge.detectors.scan.deviance import Arrangements, Singles, surprise
+from tidegauge.detectors.scan.deviance import Permutations, neg_log_p
 from tidegauge.detectors.variables import (
     NULL,
     Codes,
@@ -25,14 +25,14 @@ _BOTH_PRESENT = np.outer(np.arange(GROUPS) != NULL, np.arange(GROUPS) != NULL).r
 
 
 @dataclass(frozen=True)
-class Coarse:
+class CoarseCodes:
     """Variables in 16 groups each, with three functions of the group."""
 
     groups: Codes
-    bases: Singles
+    bases: Float32Array
 
     @classmethod
-    def of(cls, codes: Codes, counts: list[Singles], scales: list[Scale]) -> Self:
+    def of(cls, codes: Codes, counts: list[Float32Array], scales: list[Scale]) -> Self:
         groups, bases = np.empty_like(codes), []
         for row, (pooled, scale) in enumerate(zip(counts, scales, strict=True)):
             mapping = coarsen(pooled, scale, GROUPS)
@@ -41,7 +41,7 @@ class Coarse:
         return cls(groups, np.array(bases, np.float32))
 
 
-def choose_pairs(coarse: Coarse, eligible: Integers, most: int) -> Integers:
+def choose_pairs(coarse: CoarseCodes, eligible: Integers, most: int) -> Integers:
     """Every pair of the eligible variables, or those most correlated in the pooled rows."""
     first, second = np.triu_indices(len(eligible), 1)
     if len(first) > most:
@@ -52,31 +52,33 @@ def choose_pairs(coarse: Coarse, eligible: Integers, most: int) -> Integers:
     return np.column_stack([eligible[first], eligible[second]])
 
 
-def scan_pairs(coarse: Coarse, pairs: Integers, arrangements: Arrangements) -> Singles:
-    """Pairs x arrangements: the surprise of each pair's strongest test.
+def scan_pairs(coarse: CoarseCodes, pairs: Integers, permutations: Permutations) -> Float32Array:
+    """Pairs x permutations: the -log p of each pair's strongest test.
 
     The tests are of their correlation, of all products of their functions together, and of how
     much likelier a row's cell would be if the two were unrelated. The last is the best test that
     some rows have come apart from a tight relationship, whatever its form. But an entity's rows
     share cells, which then look likelier, so it is left out if one window has more rows an entity.
     """
-    counts = _count(coarse.groups, pairs, arrangements.offsets)
+    counts = _count(coarse.groups, pairs, permutations.offsets)
     first, second = pairs.T
     products = coarse.bases[first, :, None, :, None] * coarse.bases[second, None, :, None, :]
     joint = (counts.sum(axis=1) * _BOTH_PRESENT).reshape(-1, GROUPS, GROUPS)
     unrelated = joint.sum(2, keepdims=True) * joint.sum(1, keepdims=True)
     unrelated /= np.maximum(joint.sum((1, 2), keepdims=True), 1)
-    oddness = ((unrelated + 0.5) / (joint + 1)).reshape(len(pairs), -1, 1)
-    oddness *= not arrangements.lopsided
-    tables = np.concatenate([products.reshape(len(pairs), GROUPS**2, -1), oddness], axis=2)
+    independence_ratio = ((unrelated + 0.5) / (joint + 1)).reshape(len(pairs), -1, 1)
+    independence_ratio *= not permutations.unbalanced
+    tables = np.concatenate(
+        [products.reshape(len(pairs), GROUPS**2, -1), independence_ratio], axis=2
+    )
 
     used = np.asarray(tables.any(axis=(0, 1)))
     used[[0, -1]] = True
-    deviances = arrangements.deviances(counts, tables[:, :, used], _BOTH_PRESENT)
+    deviances = permutations.deviances(counts, tables[:, :, used], _BOTH_PRESENT)
     tests = (
-        (surprise(deviances[:, 0]), 0.2),
-        (arrangements.surprise_of_sum(deviances[:, :-1]), 0.45),
-        (surprise(deviances[:, -1]), 0.35),
+        (neg_log_p(deviances[:, 0]), 0.2),
+        (permutations.neg_log_p_of_sum(deviances[:, :-1]), 0.45),
+        (neg_log_p(deviances[:, -1]), 0.35),
     )
     return np.max([scores + math.log(share) for scores, share in tests], axis=0)
 
@@ -93,7 +95,7 @@ def _basis(counts: np.ndarray, scale: Scale) -> Floats:
 
 
 @jit
-def _count(groups: Codes, pairs: Integers, offsets: Integers) -> Singles:
+def _count(groups: Codes, pairs: Integers, offsets: Integers) -> Float32Array:
     """Pairs x bins x cells."""
     counts = np.empty((len(pairs), len(offsets) - 1, GROUPS**2), dtype=np.float32)
     tally = np.empty(GROUPS**2, dtype=np.int32)

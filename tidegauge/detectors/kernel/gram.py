@@ -1,4 +1,4 @@
-"""The bins x bins matrix of kernel sums, and from it the statistic of every arrangement."""
+"""The bins x bins matrix of kernel sums, and from it the statistic of every permutation."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from tidegauge.detectors.design import Design, Floats, Integers
-from tidegauge.detectors.kernels import tiles
-from tidegauge.detectors.kernels.compress import Coreset
-from tidegauge.detectors.kernels.gaussian import Gaussian, take
+from tidegauge.detectors.design import Design, Float32Array, Floats, Integers
+from tidegauge.detectors.kernel import tiles
+from tidegauge.detectors.kernel.compress import Coreset
+from tidegauge.detectors.kernel.gaussian import Gaussian, take
 from tidegauge.detectors.threads import in_threads, streamed
 
 Kernels = Callable[[torch.Tensor, torch.Tensor], Iterable[torch.Tensor]]
@@ -31,15 +31,15 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Lineup:
+class SortedCoreset:
     """A coreset sorted into ``slots``, a random order of its bins.
 
     Rounding depends on where a bin stands. In the design's order that would tell the windows
-    apart, and decide the test when the data are so tied that all arrangements are nearly equal.
+    apart, and decide the test when the data are so tied that all permutations are nearly equal.
     """
 
     rows: torch.Tensor
-    weights: tiles.Singles
+    weights: Float32Array
     offsets: Integers
     slots: Integers
 
@@ -73,33 +73,35 @@ class Lineup:
         return upper[:, torch.minimum(slots[:, None], slots), torch.maximum(slots[:, None], slots)]
 
 
-def gaussian_gram(pooled: torch.Tensor, lineup: Lineup, kernel: Gaussian) -> torch.Tensor:
+def gaussian_gram(pooled: torch.Tensor, coreset: SortedCoreset, kernel: Gaussian) -> torch.Tensor:
     """``blocked_gram`` for Gaussian kernels, which have compiled code on the CPU."""
     if not pooled.is_cpu:
-        return blocked_gram(kernel.place(pooled[lineup.rows]), lineup, kernel.matrices)
-    size, bins = len(lineup.rows), len(lineup.slots)
+        return blocked_gram(kernel.place(pooled[coreset.rows]), coreset, kernel.matrices)
+    size, bins = len(coreset.rows), len(coreset.slots)
     points = tiles.scratch(size + tiles.HEIGHT, pooled.shape[1] + 1)
     stretch = np.float32(kernel.stretch)
-    tiles.gather(pooled.numpy(), lineup.rows.numpy(), size, kernel.centre.numpy(), stretch, points)
+    tiles.gather(pooled.numpy(), coreset.rows.numpy(), size, kernel.centre.numpy(), stretch, points)
     width = int(np.clip(_STRIP_VALUES // pooled.shape[1] // 64 * 64, *_STRIP_POINTS))
 
     def work(first: int) -> Floats:
         last = min(first + width, size)
-        return tiles.strip_sums(points, lineup.weights, lineup.offsets, kernel.scales, first, last)
+        return tiles.strip_sums(
+            points, coreset.weights, coreset.offsets, kernel.scales, first, last
+        )
 
     upper = np.zeros((kernel.scales, bins, bins))
     # The longest strips go first, and all are added in one order whatever the threads.
     for sums in streamed(work, range(0, size, width)[::-1]):
         _, high, span = sums.shape
         upper[:, :high, high - span : high] += sums
-    return lineup.unfold(torch.from_numpy(upper))
+    return coreset.unfold(torch.from_numpy(upper))
 
 
-def blocked_gram(points: torch.Tensor, lineup: Lineup, kernels: Kernels) -> torch.Tensor:
+def blocked_gram(points: torch.Tensor, coreset: SortedCoreset, kernels: Kernels) -> torch.Tensor:
     """Weighted kernel sums, kernels x bins x bins in float64, holding one block at a time."""
-    bins, count = len(lineup.slots), len(list(kernels(points[:1], points[:1])))
+    bins, count = len(coreset.slots), len(list(kernels(points[:1], points[:1])))
     upper = points.new_zeros(count, bins, bins, dtype=torch.float64)
-    blocks = list(lineup.blocks(block_size(points)))
+    blocks = list(coreset.blocks(block_size(points)))
 
     def work(run: slice, weights: torch.Tensor, other: Block) -> torch.Tensor:
         matrices = kernels(points[run], points[other.run])
@@ -112,7 +114,7 @@ def blocked_gram(points: torch.Tensor, lineup: Lineup, kernels: Kernels) -> torc
             others, in_threads(against, others, on_cpu=points.is_cpu), strict=True
         ):
             upper[:, block.span, other.span] += sums
-    return lineup.unfold(upper)
+    return coreset.unfold(upper)
 
 
 def block_size(points: torch.Tensor) -> int:
@@ -130,7 +132,7 @@ def centred(gram: torch.Tensor, counts: Integers) -> torch.Tensor:
 
 
 def statistics(gram: torch.Tensor, design: Design, counts: Integers | None = None) -> Floats:
-    """nm / (n + m) times the squared MMD, kernels x arrangements."""
+    """nm / (n + m) times the squared MMD, kernels x permutations."""
     contrasts = torch.as_tensor(design.contrasts(counts), device=gram.device)
     matrices = centred(gram, design.counts if counts is None else counts)
     parts = contrasts.split(max(_PRODUCTS_AT_ONCE // matrices.numel(), 256))

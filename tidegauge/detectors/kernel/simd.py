@@ -1,11 +1,16 @@
 """A SIMD vector of float32 for numba, lowered by LLVM to whatever the processor has.
 
 Numba vectorises plain loops but cannot hold a tile of a matrix product in registers, and its
-``exp`` is scalar. The functions here are callable from compiled code only and check no bounds.
+``exp`` is scalar. The vector functions are callable from compiled code only and check no bounds.
+
+This is the only module that uses llvmlite or anything outside numba's public API. Test it before
+raising the bounds on their versions in pyproject.toml.
 """
 
 import operator
+import zlib
 from collections.abc import Callable
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -14,6 +19,14 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from tidegauge.detectors.jit import jit
+
+# Numba notices a change to a function's own file, but not to those of the functions it calls.
+_SOURCES = ("gaussian.py", "simd.py", "tiles.py")
+_SOURCES_CRC = zlib.crc32(
+    b"".join(files(__package__).joinpath(name).read_bytes() for name in _SOURCES)
+)
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 
@@ -36,16 +49,30 @@ _POLYNOMIAL = [
 ]
 
 
-class _Lanes(types.Type):
+def compiled(function: Callable[..., Any], fastmath: bool | set[str] = False) -> Any:
+    """Compile a function that allocates nothing, and so need not count references.
+
+    ``fastmath`` is always spelled out, or it would be inherited from callers and break ``exp2``.
+    """
+    function.__qualname__ += f"_{_SOURCES_CRC:x}"  # names the cache file
+    return jit(function, error_model="numpy", fastmath=fastmath, _nrt=False)
+
+
+def reordered(function: Callable[..., Any]) -> Any:
+    """``compiled``, and free to reorder sums of finite numbers so as to vectorise them."""
+    return compiled(function, {"reassoc", "contract", "nnan", "nsz"})
+
+
+class _Vector(types.Type):
     """Numba's name for the vector."""
 
 
-_lanes = _Lanes("lanes")
+_vector = _Vector("simd_vector")
 
 
-@register_model(_Lanes)
+@register_model(_Vector)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Lanes) -> None:
+    def __init__(self, manager: Any, kind: _Vector) -> None:
         super().__init__(manager, kind, _FLOATS)
 
 
@@ -53,7 +80,7 @@ def _constant(value: float) -> ir.Constant:
     return ir.Constant(_FLOATS, [float(value)] * WIDTH)
 
 
-def _repeat(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
+def _splat(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
     first = builder.insert_element(_constant(0), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.Constant(_INTEGERS, None))
 
@@ -65,17 +92,17 @@ def _address(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any
     return cgutils.get_item_pointer(context, builder, kind, array, index)
 
 
-def _lesser(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+def _minimum(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-def _greater(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+def _maximum(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 def _define(function: Any, emit: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> None:
-    type_callable(function)(lambda _: lambda a, b: _lanes if a == b == _lanes else None)
-    lower_builtin(function, _lanes, _lanes)(lambda _, builder, __, pair: emit(builder, *pair))
+    type_callable(function)(lambda _: lambda a, b: _vector if a == b == _vector else None)
+    lower_builtin(function, _vector, _vector)(lambda _, builder, __, pair: emit(builder, *pair))
 
 
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
@@ -84,31 +111,31 @@ _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
 
 
 @intrinsic
-def lesser(_: Any, a: Any, b: Any) -> Any:
+def minimum(_: Any, a: Any, b: Any) -> Any:
     """The smaller of two vectors, lane by lane."""
-    return _lanes(a, b), lambda _, builder, __, pair: _lesser(builder, *pair)
+    return _vector(a, b), lambda _, builder, __, pair: _minimum(builder, *pair)
 
 
 @intrinsic
-def greater(_: Any, a: Any, b: Any) -> Any:
+def maximum(_: Any, a: Any, b: Any) -> Any:
     """The larger of two vectors, lane by lane."""
-    return _lanes(a, b), lambda _, builder, __, pair: _greater(builder, *pair)
+    return _vector(a, b), lambda _, builder, __, pair: _maximum(builder, *pair)
 
 
 @intrinsic
-def repeat(_: Any, value: Any) -> Any:
+def splat(_: Any, value: Any) -> Any:
     """A number in every lane."""
-    return _lanes(types.float32), lambda _, builder, __, values: _repeat(builder, values[0])
+    return _vector(types.float32), lambda _, builder, __, values: _splat(builder, values[0])
 
 
 @intrinsic
-def spread(_: Any, array: Any, index: Any) -> Any:
+def load_splat(_: Any, array: Any, index: Any) -> Any:
     """``array[index]`` in every lane."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        return _repeat(builder, builder.load(_address(context, builder, signature, arguments)))
+        return _splat(builder, builder.load(_address(context, builder, signature, arguments)))
 
-    return _lanes(array, index), emit
+    return _vector(array, index), emit
 
 
 @intrinsic
@@ -119,7 +146,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
         address = _address(context, builder, signature, arguments)
         return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
 
-    return _lanes(array, index), emit
+    return _vector(array, index), emit
 
 
 @intrinsic
@@ -152,14 +179,14 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def least(_: Any, vector: Any) -> Any:
+def min_lane(_: Any, vector: Any) -> Any:
     """The smallest lane."""
 
     def emit(_: Any, builder: ir.IRBuilder, __: Any, arguments: Any) -> ir.Value:
         value, step = arguments[0], WIDTH
         while step := step // 2:
             across = ir.Constant(_INTEGERS, [lane ^ step for lane in range(WIDTH)])
-            value = _lesser(builder, value, builder.shuffle_vector(value, value, across))
+            value = _minimum(builder, value, builder.shuffle_vector(value, value, across))
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return types.float32(vector), emit
@@ -170,7 +197,7 @@ def exp2(_: Any, vector: Any) -> Any:
     """Two to the power of each lane, clipped to [-100, 0] to keep clear of subnormal numbers."""
 
     def emit(_: Any, builder: ir.IRBuilder, __: Any, arguments: Any) -> ir.Value:
-        power = _lesser(builder, _greater(builder, arguments[0], _constant(-100)), _constant(0))
+        power = _minimum(builder, _maximum(builder, arguments[0], _constant(-100)), _constant(0))
         rounded = builder.fadd(power, _constant(_ROUNDER))
         fraction = builder.fsub(power, builder.fsub(rounded, _constant(_ROUNDER)))
         value = _constant(_POLYNOMIAL[0])
@@ -181,4 +208,4 @@ def exp2(_: Any, vector: Any) -> Any:
         exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), shift)
         return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), _FLOATS)
 
-    return _lanes(vector), emit
+    return _vector(vector), emit

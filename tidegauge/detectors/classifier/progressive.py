@@ -1,4 +1,4 @@
-"""Telling the windows apart, each stage's rows scored by what the stages before it taught."""
+"""Progressive validation: each stage's rows are scored by a model of the stages before it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,18 +8,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tidegauge.detectors.classifier import LEAST_SPREAD, Classifier
+from tidegauge.detectors.classifier.model import MIN_SPREAD, Classifier
+from tidegauge.detectors.classifier.network import Trainer
+from tidegauge.detectors.classifier.shrinkage import RunningSums, shrink
 from tidegauge.detectors.design import Design, Floats, Integers
-from tidegauge.detectors.network import Trainer
-from tidegauge.detectors.shrinkage import Tally, shrink
 
-_LEAST_TRUST = 0.05
+_MIN_TRUST = 0.05
 _NETWORK_NULL_ODDS = 0.5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class HeldOut:
-    """One stage's rows, bin after bin, as seen by a classifier that had not met them."""
+class HeldOutStage:
+    """One stage's rows, bin after bin, as seen by a classifier that has not trained on them."""
 
     rows: Integers
     counts: Integers
@@ -28,22 +28,22 @@ class HeldOut:
     hidden: NDArray[np.float32] | None
 
     def compare(self, values: NDArray[np.floating]) -> Floats:
-        """The scaled difference between the windows' means of ``values``, in each arrangement."""
+        """The scaled difference between the windows' means of ``values``, in each permutation."""
         starts = np.cumsum(self.counts) - self.counts
         # Taking one row from all makes constant values tie exactly.
         return self.contrasts @ np.add.reduceat(values - values[0], starts, dtype=np.float64)
 
 
-class Progression:
+class ProgressiveValidation:
     """Progressive validation of a classifier over a design's folds."""
 
     def __init__(self, classifier: Classifier, trainer: Trainer, design: Design) -> None:
         self.classifier, self.trainer, self.design = classifier, trainer, design
-        self.network_tally = Tally.like(trainer.pooled.new_zeros(1, 1))
+        self.network_tally = RunningSums.like(trainer.pooled.new_zeros(1, 1))
         if classifier.wide is not None:
-            self.wide_tally = Tally.like(classifier.wide.weights)
+            self.wide_tally = RunningSums.like(classifier.wide.weights)
 
-    def run(self, stages: int, *, hidden: bool) -> Iterator[HeldOut]:
+    def run(self, stages: int, *, hidden: bool) -> Iterator[HeldOutStage]:
         """Merge the folds into stages, and train before scoring each but the first."""
         design, wide = self.design, self.classifier.wide
         stage = design.fold * stages // design.folds
@@ -61,9 +61,9 @@ class Progression:
                 network_gap = self._network_gap(paths[:, 0], bins, error)
                 self.classifier.blend(paths, torch.stack([network_gap, gap]))
             part = replace(
-                design, current=design.current[bins], arrangements=design.arrangements[:, bins]
+                design, current=design.current[bins], permutations=design.permutations[:, bins]
             )
-            yield HeldOut(
+            yield HeldOutStage(
                 rows=rows,
                 counts=design.counts[bins],
                 contrasts=part.contrasts(design.counts[bins]),
@@ -89,7 +89,7 @@ class Progression:
             self._count(self.wide_tally, bins, sums)
         return values[:, :2].contiguous(), values[:, 2:]
 
-    def _count(self, tally: Tally, bins: Integers, sums: Iterable[Tensor]) -> None:
+    def _count(self, tally: RunningSums, bins: Integers, sums: Iterable[Tensor]) -> None:
         for b, part in zip(bins, sums, strict=True):
             tally.add(part, int(self.design.counts[b]), bool(self.design.current[b]))
 
@@ -97,8 +97,8 @@ class Progression:
         """The gap to expect of the network from its record, which this stage then joins."""
         tally, spread = self.network_tally, scores.std(correction=0)
         record = shrink(tally.zscores().clamp(min=0), scores.new_full((1,), _NETWORK_NULL_ODDS))
-        gap = (record[0, 0] * tally.error + _LEAST_TRUST * error) * spread
-        standard = (scores - scores.mean()) / spread.clamp(min=LEAST_SPREAD)
+        gap = (record[0, 0] * tally.error + _MIN_TRUST * error) * spread
+        standard = (scores - scores.mean()) / spread.clamp(min=MIN_SPREAD)
         parts = standard.split(self.design.counts[bins].tolist())
         self._count(tally, bins, (part.sum() for part in parts))
         return gap

@@ -9,11 +9,17 @@ import torch
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design, Integers
 from tidegauge.detectors.evidence import Evidence, tail_share
-from tidegauge.detectors.kernels.batched import has_triton
-from tidegauge.detectors.kernels.checks import check_settings
-from tidegauge.detectors.kernels.compress import Coreset, compress
-from tidegauge.detectors.kernels.gaussian import Gaussian
-from tidegauge.detectors.kernels.gram import Block, Lineup, block_size, gaussian_gram, statistics
+from tidegauge.detectors.kernel.checks import check_settings
+from tidegauge.detectors.kernel.compress import Coreset, compress
+from tidegauge.detectors.kernel.gaussian import Gaussian
+from tidegauge.detectors.kernel.gram import (
+    Block,
+    SortedCoreset,
+    block_size,
+    gaussian_gram,
+    statistics,
+)
+from tidegauge.detectors.kernel.halving_batched import has_triton
 from tidegauge.detectors.threads import borrowed_threads, streamed
 
 _FEW_ROWS = 4096
@@ -33,12 +39,12 @@ class CTT(Detector):
         The paper's g: a bin of n rows is compressed to 2^g sqrt(n). Each step up costs four
         times as much and comes closer to the complete test's power.
     bins
-        How many bins both samples are dealt into.
+        How many bins both samples are split into.
     bandwidth
         Of the kernel exp(-|x - y|^2 / bandwidth^2). By default, the median distance between
         pooled rows that differ.
     permutations
-        How many arrangements of the bins are drawn.
+        How many permutations of the bins are drawn.
     least_kept
         Compress to no fewer rows than this in all, which buys mid-sized windows nearly the
         complete test's power for a fixed cost.
@@ -117,11 +123,11 @@ class AggregatedCTT(Detector):
             kernels = [replace(kernel, scales=self.bandwidths)]
         results = [_compressed_gram(pooled, design, each, self, rng) for each in kernels]
         values = statistics(torch.cat([gram for gram, _ in results]), design)
-        surprise = -np.log([tail_share(row, row) for row in values])
+        neg_log_p = -np.log([tail_share(row, row) for row in values])
         spread = values.std(axis=1, keepdims=True)
         scores = (values - values.mean(axis=1, keepdims=True)) / np.where(spread > 0, spread, 1)
-        # Ranks alone tie so often among few arrangements that none could stand out.
-        evidence = surprise + _TIE_BREAK * scores
+        # Ranks alone tie so often among few permutations that none could stand out.
+        evidence = neg_log_p + _TIE_BREAK * scores
         details = _details(design, kernel, results[0][1])
         details["best_bandwidth"] = float(widths[evidence[:, 0].argmax()])
         return Evidence.from_statistics(evidence.max(axis=0), details=details)
@@ -167,7 +173,9 @@ class LowRankCTT(Detector):
         kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
         sizes = -(-design.counts // 2**self.halvings)
         coreset = _coreset(pooled, design, kernel, sizes, self.oversampling, rng)
-        gram = _fourier_gram(pooled, Lineup.of(coreset, rng), kernel, self.features // 2, rng)
+        gram = _fourier_gram(
+            pooled, SortedCoreset.of(coreset, rng), kernel, self.features // 2, rng
+        )
         gram = _less_noise(gram, coreset)
         details = _details(design, kernel, coreset)
         return Evidence.from_statistics(statistics(gram, design)[0], details=details)
@@ -186,27 +194,31 @@ def _compressed_gram(
     least = design.counts * (settings.least_kept / len(design.rows))
     sizes = np.ceil(np.maximum(usual, least)).astype(np.int64)
     coreset = _coreset(pooled, design, kernel, sizes, settings.oversampling, rng)
-    gram = gaussian_gram(pooled, Lineup.of(coreset, rng), kernel)
+    gram = gaussian_gram(pooled, SortedCoreset.of(coreset, rng), kernel)
     return _less_noise(gram, coreset) if kernel.scales == 1 else gram, coreset
 
 
 def _fourier_gram(
-    pooled: torch.Tensor, lineup: Lineup, kernel: Gaussian, waves: int, rng: np.random.Generator
+    pooled: torch.Tensor,
+    coreset: SortedCoreset,
+    kernel: Gaussian,
+    waves: int,
+    rng: np.random.Generator,
 ) -> torch.Tensor:
     # On placed points the kernel is 2^(-|x - y|^2 / 2), whose spectrum has variance ln 2.
     draws = rng.normal(scale=math.sqrt(math.log(2)), size=(pooled.shape[1], waves))
     frequencies = torch.as_tensor(draws, dtype=pooled.dtype, device=pooled.device)
 
     def work(block: Block) -> torch.Tensor:
-        phases = kernel.place(pooled.index_select(0, lineup.rows[block.run])) @ frequencies
+        phases = kernel.place(pooled.index_select(0, coreset.rows[block.run])) @ frequencies
         return torch.cat([block.weights @ phases.cos(), block.weights @ phases.sin_()], 1)
 
-    sums = pooled.new_zeros(len(lineup.slots), 2 * waves, dtype=torch.float64)
+    sums = pooled.new_zeros(len(coreset.slots), 2 * waves, dtype=torch.float64)
     side = block_size(pooled)
-    blocks = list(lineup.blocks(np.clip(side**2 // max(draws.shape), 64, 4 * side)))
+    blocks = list(coreset.blocks(np.clip(side**2 // max(draws.shape), 64, 4 * side)))
     for block, part in zip(blocks, streamed(work, blocks, on_cpu=pooled.is_cpu), strict=True):
         sums[block.span] += part
-    return lineup.unfold((sums @ sums.T / waves)[None])
+    return coreset.unfold((sums @ sums.T / waves)[None])
 
 
 def _coreset(

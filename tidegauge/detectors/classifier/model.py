@@ -7,22 +7,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from tidegauge.detectors.classifier.network import Trainer
+from tidegauge.detectors.classifier.wide import WidePath
 from tidegauge.detectors.design import Design, Floats
-from tidegauge.detectors.network import Trainer
 from tidegauge.detectors.training import sample_rows
-from tidegauge.detectors.wide import WidePath
 
-LEAST_SPREAD = 1e-4
+MIN_SPREAD = 1e-4
 """Raw scores that vary by less than this differ only by rounding."""
 
 _WHITENING_ROWS = 4096
-_MOST_OVERLAP = 0.8
-_LEAST_WITHIN = 0.25
+_MAX_OVERLAP = 0.8
+_MIN_WITHIN = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Judgement:
-    """The statistic of every arrangement, and each pooled row's held-out logit (NaN if none)."""
+class HeldOutResult:
+    """The statistic of every permutation, and each pooled row's held-out logit (NaN if none)."""
 
     statistics: Floats
     logits: NDArray[np.float32]
@@ -76,11 +76,11 @@ class Classifier(nn.Module):
         """
         share, mean = self.current_share, paths.mean(0)
         spread = torch.maximum(paths.std(0, correction=0), gaps * (share * (1 - share)) ** 0.5)
-        spread = spread.clamp(min=LEAST_SPREAD)
-        overlap = ((paths - mean) / spread).prod(1).mean().clamp(0, _MOST_OVERLAP)
+        spread = spread.clamp(min=MIN_SPREAD)
+        overlap = ((paths - mean) / spread).prod(1).mean().clamp(0, _MAX_OVERLAP)
         gaps = gaps / spread
         mix = (gaps - overlap * gaps.flip(0)).clamp(min=0) / (1 - overlap**2)
         within = 1 - share * (1 - share) * (mix @ gaps)
-        mix = mix / within.clamp(min=_LEAST_WITHIN)
+        mix = mix / within.clamp(min=_MIN_WITHIN)
         self.mix = mix / spread
         self.bias = -mix @ (mean / spread + gaps * (0.5 - share))

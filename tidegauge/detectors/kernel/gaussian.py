@@ -10,10 +10,10 @@ import torch
 
 from tidegauge.detectors.design import Design, Floats
 
-FARTHEST = 1e15
+MAX_COORDINATE = 1e15
 """Where coordinates are clipped, so that their squares stay finite in float32."""
 
-FAINTEST = 1e-9
+MIN_KERNEL_VALUE = 1e-9
 """Where kernel values are floored, so that their fourth powers are not subnormal."""
 
 _PAIRS = 1024
@@ -56,14 +56,14 @@ class Gaussian:
 
     def place(self, rows: torch.Tensor) -> torch.Tensor:
         """Centre and stretch rows into the points that ``matrices`` takes."""
-        return (rows - self.centre).mul_(self.stretch).clamp_(-FARTHEST, FARTHEST)
+        return (rows - self.centre).mul_(self.stretch).clamp_(-MAX_COORDINATE, MAX_COORDINATE)
 
     def matrices(self, x: torch.Tensor, y: torch.Tensor) -> Iterator[torch.Tensor]:
         """The kernel between two sets of points, or batches of them, at each bandwidth."""
         matrix = squared_distances(x, y).mul_(-0.5).exp2_()
         yield matrix
         for _ in range(1, self.scales):
-            matrix = matrix.clamp(min=FAINTEST).square_().square_()
+            matrix = matrix.clamp(min=MIN_KERNEL_VALUE).square_().square_()
             yield matrix
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from torch import Tensor
 
 from tidegauge.detectors.autoencoder import Autoencoder
-from tidegauge.detectors.c2st import C2ST, ClassifierEvidence
+from tidegauge.detectors.classifier.c2st import C2ST, ClassifierEvidence
+from tidegauge.detectors.classifier.progressive import HeldOutStage
 from tidegauge.detectors.design import Design, Floats
-from tidegauge.detectors.progressive import HeldOut
 from tidegauge.errors import InputError
 
 
@@ -43,15 +43,15 @@ class SequentialC2ST(C2ST):
             )
         return super().evaluate(pooled, design, rng=rng, autoencoder=autoencoder)
 
-    def _combine(self, held_out: list[HeldOut], rng: np.random.Generator) -> Floats:
+    def _combine(self, held_out: list[HeldOutStage], rng: np.random.Generator) -> Floats:
         wealth = np.cumsum([0, *map(_log_evalue, held_out)])
-        arrangements = len(held_out[0].contrasts)
-        bound = np.log(arrangements / rng.permutation(np.arange(1, arrangements)))
+        permutations = len(held_out[0].contrasts)
+        bound = np.log(permutations / rng.permutation(np.arange(1, permutations)))
         return np.append(wealth.max(), bound)
 
 
-def _log_evalue(stage: HeldOut) -> float:
-    """The labels' likelihood over its mean across arrangements, so of mean 1 without drift."""
+def _log_evalue(stage: HeldOutStage) -> float:
+    """The labels' likelihood over its mean across permutations, so of mean 1 without drift."""
     # The observed contrast takes two values, and scaling their gap to 1 sums the current logits.
     log_likelihoods = stage.compare(stage.logits) / np.ptp(stage.contrasts[0])
     log_mean = np.logaddexp.reduce(log_likelihoods) - np.log(len(log_likelihoods))

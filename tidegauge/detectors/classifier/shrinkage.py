@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 
 @dataclass
-class Tally:
+class RunningSums:
     """Running sums over bins, from which each feature's difference of means is standardised."""
 
     sums: list[Tensor]

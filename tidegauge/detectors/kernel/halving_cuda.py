@@ -4,9 +4,9 @@ import torch
 import triton
 import triton.language as tl
 
-from tidegauge.detectors.kernels.halving import DELTA, LEAST_GAIN
+from tidegauge.detectors.kernel.halving import DELTA, MIN_GAIN
 
-_NARROWEST = 128
+_MIN_LANES = 128
 
 
 def halve_batch(
@@ -19,10 +19,10 @@ def halve_batch(
     """Which points each matrix keeps, and its s'Ks."""
     count, width, _ = matrices.shape
     keep, errors = matrices.new_empty(count, width), matrices.new_empty(count)
-    lanes = max(triton.next_power_of_2(width), _NARROWEST)
+    lanes = max(triton.next_power_of_2(width), _MIN_LANES)
     arguments = matrices, sizes, coins, first_coins, keep, errors, width, float(peak)
     with torch.cuda.device(matrices.device):
-        _halve[(count,)](*arguments, DELTA, LEAST_GAIN, lanes, num_warps=max(lanes // 256, 1))
+        _halve[(count,)](*arguments, DELTA, MIN_GAIN, lanes, num_warps=max(lanes // 256, 1))
     return keep > 0, errors
 
 
@@ -37,7 +37,7 @@ def _halve(  # type: ignore[no-untyped-def]
     width,
     peak,
     DELTA: tl.constexpr,
-    LEAST_GAIN: tl.constexpr,
+    MIN_GAIN: tl.constexpr,
     LANES: tl.constexpr,
 ):
     group = tl.program_id(0).to(tl.int64)
@@ -57,7 +57,7 @@ def _halve(  # type: ignore[no-untyped-def]
     for pair in range(size // 2):
         row = matrix + 2 * pair * width
         step = tl.load(row + lane, inside, 0.0) - tl.load(row + width + lane, inside, 0.0)
-        gap = tl.maximum(2 * (peak - tl.load(row + 2 * pair + 1)), LEAST_GAIN)
+        gap = tl.maximum(2 * (peak - tl.load(row + 2 * pair + 1)), MIN_GAIN)
         threshold = tl.maximum(tl.sqrt(variance * gap * log_term), gap)
         variance += gap * tl.maximum(0.0, 1 + (gap / threshold - 2) * variance / threshold)
         lean = tl.sum(tl.where(lane // 2 == pair, balance * every_second, 0.0))
@@ -76,7 +76,7 @@ def _halve(  # type: ignore[no-untyped-def]
         own = tl.load(matrix + i * width + lane, inside, 0.0)
         costs = tl.where(signs < 0, balance - 2 * own, float("inf"))
         cost, best = tl.min(costs, 0, return_indices=True)
-        if cost + 2 * peak + LEAST_GAIN < tl.sum(tl.where(lane == i, balance, 0.0)):
+        if cost + 2 * peak + MIN_GAIN < tl.sum(tl.where(lane == i, balance, 0.0)):
             balance += 2 * (tl.load(matrix + best * width + lane, inside, 0.0) - own)
             signs = tl.where((lane == i) | (lane == best), -signs, signs)
 

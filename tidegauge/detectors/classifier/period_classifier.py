@@ -1,7 +1,8 @@
-"""Testing a few periods: the classifier names each row's bin, so it uses no window label.
+"""The test for a few periods: the classifier predicts each row's period, not its window.
 
 A classifier of windows would learn the periods themselves, and there are too few to hold some
-out. One that names bins serves every arrangement alike, which keeps the p-value exact.
+out. One that predicts periods (the design's bins) uses no window label, so it serves every
+permutation alike, which keeps the p-value exact.
 """
 
 from typing import Literal
@@ -10,30 +11,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tidegauge.detectors.classifier import Classifier, Judgement
+from tidegauge.detectors.classifier.model import Classifier, HeldOutResult
+from tidegauge.detectors.classifier.network import Trainer
+from tidegauge.detectors.classifier.wide import BLOCK, VIEWS, WidePath
 from tidegauge.detectors.design import Design, Floats, Integers
-from tidegauge.detectors.network import Trainer
-from tidegauge.detectors.wide import BLOCK, VIEWS, WidePath
 
-Measure = Literal["accuracy", "outputs", "hidden"]
+Compared = Literal["accuracy", "outputs", "hidden"]
 
 _NETWORK_WEIGHT = 0.3
-_MOST_SUMS = 2**24
+_MAX_SUMS = 2**24
 
 
 def affordable_block(bins: int, columns: int) -> int:
     """The widest block of the wide path whose sums can be kept for every bin."""
-    return int(np.clip(_MOST_SUMS // (VIEWS * bins * columns), 1, BLOCK))
+    return int(np.clip(_MAX_SUMS // (VIEWS * bins * columns), 1, BLOCK))
 
 
-def name_bins(
-    classifier: Classifier, trainer: Trainer, design: Design, *, stages: int, measure: Measure
-) -> Judgement:
-    """How much more often held-out rows are placed in their own window, in every arrangement."""
+def classify_periods(
+    classifier: Classifier, trainer: Trainer, design: Design, *, stages: int, compared: Compared
+) -> HeldOutResult:
+    """How much more often held-out rows are placed in their own window, in every permutation."""
     paths = np.zeros((len(design.rows), 2), dtype=np.float32)
-    statistics, paths[:, 0] = _name_by_network(classifier, trainer, design, stages, measure)
+    statistics, paths[:, 0] = _network_statistics(classifier, trainer, design, stages, compared)
     if classifier.wide is not None:
-        by_ridge, paths[:, 1] = _name_by_ridge(classifier.wide, trainer, design)
+        by_ridge, paths[:, 1] = _ridge_statistics(classifier.wide, trainer, design)
         statistics = _standardise(by_ridge) + _NETWORK_WEIGHT * _standardise(statistics)
     held = ~np.isnan(paths[:, 0])
     current = design.current[design.row_bins][held]
@@ -43,34 +44,36 @@ def name_bins(
         classifier.blend(tensor, tensor.new_tensor(gaps).clamp(min=0))
     logits = np.full(len(trainer.pooled), np.nan, dtype=np.float32)
     logits[design.rows[held]] = classifier.logits(tensor).cpu().numpy()
-    return Judgement(statistics, logits)
+    return HeldOutResult(statistics, logits)
 
 
-def _deal_rows(design: Design, parts: int, rng: np.random.Generator) -> Integers:
+def _split_rows(design: Design, parts: int, rng: np.random.Generator) -> Integers:
     """A part for each of the design's rows, even within every bin, and none of them empty."""
     part = (
         np.arange(len(design.rows)) + rng.integers(parts, size=design.bins)[design.row_bins]
     ) % parts
     if (part == part[0]).all():  # only a handful of one-row bins can agree like this
-        return _deal_rows(design, parts, rng)
+        return _split_rows(design, parts, rng)
     return (np.cumsum(np.bincount(part) > 0) - 1)[part]
 
 
-def _name_by_network(
-    classifier: Classifier, trainer: Trainer, design: Design, stages: int, measure: Measure
+def _network_statistics(
+    classifier: Classifier, trainer: Trainer, design: Design, stages: int, compared: Compared
 ) -> tuple[Floats, Floats]:
     """Score each stage of every bin's rows, then learn from it. The first's scores are NaN."""
     network, bins = trainer.network, design.row_bins
-    stage = _deal_rows(design, stages, trainer.rng)
+    stage = _split_rows(design, stages, trainer.rng)
     scores = np.full(len(bins), np.nan)
-    sums = np.zeros((design.bins, network.head.in_features if measure == "hidden" else design.bins))
+    sums = np.zeros(
+        (design.bins, network.head.in_features if compared == "hidden" else design.bins)
+    )
 
     def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
         values = network.hidden(scaled)
         probabilities = network.head(values).softmax(1)
-        if measure == "outputs":
+        if compared == "outputs":
             values = probabilities
-        elif measure == "accuracy":
+        elif compared == "accuracy":
             values = probabilities == probabilities.amax(1, keepdim=True)
         totals = [part.sum(0) for part in values.double().split(sizes)]
         return classifier.log_ratio(probabilities), torch.stack(totals)
@@ -83,30 +86,30 @@ def _name_by_network(
         centred = totals - np.outer(counts / counts.sum(), totals.sum(0))
         sums += np.where(np.abs(centred) > 1e-6 * np.abs(totals), centred, 0)
     differences = design.contrasts(np.bincount(bins[stage > 0], minlength=design.bins)) @ sums
-    weights = differences if measure == "hidden" else design.contrasts() * design.counts
+    weights = differences if compared == "hidden" else design.contrasts() * design.counts
     return (differences * weights).sum(1), scores
 
 
-def _name_by_ridge(wide: WidePath, trainer: Trainer, design: Design) -> tuple[Floats, Floats]:
-    """Regress the bins' names on their wide features in each half, and score the other half.
+def _ridge_statistics(wide: WidePath, trainer: Trainer, design: Design) -> tuple[Floats, Floats]:
+    """Regress the bins' labels on their wide features in each half, and score the other half.
 
     The regression discounts whatever varies from bin to bin anyway, such as the weather.
     """
-    half = _deal_rows(design, 2, trainer.rng)
+    half = _split_rows(design, 2, trainer.rng)
     rows = [design.rows[half == h] for h in (0, 1)]
     counts = [np.bincount(design.row_bins[half == h], minlength=design.bins) for h in (0, 1)]
     residuals = [_residuals(wide, trainer, *part) for part in zip(rows, counts, strict=True)]
     precision = ((residuals[0] + residuals[1]).square().mean(0) / 2).clamp(min=1).rsqrt()
     residuals = [each.mul_(precision) for each in residuals]
     contrasts = [design.contrasts(each) * np.sqrt(each) for each in counts]
-    statistics, scores = np.zeros(len(design.arrangements)), np.zeros(len(half))
+    statistics, scores = np.zeros(len(design.permutations)), np.zeros(len(half))
     total = torch.zeros_like(wide.weights)
     for train, test in ((0, 1), (1, 0)):
         gram = (residuals[train] @ residuals[train].T).double()
         gram.diagonal().add_(torch.linalg.eigvalsh(gram).median() + design.bins / 4)
         head = torch.linalg.inv(gram)
-        named = (residuals[test] @ residuals[train].T).double() @ head
-        statistics += (contrasts[test] @ named.cpu().numpy() * contrasts[train]).sum(1)
+        predicted = (residuals[test] @ residuals[train].T).double() @ head
+        statistics += (contrasts[test] @ predicted.cpu().numpy() * contrasts[train]).sum(1)
         observed = (head @ head.new_tensor(contrasts[train][0])).float()
         wide.weights = (observed @ residuals[train] * precision).view_as(total)
         total += wide.weights / 2

@@ -11,17 +11,17 @@ from tidegauge.detectors.autoencoder import Scaler
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design, Integers
 from tidegauge.detectors.evidence import Evidence
-from tidegauge.detectors.kernels.checks import check_rows, check_settings
-from tidegauge.detectors.kernels.compress import Coreset
-from tidegauge.detectors.kernels.gaussian import Gaussian, decay, squared_distances
-from tidegauge.detectors.kernels.gram import Lineup, gaussian_gram, statistics
+from tidegauge.detectors.kernel.checks import check_rows, check_settings
+from tidegauge.detectors.kernel.compress import Coreset
+from tidegauge.detectors.kernel.gaussian import Gaussian, decay, squared_distances
+from tidegauge.detectors.kernel.gram import SortedCoreset, gaussian_gram, statistics
 from tidegauge.detectors.threads import borrowed_threads
 from tidegauge.detectors.training import Adam, Linear, initialise
 from tidegauge.errors import InputError
 
-_LEAST_VARIANCE = 1e-8
+_MIN_VARIANCE = 1e-8
 _WEIGHT_DECAY = 3.0
-_FASTEST_RATE = 0.1
+_MAX_LEARNING_RATE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +56,10 @@ class MMDD(Detector):
 
     def __post_init__(self) -> None:
         check_settings(self)
-        if self.learning_rate > _FASTEST_RATE:
-            raise InputError(f"learning_rate is {self.learning_rate}; use at most {_FASTEST_RATE}")
+        if self.learning_rate > _MAX_LEARNING_RATE:
+            raise InputError(
+                f"learning_rate is {self.learning_rate}; use at most {_MAX_LEARNING_RATE}"
+            )
 
     @property
     def folds(self) -> int:
@@ -82,13 +84,13 @@ class MMDD(Detector):
         ]
         self._train(kernel, placed, windows, rng)
 
-        lineup = Lineup.of(Coreset.whole(design, pooled.device, tested), rng)
-        gram = kernel.gram(kernel(placed), lineup)
+        coreset = SortedCoreset.of(Coreset.whole(design, pooled.device, tested), rng)
+        gram = kernel.gram(kernel(placed), coreset)
         return Evidence.from_statistics(
             statistics(gram, design, design.counts * tested)[0],
             details={
                 "rows": len(design.rows),
-                "held_out_rows": len(lineup.rows),
+                "held_out_rows": len(coreset.rows),
                 "device": str(pooled.device),
             },
         )
@@ -111,7 +113,7 @@ class MMDD(Detector):
             k = kernel.matrix(points, points).view(2, size, 2, size)
             h = (k[0, :, 0] + k[1, :, 1] - k[0, :, 1] - k[1, :, 0]) * others
             means = h.sum(1) / (size - 1)
-            return -means.mean() / (4 * means.var() + _LEAST_VARIANCE).sqrt()
+            return -means.mean() / (4 * means.var() + _MIN_VARIANCE).sqrt()
 
         optimiser = Adam(kernel.parameters(), rate=self.learning_rate, decay=_WEIGHT_DECAY)
         optimiser.minimise(loss, torch.as_tensor(np.array(batches), device=rows.device))
@@ -146,10 +148,12 @@ class _DeepKernel(nn.Module):
         )
         return (deep + self.logit_eps.sigmoid() * (1 - deep)) * plain
 
-    def gram(self, points: Tensor, lineup: Lineup) -> Tensor:
+    def gram(self, points: Tensor, coreset: SortedCoreset) -> Tensor:
         """Sums of ``matrix``, as a blend of two Gaussian kernels, which have compiled code."""
         both, plain = (
-            gaussian_gram(part, lineup, Gaussian(bandwidth=1, centre=part.new_zeros(part.shape[1])))
+            gaussian_gram(
+                part, coreset, Gaussian(bandwidth=1, centre=part.new_zeros(part.shape[1]))
+            )
             for part in (points, points[:, self.width :].contiguous())
         )
         return both + self.logit_eps.sigmoid() * (plain - both)

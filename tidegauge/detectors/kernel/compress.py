@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from tidegauge.detectors.design import Design, Floats, Integers
-from tidegauge.detectors.kernels import batched, halving
-from tidegauge.detectors.kernels.gaussian import Gaussian, take
+from tidegauge.detectors.kernel import halving, halving_batched
+from tidegauge.detectors.kernel.gaussian import Gaussian, take
 
-_MOST_PAIRS = 2048
+_MAX_PAIRS = 2048
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -63,7 +63,7 @@ def compress(
 
     Each halving ends on a fair coin, so their errors are uncorrelated and ``noise`` is their sum.
     """
-    halve = halving.halve_groups if pooled.is_cpu else batched.halve_groups
+    halve = halving.halve_groups if pooled.is_cpu else halving_batched.halve_groups
     bins, counts = np.arange(design.bins), design.counts
     rows = torch.as_tensor(design.rows, device=pooled.device)
     surplus = np.maximum(counts - sizes, 0)
@@ -75,7 +75,7 @@ def compress(
         left.append((take(rows, (starts + 2 * pairs)[owner] + _ranks(spare)), owner, weight))
         if not pairs.any():
             break
-        groups = -(-pairs // min(2 * 4**oversampling * weight, _MOST_PAIRS))
+        groups = -(-pairs // min(2 * 4**oversampling * weight, _MAX_PAIRS))
         owner, rank = np.repeat(bins, groups), _ranks(groups)
         each, longer = (np.repeat(part, groups) for part in np.divmod(pairs, np.maximum(groups, 1)))
         firsts = starts[owner] + 2 * (rank * each + np.minimum(rank, longer))

@@ -1,6 +1,6 @@
-"""Classifier two-sample tests: one implementation, set four ways.
+"""Classifier two-sample tests: four variants of one implementation.
 
-The classifier starts from a random or a pretrained encoder (SSL), and is judged on held-out rows
+The classifier starts from a random or a pretrained encoder (SSL), and is tested on held-out rows
 by its accuracy or by a linear-kernel MMD (M).
 """
 
@@ -13,17 +13,28 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
-from tidegauge.detectors.classifier import Classifier, Judgement
-from tidegauge.detectors.contract import PERMUTATIONS, Detector, Sample, Seed, as_rows, central_row
+from tidegauge.detectors.classifier.model import Classifier, HeldOutResult
+from tidegauge.detectors.classifier.network import FineTuning, Trainer
+from tidegauge.detectors.classifier.period_classifier import (
+    Compared,
+    affordable_block,
+    classify_periods,
+)
+from tidegauge.detectors.classifier.progressive import HeldOutStage, ProgressiveValidation
+from tidegauge.detectors.classifier.wide import BLOCK
+from tidegauge.detectors.contract import (
+    PERMUTATIONS,
+    ArrayOrTensor,
+    Detector,
+    Seed,
+    as_rows,
+    central_row,
+)
 from tidegauge.detectors.design import FOLDS, Design, Floats
 from tidegauge.detectors.devices import Device, explain_out_of_memory
 from tidegauge.detectors.evidence import Evidence, tail_share
-from tidegauge.detectors.naming import Measure, affordable_block, name_bins
-from tidegauge.detectors.network import FineTuning, Trainer
-from tidegauge.detectors.progressive import HeldOut, Progression
 from tidegauge.detectors.threads import borrowed_threads
 from tidegauge.detectors.training import chunk_rows, require_positive
-from tidegauge.detectors.wide import BLOCK
 from tidegauge.errors import InputError
 
 
@@ -85,8 +96,8 @@ class C2ST(Detector):
 
     def test(
         self,
-        reference: Sample,
-        current: Sample,
+        reference: ArrayOrTensor,
+        current: ArrayOrTensor,
         *,
         units: ArrayLike | None = None,
         rng: Seed = 0,
@@ -112,32 +123,32 @@ class C2ST(Detector):
         """Train and test, starting from a copy of ``autoencoder``'s encoder if one is given."""
         if autoencoder is None:
             autoencoder = self._start(pooled, rng)
-        naming = design.folds == 1
-        stages = 2 if self._measure == "hidden" else self.stages
-        stages = stages if naming else min(stages, design.folds)
-        classes = design.bins if naming else 2
+        by_period = design.folds == 1
+        stages = 2 if self._compared == "hidden" else self.stages
+        stages = stages if by_period else min(stages, design.folds)
+        classes = design.bins if by_period else 2
         trainer = Trainer(
             self.fine_tuning, autoencoder, pooled, classes=classes, stages=stages - 1, rng=rng
         )
-        block = affordable_block(design.bins, pooled[0].numel()) if naming else BLOCK
-        # Naming a row's bin by the wide path would cost a quadratic form a bin.
-        uses_wide = self._measure == "outputs" or (self._measure == "accuracy" and not naming)
+        block = affordable_block(design.bins, pooled[0].numel()) if by_period else BLOCK
+        # Predicting a row's bin with the wide path would cost one quadratic form per bin.
+        uses_wide = self._compared == "outputs" or (self._compared == "accuracy" and not by_period)
         classifier = Classifier(trainer, design, block=block if self.wide and uses_wide else 0)
-        judge = name_bins if naming else self._tell_windows
-        judgement = judge(classifier, trainer, design, stages=stages, measure=self._measure)
-        scores = _sigmoid(judgement.logits)
+        classify = classify_periods if by_period else self._classify_windows
+        result = classify(classifier, trainer, design, stages=stages, compared=self._compared)
+        scores = _sigmoid(result.logits)
         unscored = np.isnan(scores)
         rest = torch.as_tensor(np.flatnonzero(unscored), device=pooled.device)
         parts = [classifier(pooled[index]) for index in rest.split(chunk_rows(pooled))]
         scores[unscored] = torch.cat(parts).cpu().numpy()
         return ClassifierEvidence.from_statistics(
-            judgement.statistics,
+            result.statistics,
             details={
                 "device": str(pooled.device),
                 "rows": len(design.rows),
                 "held_out_rows": int(np.sum(~unscored)),
                 "stages": stages,
-                "target": "bin" if naming else "window",
+                "target": "bin" if by_period else "window",
             },
             classifier=classifier.cpu().eval(),
             scores=scores,
@@ -145,50 +156,50 @@ class C2ST(Detector):
         )
 
     @property
-    def _measure(self) -> Measure:
+    def _compared(self) -> Compared:
         return "accuracy"
 
     def _start(self, pooled: Tensor, rng: np.random.Generator) -> Autoencoder:
         return Autoencoder(pooled, width=Pretraining.width, rng=rng)
 
-    def _tell_windows(
+    def _classify_windows(
         self,
         classifier: Classifier,
         trainer: Trainer,
         design: Design,
         *,
         stages: int,
-        measure: Measure,
-    ) -> Judgement:
-        progression = Progression(classifier, trainer, design)
-        held_out = list(progression.run(stages, hidden=measure == "hidden"))
+        compared: Compared,
+    ) -> HeldOutResult:
+        validation = ProgressiveValidation(classifier, trainer, design)
+        held_out = list(validation.run(stages, hidden=compared == "hidden"))
         logits = np.full(len(trainer.pooled), np.nan, dtype=np.float32)
         for stage in held_out:
             logits[stage.rows] = stage.logits
-        return Judgement(self._combine(held_out, trainer.rng), logits)
+        return HeldOutResult(self._combine(held_out, trainer.rng), logits)
 
-    def _combine(self, held_out: list[HeldOut], rng: np.random.Generator) -> Floats:
+    def _combine(self, held_out: list[HeldOutStage], rng: np.random.Generator) -> Floats:
         """Add the stages' statistics as normal scores, the better-trained stages counting more.
 
-        Without drift, a stage's rank among its arrangements is uniform whatever came before, so
+        Without drift, a stage's rank among its permutations is uniform whatever came before, so
         the sum is a valid permutation statistic although each stage's labels train the next.
         """
         weights = np.sqrt(np.arange(1, len(held_out) + 1))
         scores = [_normal_scores(self._compare(stage)) for stage in held_out]
         return weights @ np.array(scores) / np.linalg.norm(weights)
 
-    def _compare(self, stage: HeldOut) -> Floats:
+    def _compare(self, stage: HeldOutStage) -> Floats:
         """Equation 1 or 2 of the SSL-C2ST paper; for outputs, the signed root of the latter."""
         if stage.hidden is not None:
             return np.square(stage.compare(stage.hidden)).sum(1)
         scores = _sigmoid(stage.logits)
-        values = (scores > 0.5).astype(np.float32) if self._measure == "accuracy" else scores
+        values = (scores > 0.5).astype(np.float32) if self._compared == "accuracy" else scores
         return stage.compare(values)
 
 
 @dataclass(frozen=True, kw_only=True)
 class C2STM(C2ST):
-    """C2ST judged by the linear-kernel MMD of held-out rows.
+    """C2ST whose statistic is the linear-kernel MMD of held-out rows.
 
     Attributes
     ----------
@@ -205,7 +216,7 @@ class C2STM(C2ST):
             raise InputError(f"features is {self.features!r}; use 'outputs' or 'hidden'")
 
     @property
-    def _measure(self) -> Measure:
+    def _compared(self) -> Compared:
         return self.features
 
 
@@ -221,7 +232,7 @@ class SSLC2ST(C2ST):
 
 @dataclass(frozen=True, kw_only=True)
 class SSLC2STM(SSLC2ST, C2STM):
-    """A pretrained, fine-tuned classifier, judged by the linear-kernel MMD of held-out rows.
+    """A pretrained, fine-tuned classifier, tested by the linear-kernel MMD of held-out rows.
 
     Examples
     --------

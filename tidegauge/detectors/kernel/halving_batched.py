@@ -10,11 +10,11 @@ from sysconfig import get_path
 import numpy as np
 import torch
 
-from tidegauge.detectors.design import Integers
-from tidegauge.detectors.kernels.gaussian import Gaussian
-from tidegauge.detectors.kernels.halving import halve
-from tidegauge.detectors.kernels.lanes import WIDTH
-from tidegauge.detectors.kernels.tiles import Singles, scratch
+from tidegauge.detectors.design import Float32Array, Integers
+from tidegauge.detectors.kernel.gaussian import Gaussian
+from tidegauge.detectors.kernel.halving import halve
+from tidegauge.detectors.kernel.simd import WIDTH
+from tidegauge.detectors.kernel.tiles import scratch
 
 _BATCH_VALUES = 2**26
 
@@ -25,7 +25,7 @@ def halve_groups(
     rows: torch.Tensor,
     starts: Integers,
     pairs: Integers,
-    coins: Singles,
+    coins: Float32Array,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The same as ``halving.halve_groups``, on any device and reading nothing back from it."""
     device, total, width = pooled.device, int(pairs.sum()), 2 * int(pairs.max())
@@ -37,7 +37,7 @@ def halve_groups(
     batch = max(_BATCH_VALUES // (width * max(width, pooled.shape[1])), 1)
     innermost = _halve_on_host
     if pooled.is_cuda and has_triton():
-        from tidegauge.detectors.kernels.halving_cuda import halve_batch as innermost
+        from tidegauge.detectors.kernel.halving_cuda import halve_batch as innermost
     for chunk, number in zip(plan.split(batch, dim=1), numbers.split(batch), strict=True):
         start, count, first = chunk
         members = rows[(start[:, None] + places).clamp_(max=len(rows) - 1)]

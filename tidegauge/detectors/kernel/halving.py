@@ -11,13 +11,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tidegauge.detectors.design import Integers
-from tidegauge.detectors.kernels.compiling import compiled
-from tidegauge.detectors.kernels.gaussian import Gaussian
-from tidegauge.detectors.kernels.lanes import WIDTH, least, lesser, load, repeat, store
-from tidegauge.detectors.kernels.tiles import (
+from tidegauge.detectors.design import Float32Array, Integers
+from tidegauge.detectors.kernel.gaussian import Gaussian
+from tidegauge.detectors.kernel.simd import WIDTH, compiled, load, min_lane, minimum, splat, store
+from tidegauge.detectors.kernel.tiles import (
     HEIGHT,
-    Singles,
     fill_square,
     gather,
     narrow,
@@ -28,7 +26,7 @@ from tidegauge.detectors.threads import in_threads, thread_count
 DELTA = 0.5
 """The split's failure probability."""
 
-LEAST_GAIN = 1e-5
+MIN_GAIN = 1e-5
 """A swap that gains less than this is rounding noise."""
 
 _BALANCE, _ALTERNATING, _BARRED = range(3)
@@ -41,7 +39,7 @@ def halve_groups(
     rows: torch.Tensor,
     starts: Integers,
     pairs: Integers,
-    coins: Singles,
+    coins: Float32Array,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Halve each group ``rows[start:start + 2 * pairs]``: the rows kept, and each group's s'Ks.
 
@@ -58,8 +56,8 @@ def halve_groups(
     own = threading.local()
 
     def work(job: int) -> None:
-        if not hasattr(own, "room"):
-            own.room = (
+        if not hasattr(own, "buffers"):
+            own.buffers = (
                 scratch(width + HEIGHT, columns),
                 scratch(width // WIDTH, columns, WIDTH),
                 # An odd number of cache lines a row keeps a column out of a single cache set.
@@ -68,7 +66,7 @@ def halve_groups(
                 np.empty(width, dtype=np.bool_),
                 np.empty(width, dtype=np.int64),
             )
-        _halve_share(job, jobs, *source, *groups, *own.room, kept, errors)
+        _halve_share(job, jobs, *source, *groups, *own.buffers, kept, errors)
 
     in_threads(work, range(jobs))
     return torch.from_numpy(kept), torch.from_numpy(errors)
@@ -78,23 +76,23 @@ def halve_groups(
 def _halve_share(
     job: int,
     jobs: int,
-    pooled: Singles,
-    centre: Singles,
+    pooled: Float32Array,
+    centre: Float32Array,
     stretch: np.float32,
     scales: int,
     rows: Integers,
     starts: Integers,
     pairs: Integers,
     firsts: Integers,
-    coins: Singles,
-    points: Singles,
-    panels: Singles,
-    matrix: Singles,
-    state: Singles,
+    coins: Float32Array,
+    points: Float32Array,
+    panels: Float32Array,
+    matrix: Float32Array,
+    state: Float32Array,
     keep: NDArray[np.bool_],
     chosen: Integers,
     kept: Integers,
-    errors: Singles,
+    errors: Float32Array,
 ) -> None:
     for group in range(job * len(pairs) // jobs, (job + 1) * len(pairs) // jobs):
         size, start, out = 2 * pairs[group], starts[group], firsts[group]
@@ -113,7 +111,7 @@ def _halve_share(
 
 
 @compiled
-def _add_narrower(matrix: Singles, size: int, scales: int) -> None:
+def _add_narrower(matrix: Float32Array, size: int, scales: int) -> None:
     for i in range(size):
         for j in range(0, size, WIDTH):
             total = values = load(matrix, (i, j))
@@ -125,7 +123,12 @@ def _add_narrower(matrix: Singles, size: int, scales: int) -> None:
 
 @compiled
 def halve(
-    matrix: Singles, size: int, peak: int, coins: Singles, state: Singles, keep: NDArray[np.bool_]
+    matrix: Float32Array,
+    size: int,
+    peak: int,
+    coins: Float32Array,
+    state: Float32Array,
+    keep: NDArray[np.bool_],
 ) -> float:
     """Mark in ``keep`` half of ``size`` points whose kernel has ``peak`` on its diagonal.
 
@@ -145,7 +148,7 @@ def halve(
 
 
 @compiled
-def _best_of_three(matrix: Singles, peak: int, keep: NDArray[np.bool_]) -> float:
+def _best_of_three(matrix: Float32Array, peak: int, keep: NDArray[np.bool_]) -> float:
     """Four points have three splits, and the best has the least alike points on each side."""
     one = matrix[0, 1] + matrix[2, 3]
     two = matrix[0, 2] + matrix[1, 3]
@@ -157,7 +160,7 @@ def _best_of_three(matrix: Singles, peak: int, keep: NDArray[np.bool_]) -> float
 
 
 @compiled
-def _take_alternating_if_better(size: int, state: Singles, keep: NDArray[np.bool_]) -> None:
+def _take_alternating_if_better(size: int, state: Float32Array, keep: NDArray[np.bool_]) -> None:
     alternating = 0.0
     for a in range(0, size, 2):
         alternating += state[_ALTERNATING, a] - state[_ALTERNATING, a + 1]
@@ -168,7 +171,7 @@ def _take_alternating_if_better(size: int, state: Singles, keep: NDArray[np.bool
 
 
 @compiled
-def _error(size: int, state: Singles, keep: NDArray[np.bool_]) -> float:
+def _error(size: int, state: Float32Array, keep: NDArray[np.bool_]) -> float:
     error = 0.0
     for i in range(size):
         error += state[_BALANCE, i] * (2 * keep[i] - 1)
@@ -177,21 +180,26 @@ def _error(size: int, state: Singles, keep: NDArray[np.bool_]) -> float:
 
 @compiled
 def _split(
-    matrix: Singles, size: int, peak: int, coins: Singles, state: Singles, keep: NDArray[np.bool_]
+    matrix: Float32Array,
+    size: int,
+    peak: int,
+    coins: Float32Array,
+    state: Float32Array,
+    keep: NDArray[np.bool_],
 ) -> None:
     """Keep one of each pair, leaning to the one that restores the balance."""
     for j in range(0, size, WIDTH):
-        store(state, (_BALANCE, j), repeat(0))
-        store(state, (_ALTERNATING, j), repeat(0))
+        store(state, (_BALANCE, j), splat(0))
+        store(state, (_ALTERNATING, j), splat(0))
     variance, log_term = 0.0, 2 * math.log(2 * size / DELTA)
     for pair in range(size // 2):
         a, b = 2 * pair, 2 * pair + 1
-        gap = max(2.0 * (peak - matrix[a, b]), LEAST_GAIN)
+        gap = max(2.0 * (peak - matrix[a, b]), MIN_GAIN)
         threshold = max(math.sqrt(variance * gap * log_term), gap)
         variance += gap * max(0.0, 1 + (gap / threshold - 2) * variance / threshold)
         second = (2 * coins[pair] - 1) * threshold < state[_BALANCE, a] - state[_BALANCE, b]
         keep[a], keep[b] = not second, second
-        sign = repeat(1 - 2 * second)
+        sign = splat(1 - 2 * second)
         for j in range(0, size, WIDTH):
             step = load(matrix, (a, j)) - load(matrix, (b, j))
             store(state, (_BALANCE, j), load(state, (_BALANCE, j)) + sign * step)
@@ -199,22 +207,24 @@ def _split(
 
 
 @compiled
-def _swap(matrix: Singles, size: int, peak: int, state: Singles, keep: NDArray[np.bool_]) -> None:
+def _swap(
+    matrix: Float32Array, size: int, peak: int, state: Float32Array, keep: NDArray[np.bool_]
+) -> None:
     """Exchange each point that the split kept for the dropped one that lowers the error most."""
     for j in range(0, size, WIDTH):
-        store(state, (_BARRED, j), repeat(np.inf))
+        store(state, (_BARRED, j), splat(np.inf))
     for j in range(size):
         state[_BARRED, j] = np.inf if keep[j] else 0
-    two = repeat(2)
+    two = splat(2)
     for pair in range(size // 2):
         i = 2 * pair + keep[2 * pair + 1]
-        lowest = repeat(np.inf)
+        lowest = splat(np.inf)
         for j in range(0, size, WIDTH):
-            lowest = lesser(lowest, _costs(matrix, state, i, j))
-        cost = least(lowest)
-        if cost + 2 * peak + LEAST_GAIN < state[_BALANCE, i]:
+            lowest = minimum(lowest, _costs(matrix, state, i, j))
+        cost = min_lane(lowest)
+        if cost + 2 * peak + MIN_GAIN < state[_BALANCE, i]:
             best = 0
-            while best + WIDTH < size and least(_costs(matrix, state, i, best)) > cost:
+            while best + WIDTH < size and min_lane(_costs(matrix, state, i, best)) > cost:
                 best += WIDTH
             store(state, (_ALTERNATING, 0), _costs(matrix, state, i, best))
             lane = 0
@@ -230,7 +240,7 @@ def _swap(matrix: Singles, size: int, peak: int, state: Singles, keep: NDArray[n
 
 
 @compiled
-def _costs(matrix: Singles, state: Singles, i: int, j: int):  # type: ignore[no-untyped-def]
+def _costs(matrix: Float32Array, state: Float32Array, i: int, j: int):  # type: ignore[no-untyped-def]
     """Up to a constant, a quarter of what s'Ks gains if points from ``j`` on replace ``i``."""
     candidates = load(state, (_BALANCE, j)) + load(state, (_BARRED, j))
-    return candidates - repeat(2) * load(matrix, (i, j))
+    return candidates - splat(2) * load(matrix, (i, j))

@@ -7,23 +7,21 @@ A *panel* is ``WIDTH`` points transposed, so that one vector holds a coordinate 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tidegauge.detectors.design import Floats, Integers
-from tidegauge.detectors.kernels.compiling import compiled, reordered
-from tidegauge.detectors.kernels.gaussian import FAINTEST, FARTHEST
-from tidegauge.detectors.kernels.lanes import (
+from tidegauge.detectors.design import Float32Array, Floats, Integers
+from tidegauge.detectors.kernel.gaussian import MAX_COORDINATE, MIN_KERNEL_VALUE
+from tidegauge.detectors.kernel.simd import (
     WIDTH,
+    compiled,
     exp2,
-    greater,
     load,
+    load_splat,
+    maximum,
     prefetch,
-    repeat,
-    spread,
+    reordered,
+    splat,
     store,
 )
-
-Singles = NDArray[np.float32]
 
 HEIGHT = 8
 """Points in a tile. Arrays that ``fill`` reads or writes need this many spare rows."""
@@ -33,7 +31,7 @@ _LOOKAHEAD = 12
 _CACHE_LINE = 64
 
 
-def scratch(*shape: int) -> Singles:
+def scratch(*shape: int) -> Float32Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
     memory = np.zeros(size + _CACHE_LINE, dtype=np.float32)
@@ -42,15 +40,15 @@ def scratch(*shape: int) -> Singles:
 
 @reordered
 def gather(
-    pooled: Singles,
+    pooled: Float32Array,
     rows: Integers,
     count: int,
-    centre: Singles,
+    centre: Float32Array,
     stretch: np.float32,
-    points: Singles,
+    points: Float32Array,
 ) -> None:
     """Write the first ``count`` of ``rows`` to the start of ``points``."""
-    columns, limit = pooled.shape[1], np.float32(FARTHEST)
+    columns, limit = pooled.shape[1], np.float32(MAX_COORDINATE)
     for i in range(count):
         coming = rows[min(i + _LOOKAHEAD, len(rows) - 1)]
         for k in range(0, columns + 15, 16):
@@ -64,7 +62,7 @@ def gather(
 
 
 @compiled
-def pack(points: Singles, first: int, count: int, panels: Singles) -> None:
+def pack(points: Float32Array, first: int, count: int, panels: Float32Array) -> None:
     """Write ``count`` points, from ``first`` on, to the start of ``panels``."""
     for panel in range(-(-count // WIDTH)):
         start = np.uint64(first + panel * WIDTH)
@@ -75,31 +73,37 @@ def pack(points: Singles, first: int, count: int, panels: Singles) -> None:
 
 @compiled
 def fill(
-    points: Singles, first: int, count: int, panels: Singles, panel: int, out: Singles, at: int
+    points: Float32Array,
+    first: int,
+    count: int,
+    panels: Float32Array,
+    panel: int,
+    out: Float32Array,
+    at: int,
 ) -> None:
     """Write the kernel between ``count`` points and a panel to ``out[:count, at:at + WIDTH]``."""
     last = points.shape[1] - 1
     for row in range(0, count, HEIGHT):
         i = first + row
         y = load(panels, (panel, last, 0))
-        t0 = spread(points, (i, last)) + y
-        t1 = spread(points, (i + 1, last)) + y
-        t2 = spread(points, (i + 2, last)) + y
-        t3 = spread(points, (i + 3, last)) + y
-        t4 = spread(points, (i + 4, last)) + y
-        t5 = spread(points, (i + 5, last)) + y
-        t6 = spread(points, (i + 6, last)) + y
-        t7 = spread(points, (i + 7, last)) + y
+        t0 = load_splat(points, (i, last)) + y
+        t1 = load_splat(points, (i + 1, last)) + y
+        t2 = load_splat(points, (i + 2, last)) + y
+        t3 = load_splat(points, (i + 3, last)) + y
+        t4 = load_splat(points, (i + 4, last)) + y
+        t5 = load_splat(points, (i + 5, last)) + y
+        t6 = load_splat(points, (i + 6, last)) + y
+        t7 = load_splat(points, (i + 7, last)) + y
         for k in range(last):
             y = load(panels, (panel, k, 0))
-            t0 = t0 + spread(points, (i, k)) * y
-            t1 = t1 + spread(points, (i + 1, k)) * y
-            t2 = t2 + spread(points, (i + 2, k)) * y
-            t3 = t3 + spread(points, (i + 3, k)) * y
-            t4 = t4 + spread(points, (i + 4, k)) * y
-            t5 = t5 + spread(points, (i + 5, k)) * y
-            t6 = t6 + spread(points, (i + 6, k)) * y
-            t7 = t7 + spread(points, (i + 7, k)) * y
+            t0 = t0 + load_splat(points, (i, k)) * y
+            t1 = t1 + load_splat(points, (i + 1, k)) * y
+            t2 = t2 + load_splat(points, (i + 2, k)) * y
+            t3 = t3 + load_splat(points, (i + 3, k)) * y
+            t4 = t4 + load_splat(points, (i + 4, k)) * y
+            t5 = t5 + load_splat(points, (i + 5, k)) * y
+            t6 = t6 + load_splat(points, (i + 6, k)) * y
+            t7 = t7 + load_splat(points, (i + 7, k)) * y
         store(out, (row, at), exp2(t0))
         store(out, (row + 1, at), exp2(t1))
         store(out, (row + 2, at), exp2(t2))
@@ -111,8 +115,8 @@ def fill(
 
 
 @compiled
-def fill_square(points: Singles, size: int, panels: Singles, out: Singles) -> None:
-    """Write the kernel among the first ``size`` points to ``out``, using ``panels`` as room."""
+def fill_square(points: Float32Array, size: int, panels: Float32Array, out: Float32Array) -> None:
+    """Write the kernel among the first ``size`` points to ``out``, using ``panels`` as a buffer."""
     zero = np.int64(0)
     if size <= HEIGHT:  # a tile would be mostly padding
         _exponents(points, size, out)
@@ -125,7 +129,7 @@ def fill_square(points: Singles, size: int, panels: Singles, out: Singles) -> No
 
 
 @reordered
-def _exponents(points: Singles, size: int, out: Singles) -> None:
+def _exponents(points: Float32Array, size: int, out: Float32Array) -> None:
     last = np.uint64(points.shape[1] - 1)
     for i in range(size):
         out[i, i] = 0
@@ -139,13 +143,18 @@ def _exponents(points: Singles, size: int, out: Singles) -> None:
 @compiled
 def narrow(values):  # type: ignore[no-untyped-def]
     """A vector of kernel values at half the bandwidth."""
-    floored = greater(values, repeat(FAINTEST))
+    floored = maximum(values, splat(MIN_KERNEL_VALUE))
     squared = floored * floored
     return squared * squared
 
 
 def strip_sums(
-    points: Singles, weights: Singles, offsets: Integers, scales: int, first: int, last: int
+    points: Float32Array,
+    weights: Float32Array,
+    offsets: Integers,
+    scales: int,
+    first: int,
+    last: int,
 ) -> Floats:
     """Weighted kernel sums, scales x bins x bins, against the points from ``first`` to ``last``.
 
@@ -163,14 +172,14 @@ def strip_sums(
 
 @reordered
 def _add_strip(
-    points: Singles,
-    weights: Singles,
+    points: Float32Array,
+    weights: Float32Array,
     offsets: Integers,
-    panels: Singles,
-    strip_weights: Singles,
+    panels: Float32Array,
+    strip_weights: Float32Array,
     edges: Integers,
-    totals: Singles,
-    tile: Singles,
+    totals: Float32Array,
+    tile: Float32Array,
     sums: Floats,
 ) -> None:
     """Sum short runs of rows in float32 and the runs in float64: the signal is a tiny residue."""
@@ -181,10 +190,10 @@ def _add_strip(
             for panel in range(len(panels)):
                 fill(points, first, count, panels, panel, tile, np.int64(0))
                 for scale in range(scales):
-                    total = repeat(0)
+                    total = splat(0)
                     for i in range(count):
                         values = load(tile, (i, 0))
-                        total = total + spread(weights, (first + i,)) * values
+                        total = total + load_splat(weights, (first + i,)) * values
                         if scale + 1 < scales:
                             store(tile, (i, 0), narrow(values))
                     store(totals, (scale, panel * WIDTH), total)

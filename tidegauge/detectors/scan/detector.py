@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tidegauge.detectors.design import Design, Integers
+from tidegauge.detectors.design import Design, Float32Array, Integers
 from tidegauge.detectors.evidence import Evidence
 from tidegauge.detectors.scan.columns import histogram, scan_nulls, scan_values
-from tidegauge.detectors.scan.deviance import Arrangements, Singles
-from tidegauge.detectors.scan.pairs import Coarse, choose_pairs, scan_pairs
+from tidegauge.detectors.scan.deviance import Permutations
+from tidegauge.detectors.scan.pairs import CoarseCodes, choose_pairs, scan_pairs
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import NULL, Codes, Scale
 from tidegauge.errors import InputError
@@ -33,7 +33,7 @@ class Hypothesis:
     segment: int | None = None
 
 
-Block = tuple[list[Hypothesis], Singles]
+Block = tuple[list[Hypothesis], Float32Array]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,15 +43,15 @@ class ScanEvidence(Evidence):
     Attributes
     ----------
     strengths
-        Each hypothesis's observed surprise, less the log of its share of the budget.
+        Each hypothesis's observed -log p, plus the log of its share of the budget.
     remainders
-        Hypotheses x arrangements: the statistic had the stronger hypotheses not been tested. It
+        Hypotheses x permutations: the statistic had the stronger hypotheses not been tested. It
         serves to adjust p-values step by step, so that one huge change does not hide the next.
     """
 
     hypotheses: list[Hypothesis] = field(repr=False)
-    strengths: Singles = field(repr=False)
-    remainders: Singles = field(repr=False)
+    strengths: Float32Array = field(repr=False)
+    remainders: Float32Array = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,9 @@ class Scan:
         """
         codes = np.take(codes, design.rows, axis=1)
 
-        def search(segment: int | None) -> tuple[list[tuple[Hypothesis, Singles]], Singles]:
+        def search(
+            segment: int | None,
+        ) -> tuple[list[tuple[Hypothesis, Float32Array]], Float32Array]:
             """The hypotheses that may be significant, and the maximum of the others."""
             rows: Any = slice(None)
             share, pairs = 1 - _SEGMENTS * bool(segments), self.pairs
@@ -98,8 +100,8 @@ class Scan:
                 pairs = math.ceil(pairs * min(_SEGMENTS_IN_FULL / len(segments), 1))
             counts = np.bincount(design.row_bins[rows], minlength=design.bins)
             part = np.ascontiguousarray(codes[:, rows])
-            arrangements = Arrangements.of(design, counts)
-            found, blocks = zip(*_scan(part, arrangements, scales, columns, pairs), strict=True)
+            permutations = Permutations.of(design, counts)
+            found, blocks = zip(*_scan(part, permutations, scales, columns, pairs), strict=True)
             hypotheses, scores = list(chain(*found)), np.concatenate(blocks) + math.log(share)
             # Below zero a hypothesis cannot be significant, but each family keeps its best.
             keep = np.concatenate([np.arange(len(b)) == b[:, 0].argmax() for b in blocks])
@@ -124,35 +126,35 @@ class Scan:
 
 
 def _scan(
-    codes: Codes, arrangements: Arrangements, scales: list[Scale], columns: list[str], most: int
+    codes: Codes, permutations: Permutations, scales: list[Scale], columns: list[str], most: int
 ) -> Iterator[Block]:
     """The three families of hypotheses: columns, all columns together, and ``most`` pairs."""
     parts = Counter(columns)
     hypotheses, scores, shifts, pooled = [], [], [], []
     for v, (scale, column) in enumerate(zip(scales, columns, strict=True)):
-        counts = histogram(codes[v], arrangements)
+        counts = histogram(codes[v], permutations)
         pooled.append(counts.sum(axis=0))
-        charge = math.log(_COLUMNS / len(parts) / parts[column])
-        values, shift = scan_values(counts, scale, arrangements)
+        log_weight = math.log(_COLUMNS / len(parts) / parts[column])
+        values, shift = scan_values(counts, scale, permutations)
         shifts.append(shift)
         hypotheses.append(Hypothesis("values", (v,)))
-        scores.append(values + charge)
+        scores.append(values + log_weight)
         if pooled[v][NULL]:
             hypotheses.append(Hypothesis("nulls", (v,)))
-            scores.append(scan_nulls(counts, arrangements) + charge)
+            scores.append(scan_nulls(counts, permutations) + log_weight)
     yield hypotheses, np.array(scores)
 
     varying = [v for v, counts in enumerate(pooled) if np.count_nonzero(counts[1:]) > 1]
     if len(varying) > 2:
         leaders = tuple(sorted(varying, key=lambda v: -shifts[v][0]))
-        diffuse = arrangements.surprise_of_sum(np.array(shifts)[varying])
+        diffuse = permutations.neg_log_p_of_sum(np.array(shifts)[varying])
         yield [Hypothesis("diffuse", leaders)], diffuse[None] + math.log(_DIFFUSE)
 
     eligible = np.array([v for v in varying if parts[columns[v]] == 1])
     if len(eligible) > 1 and most:
-        coarse = Coarse.of(codes, pooled, scales)
+        coarse = CoarseCodes.of(codes, pooled, scales)
         pairs = choose_pairs(coarse, eligible, most)
         blocks = np.array_split(pairs, math.ceil(len(pairs) / _PAIRS_A_BLOCK))
-        surprises = in_threads(lambda block: scan_pairs(coarse, block, arrangements), blocks)
+        neg_log_ps = in_threads(lambda block: scan_pairs(coarse, block, permutations), blocks)
         hypotheses = [Hypothesis("pair", tuple(pair)) for pair in pairs.tolist()]
-        yield hypotheses, np.concatenate(surprises) + math.log(_PAIRS / len(pairs))
+        yield hypotheses, np.concatenate(neg_log_ps) + math.log(_PAIRS / len(pairs))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from tidegauge.detectors.shrinkage import Tally, shrink
+from tidegauge.detectors.classifier.shrinkage import RunningSums, shrink
 
 BLOCK = 64
 VIEWS = 3
@@ -95,7 +95,7 @@ class WidePath(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         return self.score(self.expand(rows))
 
-    def fit(self, tally: Tally) -> Tensor:
+    def fit(self, tally: RunningSums) -> Tensor:
         """Set the weights, and return the difference of mean scores that they should yield."""
         zscores, variance = tally.zscores(), tally.variance()
         size = zscores.shape[1]

@@ -9,15 +9,15 @@ import torch
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design
 from tidegauge.detectors.evidence import Evidence
-from tidegauge.detectors.kernels.checks import check_rows, check_settings
-from tidegauge.detectors.kernels.compress import Coreset
-from tidegauge.detectors.kernels.gaussian import (
+from tidegauge.detectors.kernel.checks import check_rows, check_settings
+from tidegauge.detectors.kernel.compress import Coreset
+from tidegauge.detectors.kernel.gaussian import (
     Gaussian,
     decay,
     sample_distances,
     squared_distances,
 )
-from tidegauge.detectors.kernels.gram import Lineup, blocked_gram, gaussian_gram, statistics
+from tidegauge.detectors.kernel.gram import SortedCoreset, blocked_gram, gaussian_gram, statistics
 from tidegauge.detectors.threads import borrowed_threads
 
 _SPREAD_ROWS = 512
@@ -56,7 +56,9 @@ class MMD(Detector):
         check_rows("mmd", design, most=4_000_000)
         pooled = pooled.flatten(1).contiguous()
         kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
-        gram = gaussian_gram(pooled, Lineup.of(Coreset.whole(design, pooled.device), rng), kernel)
+        gram = gaussian_gram(
+            pooled, SortedCoreset.of(Coreset.whole(design, pooled.device), rng), kernel
+        )
         return Evidence.from_statistics(
             statistics(gram, design)[0],
             details={
@@ -110,10 +112,10 @@ class MMDFuse(Detector):
                 for scale in scales:
                     yield decay(distances, 1 / scale)
 
-        lineup = Lineup.of(Coreset.whole(design, pooled.device), rng)
-        points = frame.place(pooled[lineup.rows])
-        gram = blocked_gram(points, lineup, kernels)
-        # The pairs of a row with itself add this much on average, whatever the arrangement.
+        coreset = SortedCoreset.of(Coreset.whole(design, pooled.device), rng)
+        points = frame.place(pooled[coreset.rows])
+        gram = blocked_gram(points, coreset, kernels)
+        # The pairs of a row with itself add this much on average, whatever the permutation.
         bias = 1 - gram.sum((1, 2)).cpu().numpy() / len(points) ** 2
         some = points[torch.as_tensor(rng.permutation(len(points))[:_SPREAD_ROWS])]
         squares = torch.stack([k.fill_diagonal_(0).square_().sum() for k in kernels(some, some)])

@@ -1,0 +1,1 @@
+"""The classifier two-sample tests, and the model that they train."""

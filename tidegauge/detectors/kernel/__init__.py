@@ -1,0 +1,1 @@
+"""The kernel two-sample tests, with their kernel sums between bins and KT-Compress."""

@@ -1,1 +1,0 @@
-"""The machinery behind the kernel tests: kernel sums between bins, and KT-Compress."""
