@@ -58,7 +58,13 @@ def prepare(
     if not screening.watched:
         reasons = [f"`{name}` is {reason}" for name, reason in screening.skipped.items()]
         raise InvalidData(f"no column is left to test ({', '.join(reasons[:10])}); declare a type")
-    encoding, codes = fit_encoding(pooled, screening, units.time_column, settings)
+    encoding, codes = fit_encoding(
+        pooled,
+        settings,
+        watched=screening.watched,
+        nulls_only=screening.nulls_only,
+        origin=units.time_column,
+    )
 
     if units.labels is None:
         watched = pl.DataFrame([pooled[name] for name in screening.watched])

@@ -77,7 +77,7 @@ class Number(Variable):
     dated: bool = False
 
     @classmethod
-    def fit(cls, name: str, values: pl.Series) -> tuple[Self, Codes]:
+    def fit(cls, name: str, values: pl.Series, *, coarse: bool = False) -> tuple[Self, Codes]:
         floats = _floats(values)
         ordered = np.sort(floats)
         ordered = ordered[: np.searchsorted(ordered, np.nan)]
@@ -87,7 +87,9 @@ class Number(Variable):
             # many more than that, the digits that it drops are real.
             rounded = _firsts(pl.Series(ordered).cast(pl.Float32).to_numpy())
             firsts = rounded if len(firsts) <= _SPELLINGS * len(rounded) else firsts
-        if len(firsts) < min(MOST_CODES, len(ordered) / 2):
+        if coarse:
+            tied, after = True, _quarters(firsts, len(ordered))
+        elif len(firsts) < min(MOST_CODES, len(ordered) / 2):
             tied, after = True, np.arange(len(firsts))
         else:
             rows = np.diff(firsts, append=len(ordered))
@@ -165,6 +167,17 @@ class Category(Variable):
             return one_hot
         rarity = standardised(normal_scores(counts)[:, None], counts)
         return np.column_stack([one_hot, rarity / 2])
+
+
+def _quarters(firsts: Integers, rows: int) -> Integers:
+    """The last distinct value of each range: near a quartile, and an eighth of the rows apart."""
+    after, start = [], 0
+    for quartile in np.arange(1, 4) * rows / 4 if rows else ():
+        nearest = np.abs(firsts - quartile).argmin()
+        if start + rows / 8 <= firsts[nearest] <= rows * 7 / 8:
+            after.append(nearest - 1)
+            start = firsts[nearest]
+    return np.array(after, dtype=np.int64)
 
 
 def _firsts(ordered: NDArray[np.floating]) -> NDArray[np.intp]:

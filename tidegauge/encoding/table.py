@@ -1,8 +1,8 @@
 """The encoding of a whole table."""
 
 import math
+from collections.abc import Collection
 from functools import cached_property, partial
-from operator import call
 from typing import Annotated, Literal
 
 import numpy as np
@@ -18,7 +18,6 @@ from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.dtypes import as_text, match_names, plain, type_of, unnamed
 from tidegauge.encoding.columns import Category, Number, Variable
 from tidegauge.encoding.media import Media, Picture, Text
-from tidegauge.encoding.skipping import Screening
 from tidegauge.encoding.timestamps import moves_with, offsets, placeholders, years
 from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InputError
@@ -89,36 +88,48 @@ class Encoding(BaseModel):
 
 @borrowed_threads()
 def fit_encoding(
-    pooled: pl.DataFrame, screening: Screening, origin: str | None, settings: Settings
+    pooled: pl.DataFrame,
+    settings: Settings,
+    *,
+    watched: list[str],
+    nulls_only: list[str],
+    coarse: Collection[str] = (),
+    lists: Collection[str] = (),
+    origin: str | None,
 ) -> tuple[Encoding, Codes]:
-    """Fit the watched columns of aligned rows, and give their codes as variables x rows.
+    """Fit an encoding to both windows' rows, and give their codes as variables x rows.
 
-    Timestamps that move with the column ``origin`` are measured from it.
+    Parameters
+    ----------
+    watched, nulls_only
+        The columns to encode in full, and those of which only the nulls are encoded.
+    coarse
+        Watched numbers that are constant within each period. They get four ranges at most, since
+        a period with a code of its own would hide faults in other columns.
+    lists
+        Watched lists whose length varies, such as tags. Other lists of numbers are vectors.
+    origin
+        The time column. Timestamps that move with it are measured from it.
     """
     media: dict[str, type[Text | Picture]] = dict.fromkeys(settings.columns.text, Text)
     media |= dict.fromkeys(settings.columns.image, Picture)
-    jobs = [partial(_fit, pooled, name, origin) for name in screening.watched if name not in media]
-    jobs += [partial(_fit_nulls, pooled, name) for name in screening.nulls_only]
-    fitted = in_threads(call, jobs)
-    fitted += [
-        media[name].fit(name, unnamed(pooled, name), settings)
-        for name in screening.watched
-        if name in media
-    ]
+
+    def fit(name: str) -> tuple[Column, Codes]:
+        values = unnamed(pooled, name)
+        match type_of(values.dtype):
+            case "time":
+                return _fit_moments(pooled, name, origin)
+            case "number":
+                return Number.fit(name, values, coarse=name in coarse)
+            case "vector":
+                return Vector.fit(name, values)
+        return Category.fit(name, as_text(values))
+
+    fitted = in_threads(fit, [name for name in watched if name not in media])
+    fitted += [_fit_nulls(pooled, name) for name in nulls_only]
+    fitted += [media[n].fit(n, unnamed(pooled, n), settings) for n in watched if n in media]
     columns, codes = zip(*fitted, strict=True)
     return Encoding(columns=list(columns)), np.vstack(codes)
-
-
-def _fit(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, Codes]:
-    values = unnamed(pooled, name)
-    match type_of(values.dtype):
-        case "time":
-            return _fit_moments(pooled, name, origin)
-        case "number":
-            return Number.fit(name, values)
-        case "vector":
-            return Vector.fit(name, values)
-    return Category.fit(name, as_text(values))
 
 
 def _fit_moments(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, Codes]:
