@@ -14,7 +14,7 @@ from tidegauge.config.base import Length, Names, Section
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
 from tidegauge.detection import detect, pretrain
-from tidegauge.detectors import SSLC2ST, Autoencoder, Evidence
+from tidegauge.detectors import Autoencoder, Evidence
 from tidegauge.detectors.combining import decide
 from tidegauge.detectors.devices import resolve_device
 from tidegauge.errors import InputError, InsufficientData, UncheckableData
@@ -143,11 +143,13 @@ def check(
             result=refuse(error, reference, current, settings, seed=seed, periods=periods)
         )
     names = settings.detectors.names
-    learners = [name for name in names if isinstance(settings.detectors[name], SSLC2ST)]
+    learners = {name: how for name in names if (how := settings.detectors[name].pretraining)}
 
     def learn() -> tuple[Autoencoder | None, dict[str, Evidence]]:
-        autoencoder = pretrain(prepared)
-        return autoencoder, {name: detect(name, prepared, autoencoder) for name in learners}
+        distinct = {how: name for name, how in learners.items()}
+        fitted = {how: pretrain(name, prepared) for how, name in distinct.items()}
+        learned = {name: detect(name, prepared, fitted[how]) for name, how in learners.items()}
+        return next(iter(fitted.values()), None), learned
 
     progress(f"Running {', '.join(names)}")
     if learners:

@@ -6,42 +6,36 @@ import numpy as np
 import torch
 
 from tidegauge.check_state import Prepared
-from tidegauge.detectors import SSLC2ST, Autoencoder, Evidence
+from tidegauge.detectors import Autoencoder, Evidence
+from tidegauge.detectors.contract import EncodedTable
 from tidegauge.detectors.devices import explain_out_of_memory, resolve_device
-from tidegauge.detectors.scan import Scan
+from tidegauge.detectors.variables import Variables
 
 
 @explain_out_of_memory()
-def pretrain(prepared: Prepared) -> Autoencoder | None:
-    """Fit the autoencoder on both windows, once, if a chosen detector starts from one."""
-    for _, detector in prepared.settings.detectors:
-        if isinstance(detector, SSLC2ST):
-            return detector.pretraining.fit(
-                _rows(prepared), rng=_stream(prepared, "pretrain")
-            ).cpu()
-    return None
+def pretrain(name: str, prepared: Prepared) -> Autoencoder | None:
+    """Fit a detector's autoencoder, if it has one. Equal settings give the same autoencoder."""
+    pretraining = prepared.settings.detectors[name].pretraining
+    if pretraining is None:
+        return None
+    return pretraining.fit(_features(prepared), rng=_stream(prepared, "pretrain")).cpu()
 
 
 @explain_out_of_memory()
 def detect(name: str, prepared: Prepared, autoencoder: Autoencoder | None) -> Evidence:
-    """Run one of the chosen detectors under the shared design."""
-    detector, design = prepared.settings.detectors[name], prepared.design
-    if isinstance(detector, Scan):
-        variables = prepared.encoding.variables
-        return detector.evaluate(
-            prepared.codes,
-            design,
-            scales=[variable.scale for variable in variables],
-            columns=[variable.name for variable in variables],
-            segments=list(prepared.segments.values()),
-        )
-    rng = _stream(prepared, name)
-    if isinstance(detector, SSLC2ST):
-        return detector.evaluate(_rows(prepared), design, rng=rng, autoencoder=autoencoder)
-    return detector.evaluate(_rows(prepared), design, rng=rng)
+    """Run a detector under the shared design, from the autoencoder that ``pretrain`` gave it."""
+    variables = Variables(
+        codes=prepared.codes,
+        scales=[variable.scale for variable in prepared.encoding.variables],
+        columns=[variable.name for variable in prepared.encoding.variables],
+        segments=list(prepared.segments.values()),
+    )
+    table = EncodedTable(variables, lambda: _features(prepared), autoencoder)
+    detector = prepared.settings.detectors[name]
+    return detector.evaluate_table(table, prepared.design, rng=_stream(prepared, name))
 
 
-def _rows(prepared: Prepared) -> torch.Tensor:
+def _features(prepared: Prepared) -> torch.Tensor:
     return torch.from_numpy(prepared.features()).to(resolve_device(prepared.settings.device))
 
 

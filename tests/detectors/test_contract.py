@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from tidegauge import detectors
+from tidegauge.config.detectors import Detectors
 from tidegauge.detectors import (
     C2ST,
     C2STM,
@@ -26,9 +27,12 @@ from tidegauge.detectors import (
     LowRankCTT,
     MMDFuse,
     Pretraining,
+    Scan,
     SequentialC2ST,
 )
+from tidegauge.detectors.contract import EncodedTable
 from tidegauge.detectors.design import FOLDS, make_design
+from tidegauge.detectors.variables import Variables
 from tidegauge.errors import InputError
 
 SHORT = {"permutations": 99, "stages": 3, "fine_tuning": FineTuning(steps=10)}
@@ -44,6 +48,7 @@ DETECTORS = [
     SSLC2ST(**SHORT, pretraining=Pretraining(steps=5)),
     SSLC2STM(**SHORT, pretraining=Pretraining(steps=5)),
     SequentialC2ST(**SHORT),
+    Scan(permutations=99),
 ]
 COMPRESSING = (CTT, LowRankCTT, AggregatedCTT)
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -77,7 +82,9 @@ def most_alarms(trials, alpha):
 def test_every_exported_detector_is_held_to_the_contract():
     exported = [getattr(detectors, name) for name in detectors.__all__]
     kinds = {kind for kind in exported if Detector in getattr(kind, "__mro__", ())[1:]}
+    configurable = Detectors.parse(list(Detectors.model_fields))
     assert kinds == {type(detector) for detector in DETECTORS}
+    assert kinds == {type(detector) for _, detector in configurable}
 
 
 def test_settings_are_frozen_keywords_that_pickle(detector):
@@ -107,7 +114,7 @@ def test_a_seed_repeats_and_nothing_else_is_touched(detector, device, rows):
     assert torch.equal(y, copies[1])
     assert torch.equal(torch.get_rng_state(), global_stream)
     assert torch.get_num_threads() == threads
-    assert first.details["device"].startswith(device)
+    assert first.details["device"].startswith("cpu" if isinstance(detector, Scan) else device)
 
 
 def test_threads_do_not_change_the_result(detector, device, rows):
@@ -229,9 +236,13 @@ def test_a_shared_design_gets_one_statistic_for_each_permutation(detector, devic
     pooled = torch.tensor(normal(2 * rows), dtype=torch.float32, device=device)
     pooled[rows:] += 2
     before = pooled.clone()
-    evidence = detector.evaluate(pooled, design, rng=rng)
+    autoencoder = detector.pretraining and detector.pretraining.fit(pooled, rng=rng).cpu()
+    table = EncodedTable(Variables.by_rank(pooled.cpu().numpy()), lambda: pooled, autoencoder)
+    evidence = detector.evaluate_table(table, design, rng=rng)
     assert evidence.statistics.shape == (len(design.permutations),)
     assert evidence.statistic > evidence.null_distribution.max()
+    assert all(each.shape == evidence.statistics.shape for each in evidence.hypotheses.values())
+    assert len(evidence.scores) == (len(pooled) if evidence.classifier else 0)
     assert torch.equal(pooled, before)
 
 
@@ -240,9 +251,10 @@ def test_detectors_need_only_torch_numpy_and_numba():
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({others.split()}))\n"
         "import numpy as np\n"
-        "from tidegauge.detectors import CTT, SSLC2STM\n"
+        "from tidegauge.detectors import CTT, SSLC2STM, Scan\n"
         "x, y = np.random.default_rng(0).normal(size=(2, 3000, 2))\n"
         "assert CTT().test(x, y + 1, device='cpu').pvalue < 0.01\n"
+        "assert Scan().test(x, y + 1).pvalue < 0.01\n"
         "assert SSLC2STM().test(x[:200], y[:200] + 1, device='cpu').pvalue < 0.01\n"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

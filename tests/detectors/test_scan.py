@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tidegauge.detectors import Scan
 from tidegauge.detectors.design import make_design
-from tidegauge.detectors.scan import Scan
 from tidegauge.detectors.scan.columns import histogram
 from tidegauge.detectors.scan.deviance import Permutations, neg_log_p
+from tidegauge.detectors.variables import Variables
 
 
 def design(reference, current, seed=0):
@@ -35,10 +36,9 @@ def test_neg_log_p_is_close_to_the_chi_squared_tail():
 def test_past_the_limit_the_most_related_pairs_are_the_ones_tested():
     codes = np.random.default_rng(0).integers(1, 30, size=(200, 2000)).astype(np.uint8)
     codes[150, :1600] = codes[7, :1600]
-    evidence = Scan(pairs=20).evaluate(
-        codes, design(1000, 1000), scales=["discrete"] * 200, columns=list(map(str, range(200)))
-    )
-    assert (evidence.hypotheses[0].variables, evidence.pvalue) == ((7, 150), 0.005)
+    variables = Variables(codes=codes, scales=["discrete"] * 200, columns=[*map(str, range(200))])
+    evidence = Scan(pairs=20).scan(variables, design(1000, 1000))
+    assert (next(iter(evidence.hypotheses)).variables, evidence.pvalue) == ((7, 150), 0.005)
 
 
 def test_pvalues_are_uniform_without_drift():
@@ -46,6 +46,7 @@ def test_pvalues_are_uniform_without_drift():
     for seed in range(150):
         codes = np.random.default_rng(seed).geometric(0.3, size=(3, 330)).astype(np.uint8) - 1
         scales = ["discrete", "nominal", "continuous"]
-        evidence = Scan().evaluate(codes, design(300, 30, seed), scales=scales, columns=list("abc"))
+        variables = Variables(codes=codes, scales=scales, columns=list("abc"))
+        evidence = Scan().scan(variables, design(300, 30, seed))
         pvalues.append(evidence.pvalue)
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01

@@ -74,6 +74,28 @@ def test_rows_score_the_same_in_any_form(unit, mlflow_server, monkeypatch):
         model.predict(table.drop(columns=checks.SCRIPT))
 
 
+def test_each_ssl_detector_starts_from_its_own_autoencoder_and_the_first_is_logged(tmp_path):
+    def run(**widths):
+        detectors = {
+            name: {"pretraining": {"width": width, "steps": width}, "fine_tuning": {"steps": 20}}
+            for name, width in widths.items()
+        }
+        return checks.check(checks.table(), checks.monitor(detectors=detectors))
+
+    both, first, second = run(ssl_c2st=5, ssl_c2st_m=7), run(ssl_c2st_m=7), run(ssl_c2st=5)
+    for name, alone, width in (("ssl_c2st_m", first, 7), ("ssl_c2st", second, 5)):
+        assert both.evidence[name].classifier.network.head.in_features == width
+        np.testing.assert_array_equal(both.evidence[name].scores, alone.evidence[name].scores)
+    rows = checks.table().tail(50)
+    for kind in ("autoencoder", "classifier"):
+        logged, same, other = (
+            saved(state, kind, tmp_path / str(k)).predict(rows)
+            for k, state in enumerate((both, first, second))
+        )
+        np.testing.assert_array_equal(logged, same)
+        assert not np.allclose(logged, other)
+
+
 def test_a_model_file_can_name_only_layers(tmp_path):
     saved(checks.drifted(), "classifier", tmp_path)
     torch.save(pl.Series, tmp_path / "classifier" / "network.pt")

@@ -17,9 +17,9 @@ from tidegauge.detectors import (
     Detector,
     LowRankCTT,
     MMDFuse,
+    Scan,
     SequentialC2ST,
 )
-from tidegauge.detectors.scan import Scan
 
 BINS = 256
 """All detectors of a check share one design of about this many bins."""
@@ -73,7 +73,7 @@ class Detectors(Section):
     def names(self) -> tuple[str, ...]:
         return tuple(name for name, detector in self if detector is not None)
 
-    def __getitem__(self, name: str) -> Detector | Scan:
+    def __getitem__(self, name: str) -> Detector:
         return getattr(self, name)
 
 

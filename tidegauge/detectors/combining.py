@@ -2,7 +2,7 @@
 
 Each detector's statistic is turned into about -log p under every permutation, and the log of its
 weight is added. The largest is the combined statistic, and its rank among the same permutations is
-the p-value.
+the p-value. Hypotheses are held to the same maximum, stepping down (Westfall and Young 1993).
 """
 
 import math
@@ -12,45 +12,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats
-from tidegauge.detectors.evidence import Evidence, tail_share
-from tidegauge.detectors.scan import ScanEvidence
-
-# Most faults touch one column or one pair, where the scan is far stronger than a joint test.
-_SCAN_WEIGHT = 6
+from tidegauge.detectors.evidence import Evidence, Hypothesis, tail_share
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """The combined p-value, and others adjusted for everything that was tested.
-
-    Attributes
-    ----------
-    hypotheses
-        One for each of the scan's hypotheses, in its order.
-    """
+    """The combined p-value, and that of each hypothesis, adjusted for all that was tested."""
 
     pvalue: float
-    hypotheses: list[float]
+    hypotheses: dict[Hypothesis, float]
 
 
 def decide(evidence: dict[str, Evidence]) -> Verdict:
     """Combine detectors that were run on one design."""
-    scan = next((e for e in evidence.values() if isinstance(e, ScanEvidence)), None)
-    neg_log_ps = [_neg_log_p(e.statistics) for e in evidence.values() if e is not scan]
-    joint = np.max(neg_log_ps, axis=0, initial=0)
-    if scan is None:
-        return Verdict(pvalue=float(tail_share(joint, joint[0])), hypotheses=[])
-
-    def pvalue(statistics: NDArray[np.floating], *, alone: bool) -> float:
-        own = _neg_log_p(statistics) + math.log(_SCAN_WEIGHT)
-        combined = np.maximum(own, joint)
-        combined[0] = own[0] if alone else combined[0]
-        return float(tail_share(combined, combined[0]))
-
-    overall = pvalue(scan.statistics, alone=False)
-    steps = zip(scan.strengths, scan.remainders, strict=True)
-    adjusted = [pvalue(np.append(strength, rest[1:]), alone=True) for strength, rest in steps]
-    return Verdict(pvalue=overall, hypotheses=np.maximum.accumulate(adjusted).tolist())
+    scores = {name: _neg_log_p(e.statistics) + math.log(e.weight) for name, e in evidence.items()}
+    adjusted = {}
+    for name, each in evidence.items():
+        others = np.max([scores[other] for other in scores if other != name], axis=0, initial=0)
+        pvalue = 0.0
+        for hypothesis, statistics in each.hypotheses.items():
+            own = _neg_log_p(statistics) + math.log(each.weight)
+            null = np.append(own[0], np.maximum(own, others)[1:])
+            adjusted[hypothesis] = pvalue = max(pvalue, float(tail_share(null, own[0])))
+    combined = np.max(list(scores.values()), axis=0)
+    return Verdict(pvalue=float(tail_share(combined, combined[0])), hypotheses=adjusted)
 
 
 def _neg_log_p(statistics: NDArray[np.floating]) -> Floats:

@@ -1,15 +1,19 @@
 """What every detector offers, and the checks on its input."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
 from tidegauge.detectors.design import Design, make_design
 from tidegauge.detectors.devices import Device, explain_out_of_memory, resolve_device
 from tidegauge.detectors.evidence import Evidence
 from tidegauge.detectors.threads import borrowed_threads, in_threads
+from tidegauge.detectors.variables import Variables
 from tidegauge.errors import InputError
 
 ArrayOrTensor = ArrayLike | torch.Tensor
@@ -20,6 +24,19 @@ _MIN_PERMUTATIONS = 19
 _MIN_ROWS = 2
 _CENTRAL_ROWS = 32
 _CHUNK_VALUES = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedTable:
+    """A check's pooled rows in each form that a detector may read.
+
+    ``features`` builds them as numbers on the check's device, only for a detector that asks.
+    ``autoencoder`` was fitted to those with the detector's own ``pretraining``.
+    """
+
+    variables: Variables
+    features: Callable[[], torch.Tensor]
+    autoencoder: Autoencoder | None
 
 
 class Detector(Protocol):
@@ -41,10 +58,21 @@ class Detector(Protocol):
         """How many folds ``test`` asks for: one, unless the detector learns from the labels."""
         return 1
 
+    @property
+    def pretraining(self) -> Pretraining | None:
+        """How to fit the autoencoder that the detector starts from, if it has one."""
+        return None
+
     def evaluate(
         self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
         """Test finite, centred float32 rows on their own device, under a design made for them."""
+
+    def evaluate_table(
+        self, table: EncodedTable, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        """Test the rows of a check. Most detectors need only their features."""
+        return self.evaluate(table.features(), design, rng=rng)
 
     def test(
         self,

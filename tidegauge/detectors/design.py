@@ -190,16 +190,16 @@ def _permute(
     strata = [np.flatnonzero(fold == k) for k in range(fold.max() + 1)]
     total = math.prod(math.comb(len(bins), int(current[bins].sum())) for bins in strata)
     if total > permutations + 1:
-        permutations = np.tile(current, (permutations + 1, 1))
+        labels = np.tile(current, (permutations + 1, 1))
         for bins in strata:
-            permutations[1:, bins] = rng.permuted(permutations[1:, bins], axis=1)
-        return permutations
+            labels[1:, bins] = rng.permuted(labels[1:, bins], axis=1)
+        return labels
     # Current bins come last, so choosing from the end yields the observed permutation first.
     choices = [itertools.combinations(bins[::-1], current[bins].sum()) for bins in strata]
-    permutations = np.zeros((total, len(current)), dtype=np.bool_)
-    for permutation, chosen in zip(permutations, itertools.product(*choices), strict=True):
-        permutation[np.concatenate(chosen)] = True
-    return permutations
+    labels = np.zeros((total, len(current)), dtype=np.bool_)
+    for row, chosen in zip(labels, itertools.product(*choices), strict=True):
+        row[np.concatenate(chosen)] = True
+    return labels
 
 
 def _paired_design(

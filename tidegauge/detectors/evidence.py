@@ -1,15 +1,18 @@
 """What a detector reports, and the one place where permutations become a p-value."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from torch import nn
 
+from tidegauge.detectors.design import Float32Array, Floats
 from tidegauge.errors import InputError
 
 
-def tail_share(statistics: NDArray[np.floating], values: ArrayLike) -> NDArray[np.float64]:
+def tail_share(statistics: NDArray[np.floating], values: ArrayLike) -> Floats:
     """The share of ``statistics`` at least as large as each of ``values``, up to rounding.
 
     ``statistics`` includes the observed one, so its own share is never zero.
@@ -26,6 +29,15 @@ def tail_share(statistics: NDArray[np.floating], values: ArrayLike) -> NDArray[n
     return (len(statistics) - below) / len(statistics)
 
 
+@dataclass(frozen=True)
+class Hypothesis:
+    """One thing that may have changed. ``diffuse`` is a small shift in many variables."""
+
+    test: Literal["nulls", "values", "pair", "diffuse"]
+    variables: tuple[int, ...]
+    segment: int | None = None
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Evidence:
     """The outcome of one two-sample test.
@@ -40,12 +52,30 @@ class Evidence:
         The statistic under each of the design's other permutations, in their order.
     details
         What was actually used, such as the bandwidth, rows and device.
+    weight
+        The test's share of alpha, relative to the tests that it is combined with.
+    hypotheses
+        What may have changed, strongest first, if the test can say. Each has its observed
+        statistic, then the test's statistic under each other permutation had the stronger
+        hypotheses been left out, so that one huge change does not hide the next.
+    classifier
+        The model that the test trained, if any: a module on the CPU that gives each row a score in
+        [0, 1]. Higher is more like the current window, and 0.5 is neither, whatever their sizes.
+    scores
+        The classifier's score of each pooled row. All but the first stage's are held out.
+    losses
+        The classifier's cross-entropy at each fine-tuning step.
     """
 
     statistic: float
     pvalue: float
-    null_distribution: NDArray[np.float64] = field(repr=False)
+    null_distribution: Floats = field(repr=False)
     details: dict[str, float | int | str] = field(default_factory=dict)
+    weight: float = field(default=1, repr=False)
+    hypotheses: dict[Hypothesis, Float32Array] = field(default_factory=dict, repr=False)
+    classifier: nn.Module | None = field(default=None, repr=False)
+    scores: Float32Array = field(default_factory=lambda: np.empty(0, np.float32), repr=False)
+    losses: Float32Array = field(default_factory=lambda: np.empty(0, np.float32), repr=False)
 
     @classmethod
     def from_statistics(cls, statistics: NDArray[np.floating], **fields: Any) -> Self:
@@ -58,6 +88,11 @@ class Evidence:
         )
 
     @property
-    def statistics(self) -> NDArray[np.float64]:
+    def statistics(self) -> Floats:
         """The statistic of every permutation, the observed one first."""
         return np.append(self.statistic, self.null_distribution)
+
+
+def first_with_classifier(evidence: Iterable[Evidence]) -> Evidence | None:
+    """Of several classifiers, a check explains, draws and logs the first."""
+    return next((each for each in evidence if each.classifier), None)

@@ -3,7 +3,9 @@
 Code 0 is null. Every function here takes the pooled count of each code, never a window's.
 """
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -17,6 +19,34 @@ Scale = Literal["continuous", "discrete", "nominal"]
 
 NULL = 0
 MOST_CODES = 256
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Variables:
+    """Codes as variables x pooled rows, with each variable's scale and the name of its column.
+
+    Each of ``segments`` lists some of the pooled rows.
+    """
+
+    codes: Codes
+    scales: list[Scale]
+    columns: list[str]
+    segments: Sequence[Integers] = ()
+
+    @classmethod
+    def by_rank(cls, pooled: NDArray[np.floating]) -> Self:
+        """Code each column of finite numbers by its distinct values, or else by its quantiles."""
+        quantiles = torch.special.ndtr(torch.linspace(-4, 4, 127)).numpy()
+        codes = np.empty(pooled.shape[::-1], np.uint8)
+        scales: list[Scale] = []
+        for v, values in enumerate(pooled.T):
+            cuts = np.unique(values)
+            discrete = len(cuts) < min(MOST_CODES, len(values) / 2)
+            if not discrete:
+                cuts = np.unique(np.quantile(values, quantiles, method="lower"))
+            codes[v] = np.searchsorted(cuts, values) + 1
+            scales.append("discrete" if discrete else "continuous")
+        return cls(codes=codes, scales=scales, columns=list(map(str, range(len(codes)))))
 
 
 def normal_scores(counts: NDArray[np.number]) -> Floats:

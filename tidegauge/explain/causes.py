@@ -7,8 +7,7 @@ import numpy as np
 import torch
 
 from tidegauge.check_state import Prepared
-from tidegauge.detectors import ClassifierEvidence
-from tidegauge.detectors.scan import Hypothesis
+from tidegauge.detectors import Evidence, Hypothesis
 
 _PROBED_ROWS = 2000
 
@@ -50,8 +49,9 @@ def culprit_first(pair: Hypothesis, rejected: list[Hypothesis]) -> Hypothesis:
     return replace(pair, variables=tuple(sorted(pair.variables, key=lambda v: -broken[v])))
 
 
-def reliance(prepared: Prepared, learned: ClassifierEvidence) -> np.ndarray:
+def reliance(prepared: Prepared, learned: Evidence) -> np.ndarray:
     """Each variable's part in the gap between the windows' scores, by gradient times input."""
+    assert learned.classifier
     n = prepared.reference_rows
     rows = np.r_[: min(n, _PROBED_ROWS), n : min(n + _PROBED_ROWS, len(prepared.order))]
     features = torch.from_numpy(prepared.encoding.features(prepared.codes[:, rows].copy()))

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tidegauge.check_state import Prepared
-from tidegauge.detectors.scan import Hypothesis
+from tidegauge.detectors import Hypothesis
 from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.detectors.variables import Codes, Scale, coarsen
 

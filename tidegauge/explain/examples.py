@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from tidegauge.check_state import Prepared
-from tidegauge.detectors import ClassifierEvidence
+from tidegauge.detectors import Evidence
 from tidegauge.detectors.design import Floats
 from tidegauge.dtypes import as_text, type_of
 from tidegauge.explain.cells import Cells
@@ -19,7 +19,7 @@ _TIE_BREAK = 0.05
 
 
 def most_drifted(
-    prepared: Prepared, causes: list[Cells], learned: ClassifierEvidence | None
+    prepared: Prepared, causes: list[Cells], learned: Evidence | None
 ) -> list[Example]:
     """Rank rows by how surely the causes mark them as current, then by the classifier's score."""
     if not causes:

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from tidegauge.check_state import Prepared
-from tidegauge.detectors import ClassifierEvidence, Evidence
-from tidegauge.detectors.scan import Hypothesis, ScanEvidence
+from tidegauge.detectors import Evidence, Hypothesis
+from tidegauge.detectors.evidence import first_with_classifier
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import NULL
 from tidegauge.encoding.columns import Number
@@ -36,12 +36,13 @@ class Explanation:
 
 @borrowed_threads()
 def explain(
-    prepared: Prepared, evidence: dict[str, Evidence], pvalue: float, adjusted: list[float]
+    prepared: Prepared,
+    evidence: dict[str, Evidence],
+    pvalue: float,
+    pvalues: dict[Hypothesis, float],
 ) -> Explanation:
     """Explain a verdict, given its p-value and those of the scan's hypotheses."""
-    scan = next((e for e in evidence.values() if isinstance(e, ScanEvidence)), None)
-    learned = next((e for e in evidence.values() if isinstance(e, ClassifierEvidence)), None)
-    pvalues = dict(zip(scan.hypotheses if scan else [], adjusted, strict=True))
+    learned = first_with_classifier(evidence.values())
     alpha, names = prepared.settings.alpha, [v.name for v in prepared.encoding.variables]
     rejected = [hypothesis for hypothesis, p in pvalues.items() if p <= alpha]
     case = _Case(prepared, names, rejected, learned, Ruler(prepared.design, len(prepared.order)))
@@ -100,7 +101,7 @@ class _Case:
     prepared: Prepared
     names: list[str]
     rejected: list[Hypothesis]
-    learned: ClassifierEvidence | None
+    learned: Evidence | None
     ruler: Ruler
 
     def cause(self, hypothesis: Hypothesis, pvalue: float) -> tuple[Finding, Cells]:

@@ -108,10 +108,16 @@ def _test(check: Check, prepared: Prepared) -> CheckState:
     encoded = replace(prepared, raw=prepared.raw.clear())  # The raw rows need not travel.
     with placement(check.monitor) as start:
         announce("Pretraining the autoencoder")
-        autoencoder = start(detect.pretrain, prepared=encoded)()
+        detectors = prepared.settings.detectors
+        learners = {name: how for name in detectors.names if (how := detectors[name].pretraining)}
+        fitted = {
+            how: start(detect.pretrain, name=name, prepared=encoded)()
+            for how, name in {how: name for name, how in learners.items()}.items()
+        }
+        own = {name: fitted[how] for name, how in learners.items()}
         started = {
-            name: start(detect.detect, name=name, prepared=encoded, autoencoder=autoencoder)
-            for name in prepared.settings.detectors.names
+            name: start(detect.detect, name=name, prepared=encoded, autoencoder=own.get(name))
+            for name in detectors.names
         }
         evidence = {}
         for name, finish in started.items():
@@ -119,4 +125,5 @@ def _test(check: Check, prepared: Prepared) -> CheckState:
             evidence[name] = finish()
     announce("Finding the causes")
     result = detect.decide(prepared, evidence)
-    return CheckState(result=result, prepared=prepared, autoencoder=autoencoder, evidence=evidence)
+    first = next(iter(fitted.values()), None)
+    return CheckState(result=result, prepared=prepared, autoencoder=first, evidence=evidence)

@@ -5,7 +5,7 @@ import torch
 
 from tidegauge.check_state import CheckState
 from tidegauge.detectors import Evidence
-from tidegauge.detectors.classifier.c2st import ClassifierEvidence
+from tidegauge.detectors.evidence import first_with_classifier
 from tidegauge.report.plots import SIDES, Mark, Plot, Scale, Tick, dots, stems, steps
 
 _BINS = 40
@@ -37,7 +37,7 @@ def against_chance(evidence: Evidence) -> Plot:
 def representation(state: CheckState) -> Plot | None:
     """Rows by the classifier's score and by the first axis of the autoencoder's representation."""
     prepared, autoencoder = state.prepared, state.autoencoder
-    learned = [e for e in (state.evidence or {}).values() if isinstance(e, ClassifierEvidence)]
+    learned = first_with_classifier((state.evidence or {}).values())
     if not (prepared and autoencoder and learned):
         return None
     rng = np.random.default_rng(prepared.seed)
@@ -48,7 +48,7 @@ def representation(state: CheckState) -> Plot | None:
     features = torch.from_numpy(prepared.encoding.features(prepared.codes.take(rows, axis=1)))
     hidden = autoencoder.encode(features).double().numpy()
     leading = hidden @ np.linalg.eigh(np.atleast_2d(np.cov(hidden.T)))[1][:, -1]
-    odds = torch.from_numpy(learned[0].scores[rows]).logit(eps=1e-6).numpy()
+    odds = torch.from_numpy(learned.scores[rows]).logit(eps=1e-6).numpy()
     # Never narrower than odds of e to 1, so that noise is not blown up to fill the plot.
     reach = 1.05 * max(float(np.abs(odds).max()), 1)
     x = Scale(-reach, reach)(odds).reshape(2, count)

@@ -53,9 +53,9 @@ def encode(
 
 
 @step()
-def pretrain(prepared: Prepared) -> Autoencoder | None:
-    """Train the autoencoder on the union, once for all detectors."""
-    return api.pretrain(prepared)
+def pretrain(name: str, prepared: Prepared) -> Autoencoder | None:
+    """Train the autoencoder of one detector, which those with equal settings share."""
+    return api.pretrain(name, prepared)
 
 
 @step(task_run_name="detect {name}")

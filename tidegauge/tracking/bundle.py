@@ -80,9 +80,9 @@ def read_entry(folder: Path) -> Entry:
 def _curves(state: CheckState) -> dict[str, list[float]]:
     trained = {"autoencoder": state.autoencoder} | (state.evidence or {})
     return {
-        f"training/{name}_loss": [float(loss) for loss in losses]
+        f"training/{name}_loss": [float(loss) for loss in owner.losses]
         for name, owner in trained.items()
-        if len(losses := getattr(owner, "losses", ()))
+        if owner and len(owner.losses)
     }
 
 

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from tidegauge.check_state import CheckState
+from tidegauge.detectors.evidence import first_with_classifier
 from tidegauge.dtypes import match_names
 from tidegauge.encoding import Encoding
 from tidegauge.errors import InputError
@@ -75,10 +76,10 @@ class Scorer:
 
 def networks(state: CheckState) -> dict[Kind, torch.nn.Module]:
     """Those that the check trained. Of several classifiers, the first detector's."""
-    classifiers = (getattr(e, "classifier", None) for e in (state.evidence or {}).values())
+    learned = first_with_classifier((state.evidence or {}).values())
     found: dict[Kind, torch.nn.Module | None] = {
         "autoencoder": state.autoencoder,
-        "classifier": next((each for each in classifiers if each is not None), None),
+        "classifier": learned.classifier if learned else None,
     }
     return {kind: network for kind, network in found.items() if network is not None}
 

@@ -26,6 +26,7 @@ from tidegauge.detectors.contract import (
     PERMUTATIONS,
     ArrayOrTensor,
     Detector,
+    EncodedTable,
     Seed,
     as_rows,
     central_row,
@@ -36,26 +37,6 @@ from tidegauge.detectors.evidence import Evidence, tail_share
 from tidegauge.detectors.threads import borrowed_threads
 from tidegauge.detectors.training import chunk_rows, require_positive
 from tidegauge.errors import InputError
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class ClassifierEvidence(Evidence):
-    """Evidence, with the classifier that found it.
-
-    Attributes
-    ----------
-    classifier
-        A module on the CPU that gives each row a score in [0, 1]. Higher is more like the current
-        window, and 0.5 is no preference, whatever the windows' sizes.
-    scores
-        One score a pooled row. All but the first stage's come from before the row was learned.
-    losses
-        Cross-entropy at each fine-tuning step.
-    """
-
-    classifier: Classifier = field(repr=False)
-    scores: NDArray[np.float32] = field(repr=False)
-    losses: NDArray[np.float32] = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +62,7 @@ class C2ST(Detector):
 
     stages: int = FOLDS
     wide: bool = True
-    fine_tuning: FineTuning = field(default_factory=FineTuning)
+    fine_tuning: FineTuning = field(default=FineTuning())
     bins: int = 256
     permutations: int = PERMUTATIONS
 
@@ -102,13 +83,19 @@ class C2ST(Detector):
         units: ArrayLike | None = None,
         rng: Seed = 0,
         device: Device = "auto",
-    ) -> ClassifierEvidence:
+    ) -> Evidence:
         """As ``Detector.test``. The classifier takes rows as they were given, not centred."""
         x, y = as_rows(reference, "reference"), as_rows(current, "current")
-        evidence = cast(ClassifierEvidence, super().test(x, y, units=units, rng=rng, device=device))
-        scaler = evidence.classifier.scaler
+        evidence = super().test(x, y, units=units, rng=rng, device=device)
+        scaler = cast(Classifier, evidence.classifier).scaler
         scaler.centre = scaler.centre + central_row(x, y).cpu()
         return evidence
+
+    def evaluate_table(
+        self, table: EncodedTable, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        autoencoder = table.autoencoder if self.pretraining else None
+        return self.evaluate(table.features(), design, rng=rng, autoencoder=autoencoder)
 
     @explain_out_of_memory()
     @borrowed_threads()
@@ -119,10 +106,11 @@ class C2ST(Detector):
         *,
         rng: np.random.Generator,
         autoencoder: Autoencoder | None = None,
-    ) -> ClassifierEvidence:
+    ) -> Evidence:
         """Train and test, starting from a copy of ``autoencoder``'s encoder if one is given."""
-        if autoencoder is None:
-            autoencoder = self._start(pooled, rng)
+        if autoencoder is None and self.pretraining:
+            autoencoder = self.pretraining.fit(pooled, rng=rng)
+        autoencoder = autoencoder or Autoencoder(pooled, width=Pretraining.width, rng=rng)
         by_period = design.folds == 1
         stages = 2 if self._compared == "hidden" else self.stages
         stages = stages if by_period else min(stages, design.folds)
@@ -141,7 +129,7 @@ class C2ST(Detector):
         rest = torch.as_tensor(np.flatnonzero(unscored), device=pooled.device)
         parts = [classifier(pooled[index]) for index in rest.split(chunk_rows(pooled))]
         scores[unscored] = torch.cat(parts).cpu().numpy()
-        return ClassifierEvidence.from_statistics(
+        return Evidence.from_statistics(
             result.statistics,
             details={
                 "device": str(pooled.device),
@@ -158,9 +146,6 @@ class C2ST(Detector):
     @property
     def _compared(self) -> Compared:
         return "accuracy"
-
-    def _start(self, pooled: Tensor, rng: np.random.Generator) -> Autoencoder:
-        return Autoencoder(pooled, width=Pretraining.width, rng=rng)
 
     def _classify_windows(
         self,
@@ -224,10 +209,7 @@ class C2STM(C2ST):
 class SSLC2ST(C2ST):
     """C2ST from an encoder that was pretrained on both samples without their labels."""
 
-    pretraining: Pretraining = field(default_factory=Pretraining)
-
-    def _start(self, pooled: Tensor, rng: np.random.Generator) -> Autoencoder:
-        return self.pretraining.fit(pooled, rng=rng)
+    pretraining: Pretraining = field(default=Pretraining())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,10 @@ import numpy as np
 from torch import Tensor
 
 from tidegauge.detectors.autoencoder import Autoencoder
-from tidegauge.detectors.classifier.c2st import C2ST, ClassifierEvidence
+from tidegauge.detectors.classifier.c2st import C2ST
 from tidegauge.detectors.classifier.progressive import HeldOutStage
 from tidegauge.detectors.design import Design, Floats
+from tidegauge.detectors.evidence import Evidence
 from tidegauge.errors import InputError
 
 
@@ -34,7 +35,7 @@ class SequentialC2ST(C2ST):
         *,
         rng: np.random.Generator,
         autoencoder: Autoencoder | None = None,
-    ) -> ClassifierEvidence:
+    ) -> Evidence:
         """Train and bet, stage by stage. Only rows may be the units."""
         if design.grouped:
             raise InputError(

@@ -1,61 +1,37 @@
-"""Sharing one false-alarm budget between columns, pairs and segments."""
+"""The scan, which shares one false-alarm budget between columns, pairs and segments."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+from torch import Tensor
 
-from tidegauge.detectors.design import Design, Float32Array, Integers
-from tidegauge.detectors.evidence import Evidence
+from tidegauge.detectors.contract import PERMUTATIONS, Detector, EncodedTable
+from tidegauge.detectors.design import Design, Float32Array
+from tidegauge.detectors.evidence import Evidence, Hypothesis
 from tidegauge.detectors.scan.columns import histogram, scan_nulls, scan_values
 from tidegauge.detectors.scan.deviance import Permutations
 from tidegauge.detectors.scan.pairs import CoarseCodes, choose_pairs, scan_pairs
 from tidegauge.detectors.threads import borrowed_threads, in_threads
-from tidegauge.detectors.variables import NULL, Codes, Scale
+from tidegauge.detectors.variables import NULL, Variables
 from tidegauge.errors import InputError
 
 _COLUMNS, _PAIRS, _DIFFUSE = 0.7, 0.25, 0.05
 _SEGMENTS = 0.4
 _SEGMENTS_IN_FULL = 10
 _PAIRS_A_BLOCK = 32
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """One thing that may have changed. ``diffuse`` is a small shift in many variables."""
-
-    test: Literal["nulls", "values", "pair", "diffuse"]
-    variables: tuple[int, ...]
-    segment: int | None = None
-
+# Most faults touch one column or one pair, where the scan is far stronger than a joint test.
+_WEIGHT = 6
 
 Block = tuple[list[Hypothesis], Float32Array]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class ScanEvidence(Evidence):
-    """Evidence, with the hypotheses that could explain it, strongest first.
-
-    Attributes
-    ----------
-    strengths
-        Each hypothesis's observed -log p, plus the log of its share of the budget.
-    remainders
-        Hypotheses x permutations: the statistic had the stronger hypotheses not been tested. It
-        serves to adjust p-values step by step, so that one huge change does not hide the next.
-    """
-
-    hypotheses: list[Hypothesis] = field(repr=False)
-    strengths: Float32Array = field(repr=False)
-    remainders: Float32Array = field(repr=False)
-
-
 @dataclass(frozen=True, kw_only=True)
-class Scan:
+class Scan(Detector):
     """Tests of each variable's nulls and values, and of pairs, in the whole and in segments.
 
     Attributes
@@ -63,34 +39,39 @@ class Scan:
     pairs
         The most pairs to test. Past it, the most correlated in the pooled rows are taken.
         Segments have as many each, but ten times as many in all.
+
+    Examples
+    --------
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 500, 3))
+    >>> evidence = Scan().test(x, y + [0, 1, 0])
+    >>> evidence.pvalue, next(iter(evidence.hypotheses)).variables
+    (0.001, (1,))
     """
 
     pairs: int = 1000
+    bins: int = 256
+    permutations: int = PERMUTATIONS
 
     def __post_init__(self) -> None:
         if self.pairs < 0:
             raise InputError(f"pairs is {self.pairs}; use 0 or more")
 
+    def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        """Scan each column of numbers by rank, on the CPU whatever their device."""
+        evidence = self.scan(Variables.by_rank(pooled.flatten(1).cpu().numpy()), design)
+        return replace(evidence, details=evidence.details | {"device": "cpu"})
+
+    def evaluate_table(
+        self, table: EncodedTable, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        return self.scan(table.variables, design)
+
     @borrowed_threads()
-    def evaluate(
-        self,
-        codes: Codes,
-        design: Design,
-        *,
-        scales: list[Scale],
-        columns: list[str],
-        segments: Sequence[Integers] = (),
-    ) -> ScanEvidence:
-        """Scan ``codes``, variables x pooled rows.
+    def scan(self, variables: Variables, design: Design) -> Evidence:
+        """Test coded variables. Those of one column share that column's budget."""
+        codes, segments = np.take(variables.codes, design.rows, axis=1), variables.segments
 
-        Variables with the same name in ``columns`` share one column's budget. Each of ``segments``
-        lists some of the pooled rows.
-        """
-        codes = np.take(codes, design.rows, axis=1)
-
-        def search(
-            segment: int | None,
-        ) -> tuple[list[tuple[Hypothesis, Float32Array]], Float32Array]:
+        def search(segment: int | None) -> tuple[Block, Float32Array]:
             """The hypotheses that may be significant, and the maximum of the others."""
             rows: Any = slice(None)
             share, pairs = 1 - _SEGMENTS * bool(segments), self.pairs
@@ -99,36 +80,34 @@ class Scan:
                 share = _SEGMENTS / len(segments)
                 pairs = math.ceil(pairs * min(_SEGMENTS_IN_FULL / len(segments), 1))
             counts = np.bincount(design.row_bins[rows], minlength=design.bins)
-            part = np.ascontiguousarray(codes[:, rows])
+            part = replace(variables, codes=np.ascontiguousarray(codes[:, rows]))
             permutations = Permutations.of(design, counts)
-            found, blocks = zip(*_scan(part, permutations, scales, columns, pairs), strict=True)
+            found, blocks = zip(*_families(part, permutations, pairs), strict=True)
             hypotheses, scores = list(chain(*found)), np.concatenate(blocks) + math.log(share)
             # Below zero a hypothesis cannot be significant, but each family keeps its best.
             keep = np.concatenate([np.arange(len(b)) == b[:, 0].argmax() for b in blocks])
             keep |= scores[:, 0] > 0
             chosen = [replace(hypotheses[k], segment=segment) for k in np.flatnonzero(keep)]
-            rest = scores[~keep].max(axis=0, initial=-np.inf)
-            return list(zip(chosen, scores[keep], strict=True)), rest
+            return (chosen, scores[keep]), scores[~keep].max(axis=0, initial=-np.inf)
 
-        searches = [search(None), *in_threads(search, range(len(segments)))]
-        kept = [entry for entries, _ in searches for entry in entries]
-        rest = np.max([rest for _, rest in searches], axis=0)
-        kept.sort(key=lambda entry: -entry[1][0])
-        scores = np.array([row for _, row in kept])
-        remainders = np.maximum(np.maximum.accumulate(scores[::-1])[::-1], rest)
-        return ScanEvidence.from_statistics(
-            remainders[0],
+        kept, rests = zip(search(None), *in_threads(search, range(len(segments))), strict=True)
+        entries = [entry for block in kept for entry in zip(*block, strict=True)]
+        hypotheses, scores = zip(*sorted(entries, key=lambda entry: -entry[1][0]), strict=True)
+        # Step k is the maximum over the k-th strongest hypothesis and all weaker ones.
+        steps = np.maximum(np.maximum.accumulate(scores[::-1])[::-1], np.max(rests, axis=0))
+        statistics = steps[0].copy()
+        steps[:, 0] = [score[0] for score in scores]
+        return Evidence.from_statistics(
+            statistics,
             details={"rows": len(design.rows), "variables": len(codes), "segments": len(segments)},
-            hypotheses=[hypothesis for hypothesis, _ in kept],
-            strengths=scores[:, 0],
-            remainders=remainders,
+            weight=_WEIGHT,
+            hypotheses=dict(zip(hypotheses, steps, strict=True)),
         )
 
 
-def _scan(
-    codes: Codes, permutations: Permutations, scales: list[Scale], columns: list[str], most: int
-) -> Iterator[Block]:
+def _families(variables: Variables, permutations: Permutations, most: int) -> Iterator[Block]:
     """The three families of hypotheses: columns, all columns together, and ``most`` pairs."""
+    codes, scales, columns = variables.codes, variables.scales, variables.columns
     parts = Counter(columns)
     hypotheses, scores, shifts, pooled = [], [], [], []
     for v, (scale, column) in enumerate(zip(scales, columns, strict=True)):
