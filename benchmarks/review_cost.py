@@ -18,6 +18,7 @@ from tests.servers import mlflow_running
 from tidegauge import api, report, tracking
 from tidegauge.check_state import CheckState, Sample
 from tidegauge.config.monitor import Monitor
+from tidegauge.monitor.store import lock
 from tidegauge.windows import DAY
 
 AS_OF = datetime(2024, 3, 2, tzinfo=UTC)
@@ -60,10 +61,10 @@ def main() -> None:
         state = drifted_check(monitor, given.rows, given.columns)
         for check_id in map(str, range(1 + given.trials)):
             folder = Path(temporary, check_id)
-            timed(tracking.open_run, state.result, monitor, check_id=check_id)
+            timed(tracking.open_run, state.result, monitor, check_id=check_id, lock=lock)
             page = timed(report.render, state)
             timed(tracking.save, state, monitor, folder, check_id=check_id, report=page)
-            timed(tracking.upload, folder, monitor)
+            timed(tracking.upload, folder, monitor, lock=lock)
         stored = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
     times["total"] = np.sum(list(times.values()), axis=0).tolist()

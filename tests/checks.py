@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +13,7 @@ from tidegauge import api, tracking
 from tidegauge.backtest import backtest
 from tidegauge.check_state import CheckState, Sample
 from tidegauge.config.monitor import Monitor
+from tidegauge.monitor import store
 from tidegauge.results import Backtest, Expectation
 
 AS_OF = datetime(2024, 3, 2, tzinfo=UTC)
@@ -21,6 +22,9 @@ IMAGE = '"><img src=x onerror="document.title=\'run\'">'
 STYLE = "</style></svg>{{ 7 * 7 }} [link](x) `*a*"
 PATTERN = "^a.*$"
 FORMULA = "=rate (%), âge//.."
+
+open_run = partial(tracking.open_run, lock=store.lock)
+upload = partial(tracking.upload, lock=store.lock)
 
 
 def monitor(**keys) -> Monitor:
@@ -74,7 +78,7 @@ def log(state: CheckState, config: Monitor, check_id: str = "x", report: str = "
     with TemporaryDirectory() as temporary:
         folder = Path(temporary, "check")
         tracking.save(state, config, folder, check_id=check_id, report=report)
-        return tracking.upload(folder, config)
+        return upload(folder, config)
 
 
 @cache

@@ -14,7 +14,9 @@ spare_the_collector()
 
 # Prefect reads its settings when it is imported, which may be before any fixture runs.
 _PREFECT_HOME = tempfile.mkdtemp(prefix="prefect-")
-for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_"))]:
+for _name in [
+    name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_", "TIDEGAUGE_"))
+]:
     del os.environ[_name]
 os.environ.update(NO_TELEMETRY, PREFECT_HOME=_PREFECT_HOME)
 

@@ -45,7 +45,7 @@ def site(tmp_path, home, webhook, prefect, mlflow_server):
 @pytest.fixture
 def trainer(prefect):
     """The name and id of a deployment that takes all that a retraining offers. Nothing runs it."""
-    from tidegauge.monitor.state import Retraining
+    from tidegauge.monitor.store import Retraining
 
     name = uuid4().hex
     schema = {"type": "object", "properties": {field: {} for field in Retraining.model_fields}}

@@ -12,6 +12,7 @@ import polars as pl
 import yaml
 
 from tidegauge.demo.inbox import Inbox
+from tidegauge.monitor.store.database import Database
 from tidegauge.windows import DAY
 
 ONSET = datetime(2025, 4, 1, tzinfo=UTC)
@@ -105,6 +106,13 @@ class Site:
         runs = self.runs()
         assert {run.info.status for run in runs} <= {"FINISHED"}
         return [run.data.tags["status"] for run in runs]
+
+
+def sql(statement: str) -> list[tuple]:
+    """Run a statement on the store, as its administrator might."""
+    with Database.configured().transaction() as connection:
+        found = connection.exec_driver_sql(statement)
+        return [tuple(row) for row in found] if found.returns_rows else []
 
 
 def tidegauge(*arguments, env: dict | None = None, cwd: Path | None = None):

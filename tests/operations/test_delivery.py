@@ -25,7 +25,7 @@ def _send(channels: list[dict], letters: str = "", **changes):
     monitor = monitor_of(alerts=channels)
     for number, letter in enumerate(letters):
         result = result_of(letter, day(number), monitor).model_copy(update=changes)
-        record_result(Check(monitor, day(number), Path()), result, run_id=None, run_url=None)
+        record_result(Check(monitor, day(number), Path()), result)
     return deliver(monitor, channel_routes(monitor))
 
 
@@ -73,7 +73,7 @@ def test_a_rejected_alert_holds_up_no_other_and_stays_due_until_one_gets_through
 def test_a_channel_added_during_an_incident_hears_of_it(webhook):
     monitor = monitor_of()
     result = result_of("D", day(0), monitor)
-    record_result(Check(monitor, day(0), Path()), result, run_id=None, run_url=None)
+    record_result(Check(monitor, day(0), Path()), result)
     deliver(monitor, [Route(name="Prefect", address="events", send=lambda alert: None)])
     with Webhook() as second:
         for hooks in ([webhook], [webhook], [webhook, second], [webhook, second]):

@@ -1,15 +1,15 @@
 """Nothing is lost, and nothing happens twice, whatever breaks."""
 
-import os
 import signal
 import socket
 from contextlib import nullcontext
+from unittest.mock import Mock
 
 import pytest
 from mlflow import MlflowClient
 
 from tests.operations.dying import start_check
-from tests.operations.sites import Site, Webhook, command, day, flow_runs
+from tests.operations.sites import Site, Webhook, command, day, flow_runs, sql
 from tidegauge.config.ports import free_port
 from tidegauge.errors import MissingSource
 from tidegauge.flows.receipt import Unfinished
@@ -21,7 +21,7 @@ STAGES = {
     "pretrain": "tidegauge.api.pretrain",
     "detect": "tidegauge.api.detect",
     "decide": "tidegauge.api.conclude",
-    "keep": "tidegauge.monitor.upload_queue.keep",
+    "keep": "tidegauge.monitor.upload_queue.enqueue",
     "open the run": "tidegauge.tracking.open_run",
     "record": "tidegauge.tasks.publish.record_result",
     "send": "tidegauge.monitor.alerts.channels.post",
@@ -99,11 +99,10 @@ def test_without_mlflow_the_alert_goes_out_and_the_rest_waits(
     _assert_all_happened_once(site, prefect, trainer[1], repeats=0, logged=["drift", "drift"])
 
 
-def test_results_that_have_waited_a_day_for_mlflow_are_an_alert(site, home):
+def test_results_that_have_waited_a_day_for_mlflow_are_an_alert(site):
     site.configure(tracking={"uri": f"http://127.0.0.1:{free_port()}"})
     site.check(-1)
-    [kept] = (home / "monitors" / site.name / "unlogged").iterdir()
-    os.utime(kept, (0, 0))
+    sql("UPDATE tidegauge_uploads SET queued_at = '2025-01-01 00:00:00'")
     with pytest.raises(Unfinished, match="results are kept"):
         site.check(0)
     assert site.webhook.news == [("notice", "check_failed")]
@@ -143,11 +142,9 @@ def test_only_a_scheduled_run_waits_for_a_missing_file(site, monkeypatch, schedu
     assert site.webhook.news == [("opened", "drift" if scheduled else "check_failed")]
 
 
-def test_a_report_that_cannot_be_written_does_not_stop_the_alert(site, home):
-    spool = home / "monitors" / site.name / "unlogged"
-    spool.parent.mkdir(parents=True)
-    spool.touch()
-    with pytest.raises(Unfinished):
+def test_a_report_that_cannot_be_written_does_not_stop_the_alert(site, monkeypatch):
+    monkeypatch.setattr("tidegauge.report.render", Mock(side_effect=OSError("no space left")))
+    with pytest.raises(Unfinished, match="no space left"):
         site.check(1)
     assert site.webhook.news == [("opened", "drift"), ("notice", "check_failed")]
 

@@ -14,7 +14,7 @@ from tidegauge.errors import InputError
 from tidegauge.monitor.acceptance import accept, revoke, with_accepted_reference
 from tidegauge.monitor.incidents import advance
 from tidegauge.monitor.recording import record_failure, record_result
-from tidegauge.monitor.state import folder_of, read_state
+from tidegauge.monitor.store import read_state
 from tidegauge.results import Finding, Result, WindowSummary, severity_of
 
 FIXED = {"reference": {"from": "2025-02-01", "to": "2025-03-01"}}
@@ -118,8 +118,8 @@ def _record(*runs: tuple[int, str]) -> list[str]:
         if letter == "!":
             record_failure(check, "it broke")
         else:
-            record_result(check, result_of(letter, day(number), monitor), run_id="r", run_url="u")
-    return [pending.alert.kind for pending in read_state(monitor).outbox]
+            record_result(check, result_of(letter, day(number), monitor))
+    return [pending.alert.kind for pending in read_state(monitor.name).outbox]
 
 
 @pytest.mark.parametrize(
@@ -142,17 +142,10 @@ def test_reruns_and_windows_out_of_order(home, runs, alerts):
 
 def test_a_retraining_added_during_an_incident_starts(home):
     for number, monitor in enumerate([monitor_of(retrain=None)] * 2 + [monitor_of()]):
-        assert read_state(monitor).retraining is None
+        assert read_state(monitor.name).retraining is None
         check, result = Check(monitor, day(number), Path()), result_of("D", day(number), monitor)
-        record_result(check, result, run_id=None, run_url=None)
-    assert read_state(monitor).retraining.drift_start == day(-1)
-
-
-def test_a_damaged_ledger_is_not_taken_for_an_empty_one(home):
-    _record((1, "D"))
-    (folder_of(monitor_of()) / "state.json").write_text("{")
-    with pytest.raises(InputError, match="damaged"):
-        _record((2, "D"))
+        record_result(check, result)
+    assert read_state(monitor.name).retraining.drift_start == day(-1)
 
 
 @pytest.mark.parametrize("settings", [{}, {"windows": FIXED}, {"reference": {"path": "train.csv"}}])

@@ -25,7 +25,7 @@ def fails(port, kind):
     """Open a run on a broken server, and return all that a log would show of the error."""
     monitor = checks.monitor(tracking={"uri": f"http://ana:{PASSWORD}@127.0.0.1:{port}"})
     with pytest.raises(kind, match=f"MLflow at http://127.0.0.1:{port}") as caught:
-        tracking.open_run(checks.invalid().result, monitor, check_id="x")
+        checks.open_run(checks.invalid().result, monitor, check_id="x")
     shown = "".join(traceback.format_exception(caught.value))
     assert PASSWORD not in shown
     return shown
@@ -59,7 +59,7 @@ def test_a_refused_connection_is_transient():
 def test_a_store_that_cannot_work_is_explained_without_its_password(uri, kind, told, tmp_path):
     uri = uri.format(password=PASSWORD, port=free_port(), folder=tmp_path)
     with pytest.raises(kind, match=told) as caught:
-        tracking.open_run(
+        checks.open_run(
             checks.invalid().result, checks.monitor(tracking={"uri": uri}), check_id="x"
         )
     assert PASSWORD not in str(caught.value)
@@ -95,7 +95,7 @@ def test_no_secret_is_saved_linked_or_printed(mlflow_server, tmp_path, monkeypat
         alerts=[{"webhook": f"https://hooks.test/{PASSWORD}"}],
     )
     tracking.save(checks.drifted(), monitor, tmp_path / "check", check_id="x", report="")
-    link = tracking.upload(tmp_path / "check", monitor)
+    link = checks.upload(tmp_path / "check", monitor)
     logged = httpx.get(f"{mlflow_server}/api/2.0/mlflow/runs/get?run_id={link.run_id}").text
     assert "orders at postgresql://db/shop" in logged
     assert link.url.startswith(mlflow_server)

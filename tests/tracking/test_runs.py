@@ -100,10 +100,10 @@ def test_a_run_holds_the_whole_check(monitor, tmp_path, capfd):
 
 def test_the_run_that_an_alert_links_to_is_the_one_filled_however_often(monitor):
     state = checks.drifted()
-    link = tracking.open_run(state.result, monitor, check_id=CHECK)
+    link = checks.open_run(state.result, monitor, check_id=CHECK)
     with ThreadPoolExecutor(3) as pool:
         assert set(pool.map(lambda _: log(state, monitor), range(3))) == {link}
-    assert tracking.open_run(state.result, monitor, check_id=CHECK) == link
+    assert checks.open_run(state.result, monitor, check_id=CHECK) == link
     assert_logged_once(monitor)
 
 
@@ -115,9 +115,9 @@ def test_data_that_could_not_be_checked_never_reads_as_no_drift(monitor):
 
 def test_a_repaired_window_replaces_its_run_and_an_older_upload_does_not(monitor, tmp_path):
     tracking.save(checks.invalid(), monitor, tmp_path / "old", check_id=CHECK, report="")
-    broken = tracking.upload(tmp_path / "old", monitor)
+    broken = checks.upload(tmp_path / "old", monitor)
     repaired = log(checks.quiet(), monitor)
-    assert tracking.upload(tmp_path / "old", monitor) == repaired
+    assert checks.upload(tmp_path / "old", monitor) == repaired
     assert [run.data.tags["status"] for run in runs_of(monitor)] == ["no_drift"]
     assert client_of(monitor).get_run(broken.run_id).data.tags["superseded_by"] == repaired.run_id
 
@@ -126,7 +126,7 @@ def test_the_last_rerun_wins_in_whatever_order_reruns_are_uploaded(tmp_path):
     monitor = checks.monitor(name=uuid4().hex)
     for name, state in (("a", checks.invalid()), ("b", checks.quiet()), ("c", checks.invalid())):
         tracking.save(state, monitor, tmp_path / name, check_id=CHECK, report="")
-    assert len({tracking.upload(tmp_path / name, monitor) for name in "acb"}) == 1
+    assert len({checks.upload(tmp_path / name, monitor) for name in "acb"}) == 1
     assert [run.data.tags["status"] for run in runs_of(monitor)] == ["invalid_data"]
 
 
@@ -155,8 +155,8 @@ def test_an_upload_cut_short_after_any_write_is_completed(tmp_path, monkeypatch)
         with monkeypatch.context() as patch:
             patch.setattr(MlflowClient, name, cut_short)
             with pytest.raises(TransientError):
-                tracking.upload(tmp_path / "check", monitor)
-    tracking.upload(tmp_path / "check", monitor)
+                checks.upload(tmp_path / "check", monitor)
+    checks.upload(tmp_path / "check", monitor)
     assert_logged_once(monitor)
 
 
@@ -168,7 +168,7 @@ def test_monitors_starting_together_share_a_new_store_whose_creation_was_killed(
     monitor = checks.monitor(tracking={"registered_model": "shop"})
     tracking.save(checks.drifted(), monitor, tmp_path / "check", check_id=CHECK, report="")
     monkeypatch.chdir(tmp_path)
-    upload = tracking.upload, tmp_path / "check", monitor
+    upload = checks.upload, tmp_path / "check", monitor
 
     first = start(*upload)
     eventually(lambda: list(home.glob("mlflow.db.new")))
@@ -192,7 +192,7 @@ def test_a_deleted_experiment_is_explained():
 
 def test_a_folder_that_is_not_a_check_is_refused(tmp_path):
     with pytest.raises(InputError, match="is not a check"):
-        tracking.upload(tmp_path, checks.monitor())
+        checks.upload(tmp_path, checks.monitor())
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """``tidegauge demo``"""
 
-import shutil
-
 from rich.console import Console
 
 from tidegauge.cli import COULD_NOT_CHECK
@@ -12,7 +10,7 @@ from tidegauge.config.home import home
 from tidegauge.config.load import load_monitor
 from tidegauge.demo import orders
 from tidegauge.demo.inbox import Inbox
-from tidegauge.monitor.state import folder_of
+from tidegauge.monitor import store
 from tidegauge.windows import DAY
 
 _CONFIG = """\
@@ -28,12 +26,11 @@ schedule: "0 6 * * *"
 def demo() -> int:
     """Check a quiet day and a drifted day of generated orders, and receive the alert."""
     console, folder = Console(highlight=False), home() / "demo"
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(exist_ok=True)
     table, config = orders.orders(), folder / "orders.yaml"
     table.write_parquet(folder / "orders.parquet")
     config.write_text(_CONFIG)
-    # The last demo's incident would keep this one from alerting.
-    shutil.rmtree(folder_of(load_monitor(config)), ignore_errors=True)
+    store.forget(load_monitor(config).name)  # The last demo's incident would silence this one.
     console.print(
         f"{len(table):,} generated food orders over {orders.DAYS} days, no two days alike. "
         "Each check tests one day against 28, as a Prefect flow. Starting Prefect..."

@@ -32,4 +32,3 @@ def prepare_environment(*, quiet: bool) -> None:
     if direct != "*":  # A proxy cannot reach the servers that we start.
         os.environ["no_proxy"] = f"{direct},127.0.0.1" if direct else "127.0.0.1"
     os.environ["TIDEGAUGE_HOME"] = str(home())  # Scheduled runs start in other folders.
-    home().mkdir(parents=True, exist_ok=True)

@@ -61,8 +61,7 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
             check = replace(check, monitor=with_accepted_reference(check.monitor, check.as_of))
             receipt = publish_result(check, _examine(check), backfill=backfill)
     except Exception as error:
-        if not backfill:
-            report_failure(check, reason_of(error))
+        report_failure(check, reason_of(error), backfill=backfill)
         mark_reported(this_run)
         raise
     get_run_logger().info(" ".join([defuse(receipt.result.summary), *receipt.done]))

@@ -11,8 +11,10 @@ from pydantic import TypeAdapter
 
 from tidegauge.config.check import Check
 from tidegauge.errors import TidegaugeError, TransientError
-from tidegauge.monitor.alerts.delivery import deliver
+from tidegauge.monitor.alerts.delivery import attempt, deliver
+from tidegauge.monitor.alerts.message import failure_alert
 from tidegauge.monitor.recording import record_failure
+from tidegauge.monitor.store import add_backfill
 from tidegauge.tasks.routes import all_routes, emit
 
 REPORTED = "tidegauge.failure-reported"
@@ -30,10 +32,20 @@ def without_traceback(record: logging.LogRecord) -> bool:
     return True
 
 
-def report_failure(check: Check, reason: str) -> None:
-    """Alert, within the cooldown, and send whatever else is due."""
-    record_failure(check, check.monitor.secrets.hide(reason))
-    for failure in deliver(check.monitor, all_routes(check.monitor)).failures:
+def report_failure(check: Check, reason: str, *, backfill: bool = False) -> None:
+    """Store the failure, alert within the cooldown, and send whatever else is due."""
+    reason = check.monitor.secrets.hide(reason).partition("\nTraceback")[0]
+    if backfill:
+        add_backfill(check.monitor.name, check.as_of, reason)
+        return
+    routes = all_routes(check.monitor)
+    try:
+        record_failure(check, reason)
+        failures = deliver(check.monitor, routes).failures
+    except TidegaugeError as outage:  # Without the store there is no outbox and no cooldown.
+        alert = failure_alert(check, str(outage), "notice")
+        failures = [f"{each.name}: {error}" for each in routes if (error := attempt(each, alert))]
+    for failure in failures:
         get_logger("tidegauge").error(failure)
 
 
@@ -55,9 +67,9 @@ def on_crashed(flow: Flow, flow_run: FlowRun, state: State) -> None:
     if flow_run.deployment_id is None:
         return
     given = flow_run.parameters
-    if not given.get("backfill"):
-        as_of = TypeAdapter[datetime | None](datetime | None).validate_python(given.get("as_of"))
-        scheduled = flow_run.expected_start_time or datetime.now(UTC)
-        check = Check.of(given["config"], as_of, scheduled=scheduled)
-        report_failure(check, f"The process died, perhaps for lack of memory. {state.message}")
+    as_of = TypeAdapter[datetime | None](datetime | None).validate_python(given.get("as_of"))
+    scheduled = flow_run.expected_start_time or datetime.now(UTC)
+    check = Check.of(given["config"], as_of, scheduled=scheduled)
+    reason = f"The process died, perhaps for lack of memory. {state.message}"
+    report_failure(check, reason, backfill=bool(given.get("backfill")))
     mark_reported(flow_run)

@@ -5,16 +5,15 @@ from contextlib import contextmanager
 
 from tidegauge.check_state import CheckState
 from tidegauge.config.check import Check
-from tidegauge.flows.failures import (
-    reason_of,
-)
+from tidegauge.flows.failures import reason_of
 from tidegauge.flows.progress import announce
 from tidegauge.flows.receipt import Receipt
+from tidegauge.monitor import store
 from tidegauge.tasks import publish
 
 
 def publish_result(check: Check, state: CheckState, *, backfill: bool) -> Receipt:
-    """The result is on disk before anyone is told, and nothing that fails here stops the rest."""
+    """The result is stored before anyone is told, and nothing that fails here stops the rest."""
     receipt = Receipt(result=state.result)
 
     @contextmanager
@@ -29,7 +28,9 @@ def publish_result(check: Check, state: CheckState, *, backfill: bool) -> Receip
         publish.keep(check, state, backfill=backfill)
     announce("Reaching MLflow")
     receipt.link = publish.open_run(check, receipt.result)
-    if not backfill:
+    if backfill:
+        store.add_backfill(check.monitor.name, check.as_of, state.result)
+    else:
         announce("Alerting")
         delivery = publish.alert(check, receipt.result, receipt.link)
         receipt.alerts = delivery.sent if check.monitor.alerts else []

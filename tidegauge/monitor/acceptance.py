@@ -9,13 +9,13 @@ from datetime import UTC, datetime, timedelta
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.timing import FixedDates
 from tidegauge.errors import InputError
-from tidegauge.monitor.state import Acceptance, editing_state, read_state
+from tidegauge.monitor.store import Acceptance, editing_state, read_state
 from tidegauge.windows import shift, to_utc
 
 
 def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
     """Accept the rows from ``since``, by default from the start of the drift. Gives that time."""
-    with editing_state(monitor) as state:
+    with editing_state(monitor.name) as state:
         incident, now = state.incident, datetime.now(UTC)
         since = since or (incident.drifting_since if incident else None)
         if since is None:
@@ -36,13 +36,13 @@ def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
 
 def revoke(monitor: Monitor) -> None:
     """Go back to the config's reference."""
-    with editing_state(monitor) as state:
+    with editing_state(monitor.name) as state:
         state.acceptance = None
 
 
 def with_accepted_reference(monitor: Monitor, as_of: datetime) -> Monitor:
     """The monitor as it checks that window. Windows already checked keep their reference."""
-    accepted, windows = read_state(monitor).acceptance, monitor.windows
+    accepted, windows = read_state(monitor.name).acceptance, monitor.windows
     if not accepted or accepted.replaces != _reference_of(monitor) or as_of <= accepted.after:
         return monitor
     configured = windows.reference

@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
-from tidegauge.results import Result, Status
+from tidegauge.results import Result, Status, severity_of
 
 Outcome = Status | Literal["check_failed"]
-AlertKind = Literal["opened", "changed", "worse", "reminder", "recovered"]
+AlertKind = Literal["opened", "changed", "worse", "reminder", "recovered", "notice"]
 
 
 class Incident(BaseModel):
@@ -26,11 +26,14 @@ class Incident(BaseModel):
     last_alert_at
         The end of the last window alerted on.
     alert_open
-        Whether the last alert was of trouble, so that its end is news.
+        True if the last alert reported a problem, so a recovery alert is owed.
     channels
-        How many the monitor had then. One that is added has heard nothing yet.
+        How many the monitor had at the last alert. One that is added is owed an alert.
     columns, effect
-        The causes and the largest effect alerted on.
+        The causes of drift and the largest effect alerted on.
+    broken_columns, shifted_columns
+        The columns that failed validation, and those of the findings, in the alerts since the
+        data became invalid. None if they were not recorded.
     drifting_since
         The start of the first window of material drift.
     drifted_windows
@@ -47,6 +50,8 @@ class Incident(BaseModel):
     channels: int = 0
     columns: frozenset[str] = frozenset()
     effect: float = 0.0
+    broken_columns: frozenset[str] | None = frozenset()
+    shifted_columns: frozenset[str] = frozenset()
     drifting_since: datetime | None = None
     drifted_windows: tuple[datetime, ...] = ()
     retrained: bool = False
@@ -69,6 +74,8 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
     assert end is not None
     if not result.alerting:
         return _advance_quiet(incident, result)
+    if result.status == "invalid_data":
+        return _advance_invalid(incident, result, end, monitor)
     if result.status != "drift":
         return advance_unchecked(incident, result.status, end, monitor)
 
@@ -80,27 +87,23 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
     if not kind and material and _is_worse(incident, result):
         kind = "worse" if incident.alert_open else "opened"
     if kind:
-        causes = {column for finding in result.findings for column in finding.columns}
         incident = _with(
             _alerted(incident, end, monitor),
-            columns=incident.columns | causes,
+            columns=incident.columns.union(shifted_columns(result)),
             effect=max(incident.effect, result.effect or 0),
         )
+    incident = _with(incident, status="drift", had_quiet_window=False)
     if not material:
-        return Step(
-            _with(incident, status="drift", drifted_windows=(), had_quiet_window=False), kind
-        )
+        return Step(_with(incident, drifted_windows=()), kind)
 
     needed = monitor.retrain.after if monitor.retrain else Retrain.model_fields["after"].default
     drifted_windows = tuple(sorted({*incident.drifted_windows, end}))[-needed:]
     retrain = len(drifted_windows) == needed and not incident.retrained
     incident = _with(
         incident,
-        status="drift",
         drifting_since=incident.drifting_since or start,
         drifted_windows=drifted_windows,
         retrained=incident.retrained or retrain,
-        had_quiet_window=False,
     )
     return Step(incident, kind, retrain)
 
@@ -114,6 +117,36 @@ def advance_unchecked(
     # A resting incident is kept, or the same drift would retrain a second time.
     incident = incident or Incident(status=status, last_alert_at=end)
     return Step(_with(_alerted(incident, end, monitor), status=status) if kind else incident, kind)
+
+
+def broken_columns(result: Result) -> list[str]:
+    """The columns of failed derived expectations. A user's rule may be no more than a warning."""
+    failed = (each for each in result.validation if each.suite == "derived" and not each.passed)
+    return [each.column for each in failed if each.column is not None]
+
+
+def shifted_columns(result: Result) -> list[str]:
+    """The columns of the findings, strongest first."""
+    return [column for finding in result.findings for column in finding.columns]
+
+
+def _advance_invalid(
+    incident: Incident | None, result: Result, end: datetime, monitor: Monitor
+) -> Step:
+    """The other columns are still tested, so that one broken column hides no second fault."""
+    step = advance_unchecked(incident, "invalid_data", end, monitor)
+    broken, shifted = frozenset(broken_columns(result)), frozenset(shifted_columns(result))
+    if incident and incident.status == "invalid_data" and incident.broken_columns is not None:
+        effect = result.findings[0].effect if result.findings else 0
+        material = effect >= monitor.min_effect and severity_of(effect) != "negligible"
+        new_finding = material and _has_new_cause(incident.shifted_columns, result)
+        if new_finding or broken - incident.broken_columns:
+            step = Step(_alerted(incident, end, monitor), "worse")
+        if not step.alert:
+            return step
+        broken, shifted = broken | incident.broken_columns, shifted | incident.shifted_columns
+    assert step.incident
+    return Step(_with(step.incident, broken_columns=broken, shifted_columns=shifted), step.alert)
 
 
 def _advance_quiet(incident: Incident | None, result: Result) -> Step:
@@ -135,17 +168,17 @@ def is_absorbing(incident: Incident, result: Result) -> bool:
 
 
 def _is_repeat(incident: Incident, result: Result) -> bool:
-    return is_absorbing(incident, result) and not _has_new_cause(incident, result)
+    return is_absorbing(incident, result) and not _has_new_cause(incident.columns, result)
 
 
-def _has_new_cause(incident: Incident, result: Result) -> bool:
-    return bool(result.findings) and incident.columns.isdisjoint(result.findings[0].columns)
+def _has_new_cause(known: frozenset[str], result: Result) -> bool:
+    return bool(result.findings) and known.isdisjoint(result.findings[0].columns)
 
 
 def _is_worse(incident: Incident, result: Result) -> bool:
     """So that a small or false alarm does not use up the alert that a real one needs."""
     effect = result.effect or 0
-    return effect > 2 * incident.effect or _has_new_cause(incident, result)
+    return effect > 2 * incident.effect or _has_new_cause(incident.columns, result)
 
 
 def _due_alert(

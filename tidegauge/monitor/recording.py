@@ -1,96 +1,94 @@
-"""Entering a window's outcome in the state, with the alert and retraining that it calls for.
+"""Storing a window's outcome, with the alert and retraining that it calls for.
 
-Nothing is sent from here. What is due is written down first, so that a kill cannot lose it.
+Nothing is sent from here. What is due is stored first, so that a kill cannot lose it.
 """
 
 from datetime import UTC, datetime
 
 from tidegauge.config.check import Check
-from tidegauge.monitor.alerts.message import Alert, failure_alert, result_alert
-from tidegauge.monitor.incidents import Outcome, Step, advance, advance_unchecked, is_absorbing
-from tidegauge.monitor.state import MonitorState, PendingAlert, Retraining, editing_state
+from tidegauge.monitor.alerts.message import Alert, failure_alert, result_alert, schema_alert
+from tidegauge.monitor.incidents import Outcome, advance, advance_unchecked, is_absorbing
+from tidegauge.monitor.store import (
+    CheckRecord,
+    MonitorState,
+    PendingAlert,
+    Retraining,
+    editing_state,
+)
 from tidegauge.results import Result
+from tidegauge.tracking import RunLink
 
-_WINDOWS_REMEMBERED = 10_000
 _TESTED = {"drift", "no_drift"}
 _ABSORBED = "The reference now holds drifted rows, so the change may still be there."
+_LATE = "Later windows have already been checked."
 
 
-def record_result(check: Check, result: Result, *, run_id: str | None, run_url: str | None) -> None:
-    """Move the incident on. An old window that is run late cannot, but is still told of once."""
-    monitor, link = check.monitor, {"run_id": run_id, "run_url": run_url}
-    with editing_state(monitor) as state:
-        before, alert = state.incident, None
-        if _is_history(state, check.as_of, result.status, alerting=result.alerting):
-            if result.alerting and _is_untold(state, check.as_of, result.status):
-                remarks = ["Later windows have already been checked."]
-                alert = result_alert(check, result, "notice", remarks=remarks, **link)
-        else:
-            step = advance(before, result, monitor)
+def record_result(check: Check, result: Result, link: RunLink | None = None) -> None:
+    """Move the incident on. An old window that is run late cannot, but it still alerts once."""
+    monitor, as_of = check.monitor, check.as_of
+    with editing_state(monitor.name) as state:
+        changes = _new_schema_changes(state, as_of, result)
+        news = result.model_copy(update={"schema_changes": changes})
+        alert = schema_alert(check, changes, link) if changes else None
+        if not _is_superseded(state, as_of, result.status, alerting=result.alerting):
+            before, step = state.incident, advance(state.incident, result, monitor)
             state.incident = step.incident
-            if step.retrain and monitor.retrain:
-                state.retraining = _retraining(check, result, step, run_id, run_url)
+            if step.retrain and step.incident and monitor.retrain:
+                state.retraining = Retraining.of(check, result, step.incident, link)
             elif step.retrain and step.incident:  # Still to come, should the config gain one.
                 state.incident = step.incident.model_copy(update={"retrained": False})
             if step.alert:
                 absorbed = step.alert == "recovered" and before and is_absorbing(before, result)
-                remarks = [_ABSORBED] if absorbed else []
-                alert = result_alert(check, result, step.alert, remarks=remarks, **link)
-        _enter(state, check.as_of, result.status, alert)
+                alert = result_alert(check, news, step.alert, link, _ABSORBED if absorbed else "")
+        elif result.alerting and _is_unreported(state, as_of, result.status):
+            alert = result_alert(check, news, "notice", link, _LATE)
+        _add(state, CheckRecord.of(as_of, result), alert)
 
 
 def record_failure(check: Check, reason: str) -> None:
     """Open or continue an incident, unless the window has a verdict, which then stands."""
     as_of, alert = check.as_of, None
-    with editing_state(check.monitor) as state:
+    with editing_state(check.monitor.name) as state:
         decided = state.outcomes.get(as_of, set()) - {"check_failed"}
-        if not decided and not _is_history(state, as_of, "check_failed", alerting=True):
+        if not decided and not _is_superseded(state, as_of, "check_failed", alerting=True):
             step = advance_unchecked(state.incident, "check_failed", as_of, check.monitor)
             state.incident = step.incident
             alert = failure_alert(check, reason, step.alert) if step.alert else None
-        elif _is_untold(state, as_of, "check_failed") and (
+        elif _is_unreported(state, as_of, "check_failed") and (
             state.last_notice_at is None
             or abs(as_of - state.last_notice_at) >= check.monitor.cooldown
         ):
             state.last_notice_at = as_of
             alert = failure_alert(check, reason, "notice", decided=bool(decided))
-        _enter(state, as_of, "check_failed", alert)
+        _add(state, CheckRecord.of(as_of, reason), alert)
 
 
-def _is_history(state: MonitorState, as_of: datetime, outcome: Outcome, *, alerting: bool) -> bool:
-    """Whether later windows know better. One in the future, a slip of the finger, does not."""
+def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerting: bool) -> bool:
+    """Whether later windows know better. One that ends in the future, by mistake, does not."""
     now = datetime.now(UTC)
     later = [outcomes for end, outcomes in state.outcomes.items() if as_of < end <= now]
     if any(outcomes & _TESTED for outcomes in later):
         return True
-    repeated = outcome in state.outcomes.get(as_of, ())
-    before_the_trouble = not alerting and state.incident and as_of < state.incident.last_alert_at
-    return bool(later and (repeated or before_the_trouble))
+    repeated = status in state.outcomes.get(as_of, ())
+    before_the_alert = not alerting and state.incident and as_of < state.incident.last_alert_at
+    return bool(later and (repeated or before_the_alert))
 
 
-def _is_untold(state: MonitorState, as_of: datetime, outcome: Outcome) -> bool:
-    ongoing = state.incident and state.incident.status == outcome
-    return not ongoing and outcome not in state.outcomes.get(as_of, ())
+def _is_unreported(state: MonitorState, as_of: datetime, status: Outcome) -> bool:
+    ongoing = state.incident and state.incident.status == status
+    return not ongoing and status not in state.outcomes.get(as_of, ())
 
 
-def _enter(state: MonitorState, as_of: datetime, outcome: Outcome, alert: Alert | None) -> None:
-    state.outcomes.setdefault(as_of, set()).add(outcome)
-    state.outcomes = dict(sorted(state.outcomes.items())[-_WINDOWS_REMEMBERED:])
+def _new_schema_changes(state: MonitorState, as_of: datetime, result: Result) -> list[str]:
+    """A change that was reported is new again only after a tested window without it."""
+    tested = (end for end, outcomes in state.outcomes.items() if end < as_of and outcomes & _TESTED)
+    since = max(tested, default=None)
+    recent = (each for end, each in state.schema_changes.items() if not since or end >= since)
+    reported = set().union(*recent)
+    return [change for change in result.schema_changes if change not in reported]
+
+
+def _add(state: MonitorState, record: CheckRecord, alert: Alert | None) -> None:
+    state.new_checks.append(record)
     if alert and all(pending.alert.id != alert.id for pending in state.outbox):
         state.outbox.append(PendingAlert(alert=alert))
-
-
-def _retraining(
-    check: Check, result: Result, step: Step, run_id: str | None, run_url: str | None
-) -> Retraining:
-    return Retraining(
-        monitor=check.monitor.name,
-        check_id=check.id,
-        drift_start=step.incident and step.incident.drifting_since,
-        reference_start=result.reference.start,
-        reference_end=result.reference.end,
-        current_start=check.window.start,
-        current_end=check.as_of,
-        mlflow_run_id=run_id,
-        mlflow_run_url=run_url,
-    )

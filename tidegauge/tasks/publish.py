@@ -1,7 +1,5 @@
 """The steps after the verdict: keep, alert, log and retrain. Each may be repeated."""
 
-from datetime import datetime
-
 from prefect import get_client
 from prefect.artifacts import create_markdown_artifact
 from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
@@ -12,11 +10,10 @@ from tidegauge.check_state import CheckState
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
-from tidegauge.monitor import upload_queue
+from tidegauge.monitor import store, upload_queue
 from tidegauge.monitor.alerts.delivery import Delivery, deliver
 from tidegauge.monitor.alerts.message import defuse
 from tidegauge.monitor.recording import record_result
-from tidegauge.monitor.state import editing_state, read_state
 from tidegauge.results import Result
 from tidegauge.tasks import step
 from tidegauge.tasks.routes import all_routes
@@ -25,17 +22,17 @@ from tidegauge.tracking import RunLink
 
 @step()
 def keep(check: Check, state: CheckState, *, backfill: bool) -> None:
-    """Write the result, report and models to disk."""
+    """Write the result, report and models to the upload queue."""
     tags = {"prefect_flow_run": str(flow_run.id)} | ({"backfill": "true"} if backfill else {})
     with check.monitor.secrets.hidden():
-        upload_queue.keep(check, state, tags)
+        upload_queue.enqueue(check, state, tags)
 
 
 @step(name="open-run")
 def open_run(check: Check, result: Result) -> RunLink | None:
     """The MLflow run that the alert will point to, if MLflow is up."""
     try:
-        return tracking.open_run(result, check.monitor, check_id=check.id)
+        return tracking.open_run(result, check.monitor, check_id=check.id, lock=store.lock)
     except Exception:  # Nothing may stop the alert, and logging will report this.
         return None
 
@@ -43,29 +40,23 @@ def open_run(check: Check, result: Result) -> RunLink | None:
 @step()
 def alert(check: Check, result: Result, link: RunLink | None) -> Delivery:
     """Record what the result calls for, then send whatever is due, from earlier runs too."""
-    run_id, run_url = (link.run_id, link.url) if link else (None, None)
-    record_result(check, result, run_id=run_id, run_url=run_url)
+    record_result(check, result, link)
     return deliver(check.monitor, all_routes(check.monitor))
 
 
 @step()
 def log(monitor: Monitor) -> upload_queue.Backlog:
     """Move every kept check into MLflow."""
-
-    def link_retraining(as_of: datetime, link: RunLink) -> None:
-        with editing_state(monitor) as state:
-            if (due := state.retraining) and due.current_end == as_of:
-                due.mlflow_run_id, due.mlflow_run_url = link.run_id, link.url
-
     with monitor.secrets.hidden():
-        return upload_queue.drain(monitor, link_retraining)
+        return upload_queue.drain(monitor)
 
 
 @step()
 def retrain(monitor: Monitor) -> str | None:
     """Start the retraining that is due, once its MLflow run is there. Gives the run's name."""
-    due = read_state(monitor).retraining
-    if not monitor.retrain or not due or upload_queue.is_waiting(monitor, due.current_end):
+    waiting = {upload.window_end for upload in store.pending_uploads(monitor.name)}
+    due = store.read_state(monitor.name).retraining
+    if not monitor.retrain or not due or due.current_end in waiting:
         return None
     name = monitor.retrain.deployment
     with get_client(sync_client=True) as client:
@@ -88,7 +79,7 @@ def retrain(monitor: Monitor) -> str | None:
                 f"retrain.deployment: Prefect would not start {name}: {error.response.text[:300]}; "
                 "give its other parameters defaults, and the next check starts it"
             ) from None
-    with editing_state(monitor) as state:
+    with store.editing_state(monitor.name) as state:
         if state.retraining == due:
             state.retraining = None
     return run.name

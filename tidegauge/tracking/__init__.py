@@ -1,4 +1,4 @@
-"""MLflow as a monitor's history: one experiment a monitor, one run a check.
+"""MLflow as the place to review checks: one experiment a monitor, one run a check.
 
 A check is first saved to a folder, which needs no MLflow, and then uploaded, which may be
 repeated, interrupted or put off until the server is back. MLflow is imported on first use.
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.results import Result
-from tidegauge.tracking.backend import Backend, RunLink
+from tidegauge.tracking.backend import Backend, Lock, RunLink
 from tidegauge.tracking.bundle import read_entry, save
 from tidegauge.tracking.entry import entry_for
 
@@ -18,27 +18,27 @@ _OPEN_SECONDS = 20
 _UPLOAD_SECONDS = 300
 
 
-def open_run(result: Result, monitor: Monitor, *, check_id: str) -> RunLink:
+def open_run(result: Result, monitor: Monitor, *, check_id: str, lock: Lock) -> RunLink:
     """Find or create the check's run, so that an alert can link to it before it is filled.
 
     Raises
     ------
     TransientError
-        The store did not answer. This takes at most 20 seconds.
+        MLflow did not answer. This takes at most 20 seconds.
     InputError
-        The store refused, and will until a setting changes.
+        MLflow refused, and will until a setting changes.
     """
     backend = Backend.of(monitor.tracking).ready()
     from tidegauge.tracking import runs
 
     entry = entry_for(result, monitor, check_id=check_id)
-    return backend.attempt(lambda: runs.open_run(backend, entry), seconds=_OPEN_SECONDS)
+    return backend.attempt(lambda: runs.log(backend, lock, entry), seconds=_OPEN_SECONDS)
 
 
-def upload(folder: Path, monitor: Monitor) -> RunLink:
+def upload(folder: Path, monitor: Monitor, *, lock: Lock) -> RunLink:
     """Log a saved check, or whatever part of it is not logged yet. Raises as ``open_run``."""
     backend = Backend.of(monitor.tracking).ready()
     from tidegauge.tracking import runs
 
     entry = read_entry(folder)
-    return backend.attempt(lambda: runs.upload(backend, entry, folder), seconds=_UPLOAD_SECONDS)
+    return backend.attempt(lambda: runs.log(backend, lock, entry, folder), seconds=_UPLOAD_SECONDS)

@@ -1,11 +1,11 @@
-"""Which MLflow store is meant, making it safe to use, and how its failures are told."""
+"""Which MLflow server or database is meant, making it safe to use, and explaining its errors."""
 
-import hashlib
 import os
 import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 T = TypeVar("T")
+Lock = Callable[[str], AbstractContextManager]  # Takes a name, and keeps other workers out.
 
 UI_PORT = 5000
 CLASSIC_PAGES = "?workflowType=machine_learning"  # Or MLflow shows its menus for tracing.
@@ -93,20 +94,13 @@ class Backend:
         page = f"{self.ui}/#/experiments/{experiment_id}/runs/{run_id}"
         return RunLink(run_id, f"{page}/artifacts/report.html{CLASSIC_PAGES}")
 
-    def lock(self, name: str) -> FileLock:
-        """A lock among this machine's processes, which a killed holder gives up."""
-        digest = hashlib.sha256(f"{self.address} {name}".encode()).hexdigest()[:16]
-        return FileLock(home() / "locks" / f"mlflow-{digest}.lock")
-
     def client(self) -> "MlflowClient":
-        """Connecting to a database may migrate it, which two processes must not do at once."""
         from mlflow import MlflowClient
         from sqlalchemy import NullPool, create_engine
 
         if self.is_database:  # If it is down, MLflow would retry for two minutes.
             create_engine(self.uri, poolclass=NullPool).connect().close()
-        with self.lock(""):
-            return MlflowClient(self.uri)
+        return MlflowClient(self.uri)
 
     def ready(self) -> Self:
         """Set MLflow up, and create the store if it is a new SQLite file."""

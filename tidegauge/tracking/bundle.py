@@ -9,7 +9,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
@@ -35,10 +34,7 @@ def save(
     report: str,
     tags: Mapping[str, str] = {},
 ) -> None:
-    """Write a check to a new ``folder``, which appears whole or not at all.
-
-    A kill may leave a sibling folder whose name starts with a dot, which can be deleted.
-    """
+    """Write a check's files into ``folder``."""
     result, prepared = state.result, state.prepared
     entry = entry_for(result, monitor, check_id=check_id)
     entry = entry.model_copy(
@@ -55,26 +51,19 @@ def save(
         f"{ARTIFACTS}/validation.json": validation,
         f"{ARTIFACTS}/report.html": report,
     }
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".", dir=folder.parent) as temporary:
-        draft = Path(temporary, "new")
-        (draft / ARTIFACTS).mkdir(parents=True)
-        for name, text in files.items():
-            (draft / name).write_text(text, encoding="utf-8")
-        if prepared:
-            for kind, network in models.networks(state).items():
-                models.save(kind, network, prepared.encoding, draft / MODELS / kind)
-        draft.rename(folder)
+    (folder / ARTIFACTS).mkdir(parents=True)
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    if prepared:
+        for kind, network in models.networks(state).items():
+            models.save(kind, network, prepared.encoding, folder / MODELS / kind)
 
 
 def read_entry(folder: Path) -> Entry:
     try:
         return Entry.model_validate_json((folder / _ENTRY).read_bytes())
     except (OSError, ValidationError):
-        raise InputError(
-            f"{folder} is not a check that this version of tidegauge saved; delete it and run "
-            "that window again"
-        ) from None
+        raise InputError(f"{folder} is not a check that this version of tidegauge saved") from None
 
 
 def _curves(state: CheckState) -> dict[str, list[float]]:

@@ -23,7 +23,7 @@ from mlflow.models import Model
 
 from tidegauge.errors import InputError
 from tidegauge.tracking import models
-from tidegauge.tracking.backend import Backend, RunLink
+from tidegauge.tracking.backend import Backend, Lock, RunLink
 from tidegauge.tracking.bundle import ARTIFACTS, MODELS
 from tidegauge.tracking.entry import Entry
 
@@ -33,17 +33,13 @@ _CHECKED_AT = "tidegauge.checked_at"
 _HOUR_MS = 3_600_000
 
 
-def open_run(backend: Backend, entry: Entry) -> RunLink:
-    with backend.lock(entry.experiment):
-        run = _find_or_create(backend.client(), backend, entry)
-    return backend.link(run.info.experiment_id, run.info.run_id)
-
-
-def upload(backend: Backend, entry: Entry, folder: Path) -> RunLink:
-    with backend.lock(entry.experiment):
+def log(backend: Backend, lock: Lock, entry: Entry, folder: Path | None = None) -> RunLink:
+    """Find or create the check's run, and fill it from ``folder`` if one is given."""
+    with lock(f"mlflow {backend.address}"):  # Connecting to a database may migrate it.
         client = backend.client()
+    with lock(f"mlflow {backend.address} {entry.experiment}"):
         run = _find_or_create(client, backend, entry)
-        if run.data.tags[_OUTCOME] == entry.outcome:
+        if folder and run.data.tags[_OUTCOME] == entry.outcome:
             if run.info.status != "FINISHED":
                 _fill(client, run, entry, folder)
             if (checked_at := _checked_at(entry)) > run.data.tags[_CHECKED_AT]:

@@ -27,7 +27,7 @@ def tone_of(alert: Alert) -> str:
     """Apprise's word for how bad it is."""
     if alert.kind == "recovered":
         return "success"
-    return {"test": "info", "drift": "warning"}.get(alert.status, "failure")
+    return {"test": "info", "notice": "info", "drift": "warning"}.get(alert.status, "failure")
 
 
 def post(channel: Channel, alert: Alert) -> None:

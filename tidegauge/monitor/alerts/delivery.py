@@ -8,14 +8,12 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from uuid import UUID
 
-from filelock import FileLock
-
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import urls_unlogged
 from tidegauge.errors import TidegaugeError, TransientError
 from tidegauge.monitor.alerts.channels import Rejected
 from tidegauge.monitor.alerts.message import Alert
-from tidegauge.monitor.state import PendingAlert, editing_state, folder_of, read_state
+from tidegauge.monitor.store import PendingAlert, editing_state, lock, read_state
 
 PAUSES = (1, 3)
 
@@ -44,8 +42,8 @@ class Delivery:
 
 def deliver(monitor: Monitor, routes: Sequence[Route]) -> Delivery:
     """Empty the outbox, each channel at its own pace and in order. What fails stays in it."""
-    with FileLock(folder_of(monitor) / "outbox.lock"):
-        outbox = read_state(monitor).outbox
+    with lock(f"outbox {monitor.name}"):
+        outbox = read_state(monitor.name).outbox
         if not outbox:
             return Delivery([], [])
         routes = list({route.key: route for route in routes}.values())
@@ -53,7 +51,7 @@ def deliver(monitor: Monitor, routes: Sequence[Route]) -> Delivery:
             jobs = [pool.submit(copy_context().run, _catch_up, monitor, r, outbox) for r in routes]
         failures = [failure for job in jobs for failure in job.result()]
         keys = {route.key for route in routes}
-        with editing_state(monitor) as state:
+        with editing_state(monitor.name) as state:
             sent = [
                 pending.alert
                 for pending in state.outbox
@@ -92,7 +90,7 @@ def _catch_up(monitor: Monitor, route: Route, outbox: list[PendingAlert]) -> lis
                 continue
             break
         failures += [f"{route.name} will not get {why}" for why in due.values()]
-        with editing_state(monitor) as state:
+        with editing_state(monitor.name) as state:
             for pending in state.outbox:
                 if pending.alert.id == alert.id or pending.alert.id in due:
                     pending.reached.add(route.key)

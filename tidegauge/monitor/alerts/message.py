@@ -9,19 +9,21 @@ from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
 from pydantic import BaseModel, ConfigDict
 
 from tidegauge.config.check import Check
-from tidegauge.monitor.incidents import AlertKind, Outcome
+from tidegauge.monitor.incidents import AlertKind, Outcome, broken_columns, shifted_columns
 from tidegauge.results import Result, Severity
+from tidegauge.tracking import RunLink
 
 _CAUSES_SHOWN = 5
 _LONGEST_LINE = 300
 _TO_FULL_WIDTH = 0xFEE0
 _MARKUP = re.compile(r"[@<>\[\]*~|\\{}`]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|:(?=//)|(?<=www)\.")
-_TROUBLE = {
-    "drift": "drift",
+_PROBLEMS = {
+    "drift": "{severity} drift",
     "invalid_data": "invalid data",
     "insufficient_data": "too little data",
 }
 _LEADS = {"worse": "getting worse: ", "reminder": "still: ", "changed": "now: "}
+_NO_LINK = "MLflow did not answer. The result is kept, and a later run will log it."
 
 
 class Alert(BaseModel):
@@ -30,8 +32,8 @@ class Alert(BaseModel):
     Attributes
     ----------
     kind
-        A step of an incident; ``notice`` for trouble that leaves the incident as it is, such as
-        an old window checked late; or ``test``.
+        A step of an incident; ``notice`` for news that leaves the incident as it is, such as an
+        old window checked late; or ``test``. A notice of a changed schema has that ``status`` too.
     title, text
         Safe to post as they are. The other fields hold names and values unchanged.
     pvalues
@@ -43,8 +45,8 @@ class Alert(BaseModel):
     format_version: Literal[1] = 1
     id: UUID
     monitor: str
-    kind: AlertKind | Literal["notice", "test"]
-    status: Outcome | Literal["test"]
+    kind: AlertKind | Literal["test"]
+    status: Outcome | Literal["notice", "test"]
     title: str
     text: str
     check_id: str | None = None
@@ -56,6 +58,7 @@ class Alert(BaseModel):
     severity: Severity | None = None
     columns: list[str] = []
     causes: list[str] = []
+    schema_changes: list[str] = []
     mlflow_run_id: str | None = None
     mlflow_run_url: str | None = None
 
@@ -67,7 +70,8 @@ class Alert(BaseModel):
     def shortened(self) -> "Alert":
         """With no word from the data: the title, the figures and the link."""
         text = "\n".join(filter(None, [self.title, self.mlflow_run_url]))
-        return self.model_copy(update={"text": text, "columns": [], "causes": []})
+        short = {"text": text, "columns": [], "causes": [], "schema_changes": []}
+        return self.model_copy(update=short)
 
 
 def defuse(text: str) -> str:
@@ -85,49 +89,39 @@ def defuse(text: str) -> str:
 
 
 def result_alert(
-    check: Check,
-    result: Result,
-    kind: AlertKind | Literal["notice"],
-    *,
-    run_id: str | None,
-    run_url: str | None,
-    remarks: list[str],
+    check: Check, result: Result, kind: AlertKind, link: RunLink | None, remark: str
 ) -> Alert:
-    """The alert for a result. ``remarks`` follow the causes."""
+    """The alert for a result. The schema's changes and ``remark`` follow the causes."""
     causes = result.causes
-    trouble = " ".join(filter(None, [result.severity, _TROUBLE.get(result.status)]))
-    lines = [defuse(result.summary), *(f"- {defuse(cause)}" for cause in causes[:_CAUSES_SHOWN])]
-    if len(causes) > _CAUSES_SHOWN:
-        lines.append(f"- and {len(causes) - _CAUSES_SHOWN} more")
-    pointer = run_url or "MLflow did not answer. The result is kept, and a later run will log it."
+    problem = _PROBLEMS.get(result.status, "").format(severity=result.severity)
+    lines = [defuse(result.summary), *_bullets(causes), *_bullets(result.schema_changes), remark]
+    columns = list(dict.fromkeys(broken_columns(result) + shifted_columns(result)))
     return _alert(
         check,
-        "recovered" if kind == "recovered" else _LEADS.get(kind, "") + trouble,
-        [*lines, *map(defuse, remarks), pointer],
-        (result.current.digest, result.pvalue, result.effect),
+        "recovered" if kind == "recovered" else _LEADS.get(kind, "") + problem,
+        [*lines, link.url if link else _NO_LINK],
+        (result.current.digest, result.pvalue, result.effect, columns),
+        link,
         kind=kind,
-        status=result.status,
-        pvalue=result.pvalue,
         pvalues={name: detector.pvalue for name, detector in result.detectors.items()},
-        effect=result.effect,
-        severity=result.severity,
-        columns=list(dict.fromkeys(c for finding in result.findings for c in finding.columns)),
+        columns=columns,
         causes=causes,
-        mlflow_run_id=run_id,
-        mlflow_run_url=run_url,
+        **result.model_dump(include={"status", "pvalue", "effect", "severity", "schema_changes"}),
     )
 
 
-def failure_alert(
-    check: Check, reason: str, kind: AlertKind | Literal["notice"], *, decided: bool = False
-) -> Alert:
+def schema_alert(check: Check, changes: list[str], link: RunLink | None) -> Alert:
+    """The alert for changes of schema in a window that calls for no other alert."""
+    lines = [*_bullets(changes), link.url if link else _NO_LINK]
+    fields = {"kind": "notice", "status": "notice", "schema_changes": changes}
+    return _alert(check, "the schema changed", lines, tuple(changes), link, **fields)
+
+
+def failure_alert(check: Check, reason: str, kind: AlertKind, *, decided: bool = False) -> Alert:
     """The alert for a check that raised an error or was killed, perhaps after its verdict."""
-    reason = reason.partition("\nTraceback")[0]
     lines = [defuse(reason), f"Once that is mended: {defuse(check.command)}"]
-    headline = (
-        "checked, but a step failed" if decided else _LEADS.get(kind, "") + "the check failed"
-    )
-    return _alert(check, headline, lines, (), kind=kind, status="check_failed", causes=[reason])
+    failed = "checked, but a step failed" if decided else _LEADS.get(kind, "") + "the check failed"
+    return _alert(check, failed, lines, (), None, kind=kind, status="check_failed", causes=[reason])
 
 
 def silence_alert(monitor: str, headline: str, body: str) -> Alert:
@@ -146,15 +140,24 @@ def _windowless(monitor: str, headline: str, body: str, **fields: Any) -> Alert:
     return Alert(id=uuid4(), monitor=monitor, title=title, text=f"{title}\n{body}", **fields)
 
 
-def _alert(check: Check, headline: str, lines: list[str], facts: tuple, **fields: Any) -> Alert:
+def _bullets(sentences: list[str]) -> list[str]:
+    shown, rest = sentences[:_CAUSES_SHOWN], len(sentences) - _CAUSES_SHOWN
+    return [f"- {defuse(each)}" for each in shown] + ([f"- and {rest} more"] if rest > 0 else [])
+
+
+def _alert(
+    check: Check, headline: str, lines: list[str], facts: tuple, link: RunLink | None, **fields: Any
+) -> Alert:
     title = f"{check.monitor.name} {check.label}: {headline}"
     return Alert(
         id=uuid5(NAMESPACE_URL, f"{check.id} {fields['status']} {facts}"),
         monitor=check.monitor.name,
         title=title,
-        text="\n".join([title, *lines]),
+        text="\n".join(filter(None, [title, *lines])),
         check_id=check.id,
         window_start=check.window.start,
         window_end=check.as_of,
+        mlflow_run_id=link.run_id if link else None,
+        mlflow_run_url=link.url if link else None,
         **fields,
     )

@@ -1,0 +1,41 @@
+"""The database that holds all that monitors remember.
+
+It is SQLite under ``TIDEGAUGE_HOME``, or the PostgreSQL that ``TIDEGAUGE_DATABASE_URL`` names.
+Every function takes a monitor's name, and raises ``TransientError`` or ``InputError`` if the
+database cannot be used. None of them takes a failure for an empty store.
+"""
+
+from tidegauge.monitor.store.checks import add_backfill, read_checks
+from tidegauge.monitor.store.locks import lock
+from tidegauge.monitor.store.records import (
+    Acceptance,
+    CheckRecord,
+    MonitorState,
+    PendingAlert,
+    PendingUpload,
+    Retraining,
+)
+from tidegauge.monitor.store.schemas import load_schema, save_schema
+from tidegauge.monitor.store.state import editing_state, forget, read_state
+from tidegauge.monitor.store.uploads import add_upload, pending_uploads, remove_upload, unpacked
+
+__all__ = [
+    "Acceptance",
+    "CheckRecord",
+    "MonitorState",
+    "PendingAlert",
+    "PendingUpload",
+    "Retraining",
+    "add_backfill",
+    "add_upload",
+    "editing_state",
+    "forget",
+    "load_schema",
+    "lock",
+    "pending_uploads",
+    "read_checks",
+    "read_state",
+    "remove_upload",
+    "save_schema",
+    "unpacked",
+]

@@ -1,0 +1,36 @@
+"""A monitor's history: every run of every window."""
+
+from dataclasses import fields, replace
+from datetime import datetime
+
+from sqlalchemy import select
+
+from tidegauge.monitor.store.records import CheckRecord
+from tidegauge.monitor.store.rows import insert_checks
+from tidegauge.monitor.store.session import transaction
+from tidegauge.monitor.store.tables import checks
+from tidegauge.results import Result
+
+
+def add_backfill(monitor_name: str, window_end: datetime, outcome: Result | str) -> None:
+    """Store a backfill's result, or the error that stopped it. The state stays as it is."""
+    record = replace(CheckRecord.of(window_end, outcome), backfill=True)
+    with transaction(monitor_name, exclusive=True) as connection:
+        insert_checks(connection, monitor_name, [record])
+
+
+def read_checks(
+    monitor_name: str, *, first: datetime | None = None, last: datetime | None = None
+) -> list[CheckRecord]:
+    """The checks of the windows that end from ``first`` to ``last``, both included.
+
+    They are in the order of their windows, and the runs of one window are oldest first.
+    """
+    query = select(*(checks.c[field.name] for field in fields(CheckRecord)))
+    query = query.where(checks.c.monitor == monitor_name).order_by(checks.c.window_end, checks.c.id)
+    if first:
+        query = query.where(checks.c.window_end >= first)
+    if last:
+        query = query.where(checks.c.window_end <= last)
+    with transaction(monitor_name) as connection:
+        return [CheckRecord(**row) for row in connection.execute(query).mappings()]

@@ -1,0 +1,117 @@
+"""The tables as they are now. A change here needs a migration in ``migrations/versions``.
+
+Their names share a prefix, so that they can live beside MLflow's or Prefect's.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import (
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+from tidegauge.errors import InputError
+from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.incidents import Incident
+from tidegauge.monitor.store.records import Acceptance, Retraining
+from tidegauge.results import Result
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """A time in UTC, which SQLite would return without a zone and PostgreSQL in its own."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+class Document(TypeDecorator[Any]):
+    """A value as JSON text. PostgreSQL's ``jsonb`` would refuse a NUL in a column's name."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model, self._adapter = model, TypeAdapter(model)
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else self._adapter.dump_json(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        try:
+            return None if value is None else self._adapter.validate_json(value)
+        except ValidationError:
+            raise InputError(
+                f"the store holds a damaged {self.model.__name__}; restore it from a backup"
+            ) from None
+
+
+metadata = MetaData()
+
+
+def _table(name: str, *parts: Column | Index) -> Table:
+    """Rows that each belong to a monitor, numbered in the order in which they were added."""
+    return Table(
+        f"tidegauge_{name}",
+        metadata,
+        Column("id", Integer, primary_key=True),
+        Column("monitor", Text, nullable=False),
+        *parts,
+    )
+
+
+states = _table(
+    "states",
+    Column("incident", Document(Incident)),
+    Column("last_notice_at", UtcTime),
+    Column("retraining", Document(Retraining)),
+    Column("acceptance", Document(Acceptance)),
+    Index("tidegauge_states_monitor", "monitor", unique=True),
+)
+schemas = _table(
+    "schemas",
+    Column("saved_at", UtcTime, nullable=False),
+    Column("definition", Text, nullable=False),
+    Index("tidegauge_schemas_monitor", "monitor"),
+)
+checks = _table(
+    "checks",
+    Column("window_end", UtcTime, nullable=False),
+    Column("checked_at", UtcTime),
+    Column("status", Text, nullable=False),
+    Column("backfill", Boolean, nullable=False),
+    Column("schema_changes", Document(list[str])),  # Copied from the result, which is large.
+    Column("error", Document(str)),
+    Column("result", Document(Result)),
+    Index("tidegauge_checks_window", "monitor", "window_end"),
+)
+outbox = _table(
+    "outbox",
+    Column("alert", Document(Alert), nullable=False),
+    Column("reached", Document(set[str]), nullable=False),
+    Column("lost", Boolean, nullable=False),
+)
+uploads = _table(
+    "uploads",
+    Column("window_end", UtcTime, nullable=False),
+    Column("queued_at", UtcTime, nullable=False),
+    Column("bundle", LargeBinary, nullable=False),
+)
+imports = _table("imports", Column("digest", Text, nullable=False))
