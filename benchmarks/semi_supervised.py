@@ -15,7 +15,6 @@ from torch.nn import functional
 from tidegauge.detectors import Autoencoder, Detector, Evidence, FineTuning, Pretraining
 from tidegauge.detectors.classifier.network import Network
 from tidegauge.detectors.design import Design
-from tidegauge.detectors.devices import torch_generator
 from tidegauge.detectors.training import Adam, repeatable
 
 Noise = Callable[[Tensor, float], Tensor]
@@ -68,7 +67,7 @@ class SemiSupervisedC2ST(Detector):
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         start = Autoencoder(pooled, width=Pretraining.width, rng=rng)
         network = Network(start, 2, rng).to(pooled.device)
-        stream = torch_generator(rng, pooled.device)
+        stream = torch.Generator(pooled.device).manual_seed(int(rng.integers(2**63)))
         scaled = start.scaler(pooled[design.rows])
         labels = torch.as_tensor(design.current[design.row_bins], device=pooled.device).long()
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tidegauge.detectors.design import make_design
-from tidegauge.detectors.evidence import tail_share
+from tidegauge.detectors.evidence import tail_probability
 
 
 def design(reference, current, units=None, folds=10):
@@ -64,4 +64,4 @@ def test_contrasts_give_a_scaled_difference_of_means():
 
 
 def test_values_equal_up_to_rounding_are_ties():
-    assert tail_share(np.array([0.1 + 0.2, 0.3, 0.0, 0.0]), 0.1 + 0.2) == 0.5
+    assert tail_probability(np.array([0.1 + 0.2, 0.3, 0.0, 0.0]), 0.1 + 0.2) == 0.5

@@ -55,7 +55,7 @@ def test_kernel_sums_agree_with_the_whole_matrix(device, path, columns, scales):
     if path == "chosen":
         gram = gaussian_gram(pooled, coreset, kernel)
     else:
-        gram = blocked_gram(kernel.place(pooled[coreset.rows]), coreset, kernel.matrices)
+        gram = blocked_gram(kernel.transform(pooled[coreset.rows]), coreset, kernel.matrices)
     members, distances = (np.arange(8)[:, None] == bins) * weights, squared_distances(x)
     for scale in range(scales):
         expected = members @ np.exp(-distances / (bandwidth / 2**scale) ** 2) @ members.T

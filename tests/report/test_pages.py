@@ -13,7 +13,7 @@ from tests import checks
 from tidegauge import report
 from tidegauge.report import check, pictures, timeline, words
 from tidegauge.report.columns import cut
-from tidegauge.report.evidence import against_chance
+from tidegauge.report.evidence import null_distribution
 from tidegauge.report.plots import Scale
 from tidegauge.windows import Periods
 
@@ -172,7 +172,7 @@ def test_infinities_fall_in_the_end_bars_and_leave_the_scale_alone():
 
 def test_the_observed_statistic_is_marked_where_it_lies():
     for state, beyond in ((checks.drifted(), True), (checks.quiet(), False)):
-        plot = against_chance(state.evidence["scan"])
+        plot = null_distribution(state.evidence["scan"])
         filled = np.flatnonzero(heights(plot.marks[0]))
         assert (plot.flags[0].at > (filled.max() + 1) * 100 / 40) == beyond
 

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 from uuid import uuid4
@@ -11,6 +12,7 @@ import polars as pl
 import pytest
 import torch
 
+import tidegauge
 from tests import checks
 from tidegauge.errors import TidegaugeError
 from tidegauge.tracking import models
@@ -96,6 +98,23 @@ def test_each_ssl_detector_starts_from_its_own_autoencoder_and_the_first_is_logg
         assert not np.allclose(logged, other)
 
 
+@pytest.mark.parametrize(
+    ("columns", "detector"), [(1, "c2st"), (3, "ssl_c2st"), (3, "c2st_m"), (131, "ssl_c2st_m")]
+)
+def test_a_saved_network_of_any_shape_names_no_module_and_scores_as_before(
+    columns, detector, tmp_path
+):
+    x, y = np.random.default_rng(0).normal(size=(2, 150, columns))
+    settings = {detector: {"fine_tuning": {"steps": 10}, "wide": detector != "c2st_m"}}
+    state = tidegauge.compare(x, y + 1, detectors=settings)._state
+    features = torch.from_numpy(state.prepared.features())
+    for kind, network in models.networks(state).items():
+        assert torch.equal(saved(state, kind, tmp_path).network(features), network(features))
+        for file in (tmp_path / kind).iterdir():
+            assert not re.search(rb"tidegauge|torch\.nn", file.read_bytes())
+    assert (tmp_path / "autoencoder").exists() == detector.startswith("ssl")
+
+
 def test_a_model_file_can_name_only_layers(tmp_path):
     saved(checks.drifted(), "classifier", tmp_path)
     torch.save(pl.Series, tmp_path / "classifier" / "network.pt")
@@ -106,6 +125,6 @@ def test_a_model_file_can_name_only_layers(tmp_path):
 def test_a_model_of_another_format_says_so(tmp_path):
     saved(checks.drifted(), "autoencoder", tmp_path)
     card = tmp_path / "autoencoder" / "model.json"
-    card.write_text(json.dumps(json.loads(card.read_bytes()) | {"format_version": 2}))
+    card.write_text(json.dumps(json.loads(card.read_bytes()) | {"format_version": 99}))
     with pytest.raises(TidegaugeError, match="another format"):
         models._load_pyfunc(card.parent)

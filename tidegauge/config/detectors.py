@@ -4,22 +4,8 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from tidegauge import detectors
 from tidegauge.config.base import Section
-from tidegauge.detectors import (
-    C2ST,
-    C2STM,
-    CTT,
-    MMD,
-    MMDD,
-    SSLC2ST,
-    SSLC2STM,
-    AggregatedCTT,
-    Detector,
-    LowRankCTT,
-    MMDFuse,
-    Scan,
-    SequentialC2ST,
-)
 
 BINS = 256
 """All detectors of a check share one design of about this many bins."""
@@ -31,18 +17,18 @@ _DEFAULTS = {name: {"bins": BINS, "least_kept": 16_384} for name in ("ctt", "agg
 class Detectors(Section):
     """A list of names, or a mapping from names to settings. Only those named run."""
 
-    ssl_c2st_m: SSLC2STM | None = None
-    ctt: CTT | None = None
-    scan: Scan | None = None
-    c2st: C2ST | None = None
-    c2st_m: C2STM | None = None
-    ssl_c2st: SSLC2ST | None = None
-    sequential_c2st: SequentialC2ST | None = None
-    low_rank_ctt: LowRankCTT | None = None
-    aggregated_ctt: AggregatedCTT | None = None
-    mmd: MMD | None = None
-    mmd_fuse: MMDFuse | None = None
-    mmd_d: MMDD | None = None
+    ssl_c2st_m: detectors.SSLC2STM | None = None
+    ctt: detectors.CTT | None = None
+    scan: detectors.Scan | None = None
+    c2st: detectors.C2ST | None = None
+    c2st_m: detectors.C2STM | None = None
+    ssl_c2st: detectors.SSLC2ST | None = None
+    sequential_c2st: detectors.SequentialC2ST | None = None
+    low_rank_ctt: detectors.LowRankCTT | None = None
+    aggregated_ctt: detectors.AggregatedCTT | None = None
+    mmd: detectors.MMD | None = None
+    mmd_fuse: detectors.MMDFuse | None = None
+    mmd_d: detectors.MMDD | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -73,7 +59,7 @@ class Detectors(Section):
     def names(self) -> tuple[str, ...]:
         return tuple(name for name, detector in self if detector is not None)
 
-    def __getitem__(self, name: str) -> Detector:
+    def __getitem__(self, name: str) -> detectors.Detector:
         return getattr(self, name)
 
 

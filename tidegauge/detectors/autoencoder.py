@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tidegauge.detectors.checks import check_settings
 from tidegauge.detectors.devices import explain_out_of_memory
 from tidegauge.detectors.training import (
     Adam,
@@ -16,8 +17,6 @@ from tidegauge.detectors.training import (
     Linear,
     initialise,
     repeatable,
-    require_learning_rate,
-    require_positive,
     sample_rows,
 )
 
@@ -100,8 +99,7 @@ class Pretraining:
     learning_rate: float = 0.005
 
     def __post_init__(self) -> None:
-        require_positive(self, "width", "steps", "batch_size")
-        require_learning_rate(self.learning_rate)
+        check_settings(self)
 
     @explain_out_of_memory()
     @repeatable()

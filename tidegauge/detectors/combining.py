@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats
-from tidegauge.detectors.evidence import Evidence, Hypothesis, tail_share
+from tidegauge.detectors.evidence import Evidence, Hypothesis, tail_probability
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +33,9 @@ def decide(evidence: dict[str, Evidence]) -> Verdict:
         for hypothesis, statistics in each.hypotheses.items():
             own = _neg_log_p(statistics) + math.log(each.weight)
             null = np.append(own[0], np.maximum(own, others)[1:])
-            adjusted[hypothesis] = pvalue = max(pvalue, float(tail_share(null, own[0])))
+            adjusted[hypothesis] = pvalue = max(pvalue, float(tail_probability(null, own[0])))
     combined = np.max(list(scores.values()), axis=0)
-    return Verdict(pvalue=float(tail_share(combined, combined[0])), hypotheses=adjusted)
+    return Verdict(pvalue=float(tail_probability(combined, combined[0])), hypotheses=adjusted)
 
 
 def _neg_log_p(statistics: NDArray[np.floating]) -> Floats:
@@ -44,7 +44,7 @@ def _neg_log_p(statistics: NDArray[np.floating]) -> Floats:
     With 29 permutations every detector has a largest, so ranks alone would tie.
     """
     statistics = statistics.astype(np.float64)
-    neg_log_ps = -np.log(tail_share(statistics, statistics))
+    neg_log_ps = -np.log(tail_probability(statistics, statistics))
     middle, second = np.median(statistics), np.partition(statistics, -2)[-2]
     lead = (statistics.max() - second) / max(second - middle, 1e-9)
     neg_log_ps[statistics.argmax()] += math.log1p(lead)

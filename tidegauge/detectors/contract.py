@@ -7,8 +7,10 @@ from typing import Protocol
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
+from tidegauge.detectors.checks import check_settings
 from tidegauge.detectors.design import Design, make_design
 from tidegauge.detectors.devices import Device, explain_out_of_memory, resolve_device
 from tidegauge.detectors.evidence import Evidence
@@ -16,11 +18,7 @@ from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import Variables
 from tidegauge.errors import InputError
 
-ArrayOrTensor = ArrayLike | torch.Tensor
-Seed = int | np.random.Generator | None
-
 PERMUTATIONS = 999
-_MIN_PERMUTATIONS = 19
 _MIN_ROWS = 2
 _CENTRAL_ROWS = 32
 _CHUNK_VALUES = 2**17
@@ -35,7 +33,7 @@ class EncodedTable:
     """
 
     variables: Variables
-    features: Callable[[], torch.Tensor]
+    features: Callable[[], Tensor]
     autoencoder: Autoencoder | None
 
 
@@ -44,6 +42,9 @@ class Detector(Protocol):
 
     A detector names this protocol as its base to get ``test``, and writes ``evaluate``.
     """
+
+    def __post_init__(self) -> None:
+        check_settings(self)
 
     @property
     def bins(self) -> int:
@@ -63,9 +64,7 @@ class Detector(Protocol):
         """How to fit the autoencoder that the detector starts from, if it has one."""
         return None
 
-    def evaluate(
-        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
-    ) -> Evidence:
+    def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         """Test finite, centred float32 rows on their own device, under a design made for them."""
 
     def evaluate_table(
@@ -76,11 +75,11 @@ class Detector(Protocol):
 
     def test(
         self,
-        reference: ArrayOrTensor,
-        current: ArrayOrTensor,
+        reference: ArrayLike | Tensor,
+        current: ArrayLike | Tensor,
         *,
         units: ArrayLike | None = None,
-        rng: Seed = 0,
+        rng: int | np.random.Generator | None = 0,
         device: Device = "auto",
     ) -> Evidence:
         """Test whether two samples come from one distribution.
@@ -97,13 +96,8 @@ class Detector(Protocol):
         device
             ``"cpu"``, ``"cuda"``, or ``"auto"`` for CUDA when present.
         """
-        if self.permutations < _MIN_PERMUTATIONS or self.bins < 4:
-            raise InputError(
-                f"permutations is {self.permutations} and bins is {self.bins}, too few ever to "
-                f"reject; use at least {_MIN_PERMUTATIONS} permutations and 8 bins"
-            )
         generator = np.random.default_rng(rng)
-        x, y = as_rows(reference, "reference"), as_rows(current, "current")
+        x, y = _as_rows(reference, "reference"), _as_rows(current, "current")
         design = make_design(
             len(x),
             len(y),
@@ -114,12 +108,16 @@ class Detector(Protocol):
             rng=generator,
         )
         with explain_out_of_memory():
-            return self.evaluate(_pool(x, y, resolve_device(device)), design, rng=generator)
+            pooled, centre = _pool(x, y, resolve_device(device))
+            evidence = self.evaluate(pooled, design, rng=generator)
+        if evidence.classifier:  # It learned from centred rows, and must take them as given.
+            evidence.classifier.scaler.centre = evidence.classifier.scaler.centre + centre.cpu()
+        return evidence
 
 
-def as_rows(sample: ArrayOrTensor, name: str) -> torch.Tensor:
+def _as_rows(sample: ArrayLike | Tensor, name: str) -> Tensor:
     """A sample as a tensor of at least two rows and a column, sharing its memory if possible."""
-    if not isinstance(sample, torch.Tensor):
+    if not isinstance(sample, Tensor):
         array = np.asarray(sample)
         if array.dtype.kind not in "biuf":
             raise InputError(
@@ -134,22 +132,18 @@ def as_rows(sample: ArrayOrTensor, name: str) -> torch.Tensor:
     return sample.detach()[:, None] if sample.ndim == 1 else sample.detach()
 
 
-def central_row(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    """The median of a few rows, since one wild value would drag a mean away from all the others."""
-    step = max((len(x) + len(y)) // _CENTRAL_ROWS, 1)
-    return torch.cat([x[::step].double(), y[::step].to(x.device).double()]).median(0).values
-
-
 @borrowed_threads()
-def _pool(x: torch.Tensor, y: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Stack in float32, centring first so that values near 1e9 keep their differences."""
+def _pool(x: Tensor, y: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Both samples in float32, and the centre taken off so that values near 1e9 stay distinct."""
     if x.shape[1:] != y.shape[1:]:
         raise InputError(
             f"reference rows have shape {tuple(x.shape[1:])} and current rows "
             f"{tuple(y.shape[1:])}; give both the same columns"
         )
     y, shape = y.to(x.device), (len(x) + len(y), *x.shape[1:])
-    centre = central_row(x, y)
+    # The median of a few rows, since one wild value would drag a mean away from all the others.
+    step = max(shape[0] // _CENTRAL_ROWS, 1)
+    centre = torch.cat([x[::step].double(), y[::step].double()]).median(0).values
     # NumPy asks for huge pages, which are several times quicker to fill.
     pooled = (
         torch.from_numpy(np.empty(shape, np.float32))
@@ -159,7 +153,7 @@ def _pool(x: torch.Tensor, y: torch.Tensor, device: torch.device) -> torch.Tenso
     size = max((_CHUNK_VALUES if x.is_cpu else 256 * _CHUNK_VALUES) // x[0].numel(), 1)
     targets = *pooled[: len(x)].split(size), *pooled[len(x) :].split(size)
 
-    def fill(job: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
+    def fill(job: tuple[Tensor, Tensor]) -> Tensor:
         rows, target = job
         return target.copy_(rows.double() - centre).sum()
 
@@ -169,4 +163,4 @@ def _pool(x: torch.Tensor, y: torch.Tensor, device: torch.device) -> torch.Tenso
             "the samples hold NaN, infinity or values too large for float32; fill or rescale "
             "them, or use tidegauge.compare"
         )
-    return pooled.to(device)
+    return pooled.to(device), centre

@@ -22,8 +22,8 @@ Float32Array = NDArray[np.float32]
 FOLDS = 10
 """Folds to ask for when a detector learns from the window labels."""
 
-_FEW_GROUPS = 64
-_SURPLUS_BINS = 8
+_MAX_UNSPLIT_BINS = 64
+_MAX_BINS_FACTOR = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -138,7 +138,7 @@ def make_design(
 
     members = _fill_bins(in_reference, in_current, bins, max(folds, 2), rng)
     sizes = [len(window) for window in members]
-    few = units is not None and (sum(sizes) <= _FEW_GROUPS or min(sizes) < folds)
+    few = units is not None and (sum(sizes) <= _MAX_UNSPLIT_BINS or min(sizes) < folds)
     folds = 1 if few else min(folds, *sizes)
     is_current = np.repeat([False, True], sizes)
     fold = np.concatenate([np.arange(size) % folds for size in sizes])
@@ -168,7 +168,7 @@ def _fill_bins(
     its_bins = max(round(bins * smaller / (len(reference) + len(current))), fewest)
     size = max(smaller // its_bins, 1)
     return [
-        rng.permutation(window)[: min(len(window) // size, _SURPLUS_BINS * bins) * size].reshape(
+        rng.permutation(window)[: min(len(window) // size, _MAX_BINS_FACTOR * bins) * size].reshape(
             -1, size
         )
         for window in (reference, current)

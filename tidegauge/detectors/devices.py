@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
 from tidegauge.errors import DeviceError
@@ -35,8 +34,3 @@ def explain_out_of_memory() -> Iterator[None]:
         raise DeviceError(
             "the GPU ran out of memory; free it, use fewer rows or columns, or set device to 'cpu'"
         ) from error
-
-
-def torch_generator(rng: np.random.Generator, device: Device = "cpu") -> torch.Generator:
-    """A torch stream drawn from ``rng``, leaving the global seed alone."""
-    return torch.Generator(device).manual_seed(int(rng.integers(2**63)))

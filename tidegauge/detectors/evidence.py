@@ -6,20 +6,23 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from torch import nn
+from torch import Tensor
 
-from tidegauge.detectors.design import Float32Array, Floats
+from tidegauge.detectors.classifier.model import Classifier
+from tidegauge.detectors.design import Design, Float32Array, Floats
 from tidegauge.errors import InputError
 
+Details = dict[str, float | int | str]
 
-def tail_share(statistics: NDArray[np.floating], values: ArrayLike) -> Floats:
+
+def tail_probability(statistics: NDArray[np.floating], values: ArrayLike) -> Floats:
     """The share of ``statistics`` at least as large as each of ``values``, up to rounding.
 
     ``statistics`` includes the observed one, so its own share is never zero.
 
     Examples
     --------
-    >>> float(tail_share(np.array([3.0, 1.0, 2.0, 0.0]), 3.0))
+    >>> float(tail_probability(np.array([3.0, 1.0, 2.0, 0.0]), 3.0))
     0.25
     """
     if not np.isfinite(statistics).all():
@@ -70,10 +73,10 @@ class Evidence:
     statistic: float
     pvalue: float
     null_distribution: Floats = field(repr=False)
-    details: dict[str, float | int | str] = field(default_factory=dict)
+    details: Details = field(default_factory=dict)
     weight: float = field(default=1, repr=False)
     hypotheses: dict[Hypothesis, Float32Array] = field(default_factory=dict, repr=False)
-    classifier: nn.Module | None = field(default=None, repr=False)
+    classifier: Classifier | None = field(default=None, repr=False)
     scores: Float32Array = field(default_factory=lambda: np.empty(0, np.float32), repr=False)
     losses: Float32Array = field(default_factory=lambda: np.empty(0, np.float32), repr=False)
 
@@ -82,7 +85,7 @@ class Evidence:
         """Build from the statistic of every permutation, the observed one first."""
         return cls(
             statistic=float(statistics[0]),
-            pvalue=float(tail_share(statistics, statistics[0])),
+            pvalue=float(tail_probability(statistics, statistics[0])),
             null_distribution=statistics[1:].astype(np.float64),
             **fields,
         )
@@ -91,6 +94,11 @@ class Evidence:
     def statistics(self) -> Floats:
         """The statistic of every permutation, the observed one first."""
         return np.append(self.statistic, self.null_distribution)
+
+
+def details_of(design: Design, rows: Tensor) -> Details:
+    """The details that every test reports: how many rows it used, and on which device."""
+    return {"rows": len(design.rows), "device": str(rows.device)}
 
 
 def first_with_classifier(evidence: Iterable[Evidence]) -> Evidence | None:

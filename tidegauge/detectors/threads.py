@@ -67,7 +67,7 @@ def in_threads(
     return [results[position] for position in range(len(jobs))]
 
 
-def streamed(
+def iter_in_threads(
     work: Callable[[Job], Result], jobs: Sequence[Job], *, on_cpu: bool = True
 ) -> Iterator[Result]:
     """``in_threads`` a batch at a time, for results too many to hold at once."""

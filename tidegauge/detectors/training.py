@@ -9,8 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tidegauge.errors import InputError
-
 _CHUNK_VALUES = 2**18
 _CHUNK_VALUES_CUDA = 2**25
 
@@ -84,9 +82,9 @@ def chunk_rows(pooled: Tensor) -> int:
     return max(values // max(pooled[0].numel(), 64), 256)
 
 
-def sample_rows(pooled: Tensor, most: int, rng: np.random.Generator) -> Tensor:
-    """Up to ``most`` rows in random order, whichever window they are from."""
-    chosen = rng.choice(len(pooled), min(most, len(pooled)), replace=False)
+def sample_rows(pooled: Tensor, max_rows: int, rng: np.random.Generator) -> Tensor:
+    """Up to ``max_rows`` rows in random order, whichever window they are from."""
+    chosen = rng.choice(len(pooled), min(max_rows, len(pooled)), replace=False)
     return pooled[torch.as_tensor(chosen, device=pooled.device)]
 
 
@@ -109,16 +107,3 @@ def repeatable() -> Iterator[None]:
     finally:
         if threads > 1:
             torch.set_num_threads(threads)
-
-
-def require_learning_rate(rate: float) -> None:
-    """Refuse a rate at which training would not move, or could overflow."""
-    if not 0 < rate <= 1:
-        raise InputError(f"learning_rate is {rate}; use a number above 0 and at most 1")
-
-
-def require_positive(settings: object, *names: str) -> None:
-    """Refuse settings that are not finite and above zero."""
-    for name in names:
-        if not 0 < (value := getattr(settings, name)) < math.inf:
-            raise InputError(f"{name} is {value}; use a number above 0")

@@ -68,8 +68,8 @@ def standardised(table: Floats, counts: NDArray[np.number]) -> Floats:
     return centred / np.where(spread > 1e-9, spread, np.inf)
 
 
-def coarsen(counts: NDArray[np.number], scale: Scale, most: int) -> Integers:
-    """Map each code to one of at most ``most`` groups, of which group 0 is null alone.
+def coarsen(counts: NDArray[np.number], scale: Scale, max_groups: int) -> Integers:
+    """Map each code to one of at most ``max_groups`` groups, of which group 0 is null alone.
 
     Levels keep their own group by frequency. Ordered codes merge with their neighbours, more
     finely in the tails, and a value that many rows share stays apart.
@@ -78,12 +78,12 @@ def coarsen(counts: NDArray[np.number], scale: Scale, most: int) -> Integers:
     seen = counts[1:] > 0
     if scale == "nominal":
         groups[1 + np.argsort(-counts[1:], kind="stable")] = np.arange(1, len(counts))
-    elif seen.sum() < most:
+    elif seen.sum() < max_groups:
         groups[1:] = np.maximum(np.cumsum(seen), 1)
     else:
         reach = np.abs(normal_scores(np.array([0, 5, counts[1:].sum()]))[1]).clip(1, 3.5)
-        edges = np.linspace(-reach, reach, most - 2)
+        edges = np.linspace(-reach, reach, max_groups - 2)
         groups[1:] = (
             1 + np.unique(np.digitize(normal_scores(counts)[1:], edges), return_inverse=True)[1]
         )
-    return np.minimum(groups, most - 1)
+    return np.minimum(groups, max_groups - 1)

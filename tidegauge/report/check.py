@@ -54,7 +54,7 @@ def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
         "lines": [_line(prepared, name) for name in names[:_COLUMNS_DRAWN] if prepared],
         "undrawn": names[_COLUMNS_DRAWN:],
         "flagged": {name: each for each in reversed(result.findings) for name in each.columns},
-        "chance": {n: evidence.against_chance(e) for n, e in (state.evidence or {}).items()},
+        "chance": {n: evidence.null_distribution(e) for n, e in (state.evidence or {}).items()},
         "representation": evidence.representation(state),
         "settings": _settings(prepared) if prepared else "",
     }

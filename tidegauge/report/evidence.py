@@ -1,4 +1,4 @@
-"""Pictures of the evidence: each detector against chance, and the learned representation."""
+"""Pictures of the evidence: each detector's null distribution, and the learned representation."""
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ _DRAWN_ROWS = 400
 _LAYERS = 8
 
 
-def against_chance(evidence: Evidence) -> Plot:
+def null_distribution(evidence: Evidence) -> Plot:
     """The statistic's permutation distribution, with the observed value marked."""
     null, observed = evidence.null_distribution, evidence.statistic
     # Drawn to scale, a statistic far beyond the rest would squeeze them into one bar.
@@ -23,7 +23,7 @@ def against_chance(evidence: Evidence) -> Plot:
     counts = np.histogram(scale(null), _BINS, (0, 100))[0]
     at = float(scale(shown))
     return Plot(
-        caption=f"Statistic in {len(null):,} other arrangements",
+        caption=f"Statistic in {len(null):,} other permutations",
         marks=[
             Mark("area chance", steps(counts / counts.max() * 90)),
             Mark("rule current", stems([at], 0, 100)),

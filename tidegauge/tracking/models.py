@@ -3,8 +3,6 @@
 MLflow loads them through ``_load_pyfunc``, so logged models name this module.
 """
 
-import copy
-import pkgutil
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,24 +13,31 @@ import polars as pl
 import torch
 from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
+from torch import nn
 
 from tidegauge.check_state import CheckState
+from tidegauge.detectors.autoencoder import Autoencoder
+from tidegauge.detectors.classifier.model import Classifier
+from tidegauge.detectors.classifier.network import Network
+from tidegauge.detectors.classifier.wide import WidePath
 from tidegauge.detectors.evidence import first_with_classifier
 from tidegauge.dtypes import match_names
 from tidegauge.encoding import Encoding
 from tidegauge.errors import InputError
 
-Kind = Literal["autoencoder", "classifier"]
+ModelName = Literal["autoencoder", "classifier"]
 
 _BATCH = 65_536
 # Not tidegauge itself, which an index might resolve to someone else's package.
 _REQUIREMENTS = ("mlflow", "numba", "numpy", "polars", "pydantic", "torch")
-_TRUSTED = ("torch.nn.modules.", "tidegauge.detectors.")
+_LAYERS = ("torch.nn.modules.", "tidegauge.detectors.")
 
 
 class _Card(BaseModel):
-    format_version: Literal[1] = 1
-    kind: Kind
+    """Describes ``network.pt``, which is a state dict, or in format 1 a pickled network."""
+
+    format_version: Literal[1, 2] = 2
+    kind: ModelName
     encoding: Encoding
 
 
@@ -40,9 +45,9 @@ class _Card(BaseModel):
 class Scorer:
     """A logged model, as ``mlflow.pyfunc.load_model(...).get_raw_model()`` returns it."""
 
-    kind: Kind
+    kind: ModelName
     encoding: Encoding
-    network: torch.nn.Module
+    network: nn.Module
 
     def predict(self, rows: Any) -> NDArray[np.float32]:
         """One score a row of a pandas or Polars frame, a list of records or a dict of columns.
@@ -74,27 +79,23 @@ class Scorer:
         return output.reshape(len(frame)).numpy()
 
 
-def networks(state: CheckState) -> dict[Kind, torch.nn.Module]:
-    """Those that the check trained. Of several classifiers, the first detector's."""
+def networks(state: CheckState) -> dict[ModelName, nn.Module]:
+    """The networks to log. If several detectors trained one, the first detector's is taken."""
     learned = first_with_classifier((state.evidence or {}).values())
-    found: dict[Kind, torch.nn.Module | None] = {
-        "autoencoder": state.autoencoder,
-        "classifier": learned.classifier if learned else None,
-    }
-    return {kind: network for kind, network in found.items() if network is not None}
+    classifier = learned.classifier if learned else None
+    found: dict[ModelName, Any] = {"autoencoder": state.autoencoder, "classifier": classifier}
+    return {kind: network for kind, network in found.items() if network}
 
 
-def save(kind: Kind, network: torch.nn.Module, encoding: Encoding, folder: Path) -> None:
+def save(kind: ModelName, network: nn.Module, encoding: Encoding, folder: Path) -> None:
     folder.mkdir(parents=True)
     card = _Card(kind=kind, encoding=encoding)
     (folder / "model.json").write_text(card.model_dump_json(), encoding="utf-8")
-    network = copy.deepcopy(network).cpu().eval()
-    vars(network).pop("losses", None)  # A NumPy array, which only a full unpickler could load.
-    torch.save(network, folder / "network.pt")
+    torch.save(network.state_dict(), folder / "network.pt")
 
 
 def requirements(folder: Path) -> list[str]:
-    """Given outright, since MLflow takes half a minute to infer them."""
+    """A saved model's pip requirements, which MLflow would take half a minute to infer."""
     pinned = [f"{name}=={version(name).partition('+')[0]}" for name in _REQUIREMENTS]
     pretrained = any(getattr(column, "model", None) for column in _card(folder).encoding.columns)
     return pinned + ["transformers"] * pretrained
@@ -111,11 +112,24 @@ def _card(folder: Path) -> _Card:
 
 
 def _load_pyfunc(folder: str) -> Scorer:
-    """Load without running pickled code: the file may name layers and tensors, nothing else."""
+    """Load a saved model without running pickled code."""
     card, file = _card(Path(folder)), Path(folder, "network.pt")
+    # Only the weights of a pickled network are needed, so an empty module stands for each class.
     names = torch.serialization.get_unsafe_globals_in_checkpoint(file)
-    named = [pkgutil.resolve_name(name) for name in names if name.startswith(_TRUSTED)]
-    layers = [x for x in named if isinstance(x, type) and issubclass(x, torch.nn.Module)]
-    with torch.serialization.safe_globals(list(layers)):
-        network = torch.load(file, weights_only=True)
-    return Scorer(kind=card.kind, encoding=card.encoding, network=network)
+    with torch.serialization.safe_globals([(nn.Module, n) for n in names if n.startswith(_LAYERS)]):
+        saved = torch.load(file, weights_only=True)
+    weights = saved.state_dict() if card.format_version == 1 else saved
+    network = _untrained(card.kind, weights)
+    network.load_state_dict(weights, assign=True)
+    return Scorer(kind=card.kind, encoding=card.encoding, network=network.eval())
+
+
+def _untrained(kind: ModelName, weights: dict[str, torch.Tensor]) -> nn.Module:
+    """A network of the shape that these weights fit."""
+    rows, rng = torch.zeros(2, len(weights["scaler.centre"])), np.random.default_rng(0)
+    if kind == "autoencoder":
+        return Autoencoder(rows, width=len(weights["encoder.1.bias"]), rng=rng)
+    classes, width = weights["network.head.weight"].shape
+    start = Autoencoder(rows, width=width, rng=rng)
+    wide = WidePath(rows, weights["wide.weights"].shape[-1]) if "wide.weights" in weights else None
+    return Classifier(start.scaler, Network(start, classes, rng), wide, np.ones((classes, 2)))

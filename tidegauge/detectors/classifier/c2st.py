@@ -5,38 +5,32 @@ by its accuracy or by a linear-kernel MMD (M).
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor
 
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
-from tidegauge.detectors.classifier.model import Classifier, HeldOutResult
+from tidegauge.detectors.checks import check_settings
+from tidegauge.detectors.classifier.model import Classifier
 from tidegauge.detectors.classifier.network import FineTuning, Trainer
 from tidegauge.detectors.classifier.period_classifier import (
     Compared,
-    affordable_block,
     classify_periods,
+    max_block_size,
 )
 from tidegauge.detectors.classifier.progressive import HeldOutStage, ProgressiveValidation
-from tidegauge.detectors.classifier.wide import BLOCK
-from tidegauge.detectors.contract import (
-    PERMUTATIONS,
-    ArrayOrTensor,
-    Detector,
-    EncodedTable,
-    Seed,
-    as_rows,
-    central_row,
-)
+from tidegauge.detectors.classifier.wide import BLOCK, WidePath
+from tidegauge.detectors.contract import PERMUTATIONS, Detector, EncodedTable
 from tidegauge.detectors.design import FOLDS, Design, Floats
-from tidegauge.detectors.devices import Device, explain_out_of_memory
-from tidegauge.detectors.evidence import Evidence, tail_share
+from tidegauge.detectors.evidence import Evidence, details_of, tail_probability
 from tidegauge.detectors.threads import borrowed_threads
-from tidegauge.detectors.training import chunk_rows, require_positive
+from tidegauge.detectors.training import chunk_rows, sample_rows
 from tidegauge.errors import InputError
+
+_WHITENING_ROWS = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,31 +59,10 @@ class C2ST(Detector):
     fine_tuning: FineTuning = field(default=FineTuning())
     bins: int = 256
     permutations: int = PERMUTATIONS
+    folds = FOLDS
 
     def __post_init__(self) -> None:
-        require_positive(self, "bins", "permutations")
-        if not 2 <= self.stages <= FOLDS:
-            raise InputError(f"stages is {self.stages}; use 2 to {FOLDS}")
-
-    @property
-    def folds(self) -> int:
-        return FOLDS
-
-    def test(
-        self,
-        reference: ArrayOrTensor,
-        current: ArrayOrTensor,
-        *,
-        units: ArrayLike | None = None,
-        rng: Seed = 0,
-        device: Device = "auto",
-    ) -> Evidence:
-        """As ``Detector.test``. The classifier takes rows as they were given, not centred."""
-        x, y = as_rows(reference, "reference"), as_rows(current, "current")
-        evidence = super().test(x, y, units=units, rng=rng, device=device)
-        scaler = cast(Classifier, evidence.classifier).scaler
-        scaler.centre = scaler.centre + central_row(x, y).cpu()
-        return evidence
+        check_settings(self, bins=(4, 10**6))
 
     def evaluate_table(
         self, table: EncodedTable, design: Design, *, rng: np.random.Generator
@@ -97,7 +70,6 @@ class C2ST(Detector):
         autoencoder = table.autoencoder if self.pretraining else None
         return self.evaluate(table.features(), design, rng=rng, autoencoder=autoencoder)
 
-    @explain_out_of_memory()
     @borrowed_threads()
     def evaluate(
         self,
@@ -114,30 +86,41 @@ class C2ST(Detector):
         by_period = design.folds == 1
         stages = 2 if self._compared == "hidden" else self.stages
         stages = stages if by_period else min(stages, design.folds)
-        classes = design.bins if by_period else 2
+        # Classes x windows: the network's classes are the bins, or else the windows themselves.
+        counts = design.counts[:, None] * np.eye(2)[design.current.astype(int)]
+        counts = counts if by_period else np.diag(counts.sum(0))
         trainer = Trainer(
-            self.fine_tuning, autoencoder, pooled, classes=classes, stages=stages - 1, rng=rng
+            self.fine_tuning, autoencoder, pooled, classes=len(counts), stages=stages - 1, rng=rng
         )
-        block = affordable_block(design.bins, pooled[0].numel()) if by_period else BLOCK
+        wide = None
         # Predicting a row's bin with the wide path would cost one quadratic form per bin.
-        uses_wide = self._compared == "outputs" or (self._compared == "accuracy" and not by_period)
-        classifier = Classifier(trainer, design, block=block if self.wide and uses_wide else 0)
-        classify = classify_periods if by_period else self._classify_windows
-        result = classify(classifier, trainer, design, stages=stages, compared=self._compared)
-        scores = _sigmoid(result.logits)
+        if self.wide and self._compared in (["outputs"] if by_period else ["outputs", "accuracy"]):
+            block = max_block_size(design.bins, pooled[0].numel()) if by_period else BLOCK
+            wide = WidePath(trainer.scaler(sample_rows(pooled, _WHITENING_ROWS, rng)), block)
+        classifier = Classifier(trainer.scaler, trainer.network, wide, counts).to(pooled.device)
+        logits = np.full(len(pooled), np.nan, dtype=np.float32)
+        if by_period:
+            result = classify_periods(classifier, trainer, design, stages, self._compared)
+            statistics, logits[result.rows] = result.statistics, result.logits
+        else:
+            validation = ProgressiveValidation(classifier, trainer, design)
+            held_out = list(validation.run(stages, hidden=self._compared == "hidden"))
+            statistics = self._combine(held_out, rng)
+            for stage in held_out:
+                logits[stage.rows] = stage.logits
+        scores = _sigmoid(logits)
         unscored = np.isnan(scores)
         rest = torch.as_tensor(np.flatnonzero(unscored), device=pooled.device)
         parts = [classifier(pooled[index]) for index in rest.split(chunk_rows(pooled))]
         scores[unscored] = torch.cat(parts).cpu().numpy()
+        details = details_of(design, pooled) | {
+            "held_out_rows": int(np.sum(~unscored)),
+            "stages": stages,
+            "target": "bin" if by_period else "window",
+        }
         return Evidence.from_statistics(
-            result.statistics,
-            details={
-                "device": str(pooled.device),
-                "rows": len(design.rows),
-                "held_out_rows": int(np.sum(~unscored)),
-                "stages": stages,
-                "target": "bin" if by_period else "window",
-            },
+            statistics,
+            details=details,
             classifier=classifier.cpu().eval(),
             scores=scores,
             losses=trainer.losses,
@@ -146,22 +129,6 @@ class C2ST(Detector):
     @property
     def _compared(self) -> Compared:
         return "accuracy"
-
-    def _classify_windows(
-        self,
-        classifier: Classifier,
-        trainer: Trainer,
-        design: Design,
-        *,
-        stages: int,
-        compared: Compared,
-    ) -> HeldOutResult:
-        validation = ProgressiveValidation(classifier, trainer, design)
-        held_out = list(validation.run(stages, hidden=compared == "hidden"))
-        logits = np.full(len(trainer.pooled), np.nan, dtype=np.float32)
-        for stage in held_out:
-            logits[stage.rows] = stage.logits
-        return HeldOutResult(self._combine(held_out, trainer.rng), logits)
 
     def _combine(self, held_out: list[HeldOutStage], rng: np.random.Generator) -> Floats:
         """Add the stages' statistics as normal scores, the better-trained stages counting more.
@@ -231,5 +198,5 @@ def _sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def _normal_scores(statistics: Floats) -> Floats:
     """Normal quantiles of mid-ranks."""
-    above, below = tail_share(statistics, statistics), tail_share(-statistics, -statistics)
+    above, below = (tail_probability(signed, signed) for signed in (statistics, -statistics))
     return torch.special.ndtri(torch.from_numpy((1 + below - above) / 2)).numpy()

@@ -1,64 +1,46 @@
 """The classifier that a test hands back: the network and the wide path, blended."""
 
-from dataclasses import dataclass
-
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tidegauge.detectors.classifier.network import Trainer
+from tidegauge.detectors.autoencoder import Scaler
+from tidegauge.detectors.classifier.network import Network
 from tidegauge.detectors.classifier.wide import WidePath
-from tidegauge.detectors.design import Design, Floats
-from tidegauge.detectors.training import sample_rows
+from tidegauge.detectors.design import Floats
 
 MIN_SPREAD = 1e-4
 """Raw scores that vary by less than this differ only by rounding."""
 
-_WHITENING_ROWS = 4096
 _MAX_OVERLAP = 0.8
 _MIN_WITHIN = 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOutResult:
-    """The statistic of every permutation, and each pooled row's held-out logit (NaN if none)."""
-
-    statistics: Floats
-    logits: NDArray[np.float32]
 
 
 class Classifier(nn.Module):
     """Gives each row a score in [0, 1]: higher is more like the current window, 0.5 is neither.
 
     The network's classes are the design's bins if it has a single fold, else the two windows.
-    ``block`` is the wide path's, which 0 leaves out.
+    ``counts`` is classes x windows, and holds how many rows of each class are in each window.
     """
 
     shares: Tensor
     mix: Tensor
     bias: Tensor
 
-    def __init__(self, trainer: Trainer, design: Design, *, block: int) -> None:
+    def __init__(
+        self, scaler: Scaler, network: Network, wide: WidePath | None, counts: Floats
+    ) -> None:
         super().__init__()
-        self.scaler, self.network = trainer.scaler, trainer.network
-        self.wide: WidePath | None = None
-        if block:
-            sample = sample_rows(trainer.pooled, _WHITENING_ROWS, trainer.rng)
-            self.wide = WidePath(self.scaler(sample), block)
-        rows = design.counts[:, None] * np.eye(2)[design.current.astype(int)]
-        self.current_share = float(rows[:, 1].sum() / rows.sum())
-        shares = rows / rows.sum(0) if design.folds == 1 else np.eye(2)
-        self.register_buffer("shares", torch.from_numpy(shares).float())
+        self.scaler, self.network, self.wide = scaler, network, wide
+        self.current_share = float(counts[:, 1].sum() / counts.sum())
+        self.register_buffer("shares", torch.from_numpy(counts / counts.sum(0)).float())
         self.register_buffer("mix", torch.tensor([1.0, 0.0]))
         self.register_buffer("bias", torch.zeros(()))
-        self.to(trainer.pooled.device)
 
     def forward(self, rows: Tensor) -> Tensor:
         scaled = self.scaler(rows)
-        deep = self.log_ratio(self.network(scaled).softmax(1))
-        broad = torch.zeros_like(deep) if self.wide is None else self.wide(scaled)
-        return self.logits(torch.stack([deep, broad], 1)).sigmoid()
+        network_score = self.log_ratio(self.network(scaled).softmax(1))
+        wide_score = torch.zeros_like(network_score) if self.wide is None else self.wide(scaled)
+        return self.logits(torch.stack([network_score, wide_score], 1)).sigmoid()
 
     def log_ratio(self, probabilities: Tensor) -> Tensor:
         """The network's log likelihood ratio of current to reference."""

@@ -10,15 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tidegauge.detectors.autoencoder import Autoencoder
-from tidegauge.detectors.threads import streamed
-from tidegauge.detectors.training import (
-    Adam,
-    Linear,
-    chunk_rows,
-    initialise,
-    require_learning_rate,
-    require_positive,
-)
+from tidegauge.detectors.checks import check_settings
+from tidegauge.detectors.threads import iter_in_threads
+from tidegauge.detectors.training import Adam, Linear, chunk_rows, initialise
 from tidegauge.errors import InputError
 
 _DECAY_ROWS = 2000
@@ -65,8 +59,7 @@ class FineTuning:
     weight_decay: float = 8.0
 
     def __post_init__(self) -> None:
-        require_positive(self, "steps", "batch_size")
-        require_learning_rate(self.learning_rate)
+        check_settings(self)
         if not 0 <= self.weight_decay * self.learning_rate < 1:
             raise InputError(
                 f"weight_decay is {self.weight_decay}; use at least 0 and under 1 / learning_rate"
@@ -112,7 +105,7 @@ class Trainer:
         scaled = self.scaler(self.pooled.index_select(0, batch[0]))
         return nn.functional.cross_entropy(self.network(scaled), batch[1])
 
-    def sweep(
+    def map_chunks(
         self,
         work: Callable[[Tensor, list[int]], tuple[Tensor, Tensor]],
         rows: NDArray[np.int64],
@@ -132,7 +125,7 @@ class Trainer:
             scaled = self.scaler(self.pooled.index_select(0, index[start:stop]))
             return slice(start, stop), slice(first, last + 1), *work(scaled, sizes)
 
-        chunks = streamed(chunk, range(0, len(rows), size), on_cpu=self.pooled.is_cpu)
+        chunks = iter_in_threads(chunk, range(0, len(rows), size), on_cpu=self.pooled.is_cpu)
         for run, bins, some_values, some_sums in chunks:
             # Filled in place: small results kept between large chunks would fragment the heap.
             if run.start == 0:

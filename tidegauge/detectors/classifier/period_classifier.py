@@ -5,16 +5,17 @@ out. One that predicts periods (the design's bins) uses no window label, so it s
 permutation alike, which keeps the p-value exact.
 """
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tidegauge.detectors.classifier.model import Classifier, HeldOutResult
+from tidegauge.detectors.classifier.model import Classifier
 from tidegauge.detectors.classifier.network import Trainer
 from tidegauge.detectors.classifier.wide import BLOCK, VIEWS, WidePath
-from tidegauge.detectors.design import Design, Floats, Integers
+from tidegauge.detectors.design import Design, Float32Array, Floats, Integers
 
 Compared = Literal["accuracy", "outputs", "hidden"]
 
@@ -22,13 +23,22 @@ _NETWORK_WEIGHT = 0.3
 _MAX_SUMS = 2**24
 
 
-def affordable_block(bins: int, columns: int) -> int:
+@dataclass(frozen=True, eq=False)
+class HeldOutResult:
+    """The statistic of every permutation, and the rows that were held out, with their logits."""
+
+    statistics: Floats
+    rows: Integers
+    logits: Float32Array
+
+
+def max_block_size(bins: int, columns: int) -> int:
     """The widest block of the wide path whose sums can be kept for every bin."""
     return int(np.clip(_MAX_SUMS // (VIEWS * bins * columns), 1, BLOCK))
 
 
 def classify_periods(
-    classifier: Classifier, trainer: Trainer, design: Design, *, stages: int, compared: Compared
+    classifier: Classifier, trainer: Trainer, design: Design, stages: int, compared: Compared
 ) -> HeldOutResult:
     """How much more often held-out rows are placed in their own window, in every permutation."""
     paths = np.zeros((len(design.rows), 2), dtype=np.float32)
@@ -42,9 +52,7 @@ def classify_periods(
     if classifier.wide is not None and 0 < current.sum() < len(current):
         gaps = paths[held][current].mean(0) - paths[held][~current].mean(0)
         classifier.blend(tensor, tensor.new_tensor(gaps).clamp(min=0))
-    logits = np.full(len(trainer.pooled), np.nan, dtype=np.float32)
-    logits[design.rows[held]] = classifier.logits(tensor).cpu().numpy()
-    return HeldOutResult(statistics, logits)
+    return HeldOutResult(statistics, design.rows[held], classifier.logits(tensor).cpu().numpy())
 
 
 def _split_rows(design: Design, parts: int, rng: np.random.Generator) -> Integers:
@@ -81,8 +89,8 @@ def _network_statistics(
     for k in range(1, stage.max() + 1):
         trainer.train(design.rows[stage < k], bins[stage < k])
         counts = np.bincount(bins[stage == k], minlength=design.bins)
-        swept = trainer.sweep(work, design.rows[stage == k], counts)
-        scores[stage == k], totals = (each.cpu().numpy() for each in swept)
+        scored = trainer.map_chunks(work, design.rows[stage == k], counts)
+        scores[stage == k], totals = (each.cpu().numpy() for each in scored)
         centred = totals - np.outer(counts / counts.sum(), totals.sum(0))
         sums += np.where(np.abs(centred) > 1e-6 * np.abs(totals), centred, 0)
     differences = design.contrasts(np.bincount(bins[stage > 0], minlength=design.bins)) @ sums
@@ -122,7 +130,7 @@ def _wide_scores(wide: WidePath, trainer: Trainer, rows: Integers) -> Floats:
     def work(scaled: Tensor, _: list[int]) -> tuple[Tensor, Tensor]:
         return wide(scaled), scaled.new_zeros(1)
 
-    return trainer.sweep(work, rows, np.array([len(rows)]))[0].cpu().numpy()
+    return trainer.map_chunks(work, rows, np.array([len(rows)]))[0].cpu().numpy()
 
 
 def _residuals(wide: WidePath, trainer: Trainer, rows: Integers, counts: Integers) -> Tensor:
@@ -131,7 +139,7 @@ def _residuals(wide: WidePath, trainer: Trainer, rows: Integers, counts: Integer
     def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
         return scaled.new_empty(len(scaled), 0), wide.expand(scaled).sums(sizes)
 
-    sums = trainer.sweep(work, rows, counts)[1].triu_().flatten(1)
+    sums = trainer.map_chunks(work, rows, counts)[1].triu_().flatten(1)
     mean, sizes = sums.sum(0) / len(rows), sums.new_tensor(counts)[:, None]
     return sums.addcmul_(sizes, mean, value=-1).div_(sizes.clamp(min=1).sqrt())
 

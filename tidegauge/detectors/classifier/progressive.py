@@ -13,7 +13,7 @@ from tidegauge.detectors.classifier.network import Trainer
 from tidegauge.detectors.classifier.shrinkage import RunningSums, shrink
 from tidegauge.detectors.design import Design, Floats, Integers
 
-_MIN_TRUST = 0.05
+_MIN_NETWORK_GAP = 0.05
 _NETWORK_NULL_ODDS = 0.5
 
 
@@ -39,9 +39,9 @@ class ProgressiveValidation:
 
     def __init__(self, classifier: Classifier, trainer: Trainer, design: Design) -> None:
         self.classifier, self.trainer, self.design = classifier, trainer, design
-        self.network_tally = RunningSums.like(trainer.pooled.new_zeros(1, 1))
+        self.network_sums = RunningSums.like(trainer.pooled.new_zeros(1, 1))
         if classifier.wide is not None:
-            self.wide_tally = RunningSums.like(classifier.wide.weights)
+            self.wide_sums = RunningSums.like(classifier.wide.weights)
 
     def run(self, stages: int, *, hidden: bool) -> Iterator[HeldOutStage]:
         """Merge the folds into stages, and train before scoring each but the first."""
@@ -49,15 +49,15 @@ class ProgressiveValidation:
         stage = design.fold * stages // design.folds
         row_stages, labels = stage[design.row_bins], design.current[design.row_bins]
         if wide is not None:
-            self._sweep(np.flatnonzero(stage == 0), design.rows[row_stages == 0], hidden=False)
+            self._score(np.flatnonzero(stage == 0), design.rows[row_stages == 0], hidden=False)
         for k in range(1, stages):
             bins, rows = np.flatnonzero(stage == k), design.rows[row_stages == k]
             self.trainer.train(design.rows[row_stages < k], labels[row_stages < k])
             if wide is None:
-                paths, features = self._sweep(bins, rows, hidden=hidden)
+                paths, features = self._score(bins, rows, hidden=hidden)
             else:
-                error, gap = self.wide_tally.error, wide.fit(self.wide_tally)
-                paths, features = self._sweep(bins, rows, hidden=hidden)
+                error, gap = self.wide_sums.error, wide.fit(self.wide_sums)
+                paths, features = self._score(bins, rows, hidden=hidden)
                 network_gap = self._network_gap(paths[:, 0], bins, error)
                 self.classifier.blend(paths, torch.stack([network_gap, gap]))
             part = replace(
@@ -71,34 +71,34 @@ class ProgressiveValidation:
                 hidden=features.cpu().numpy() if hidden else None,
             )
 
-    def _sweep(self, bins: Integers, rows: Integers, *, hidden: bool) -> tuple[Tensor, Tensor]:
-        """Both paths' raw scores for a stage's rows, which join the wide tally on the way."""
+    def _score(self, bins: Integers, rows: Integers, *, hidden: bool) -> tuple[Tensor, Tensor]:
+        """Both paths' raw scores for a stage's rows, which are also added to ``wide_sums``."""
         network, wide = self.trainer.network, self.classifier.wide
 
         def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
             features = network.hidden(scaled)
-            deep = self.classifier.log_ratio(network.head(features).softmax(1))
-            broad, sums = torch.zeros_like(deep), deep.new_zeros(len(sizes))
+            network_score = self.classifier.log_ratio(network.head(features).softmax(1))
+            wide_score, sums = torch.zeros_like(network_score), network_score.new_zeros(len(sizes))
             if wide is not None:
                 factors = wide.expand(scaled)
-                broad, sums = wide.score(factors), factors.sums(sizes)
-            return torch.column_stack([deep, broad, *[features] * hidden]), sums
+                wide_score, sums = wide.score(factors), factors.sums(sizes)
+            return torch.column_stack([network_score, wide_score, *[features] * hidden]), sums
 
-        values, sums = self.trainer.sweep(work, rows, self.design.counts[bins])
+        values, sums = self.trainer.map_chunks(work, rows, self.design.counts[bins])
         if wide is not None:
-            self._count(self.wide_tally, bins, sums)
+            self._count(self.wide_sums, bins, sums)
         return values[:, :2].contiguous(), values[:, 2:]
 
-    def _count(self, tally: RunningSums, bins: Integers, sums: Iterable[Tensor]) -> None:
+    def _count(self, running: RunningSums, bins: Integers, sums: Iterable[Tensor]) -> None:
         for b, part in zip(bins, sums, strict=True):
-            tally.add(part, int(self.design.counts[b]), bool(self.design.current[b]))
+            running.add(part, int(self.design.counts[b]), bool(self.design.current[b]))
 
     def _network_gap(self, scores: Tensor, bins: Integers, error: float) -> Tensor:
-        """The gap to expect of the network from its record, which this stage then joins."""
-        tally, spread = self.network_tally, scores.std(correction=0)
-        record = shrink(tally.zscores().clamp(min=0), scores.new_full((1,), _NETWORK_NULL_ODDS))
-        gap = (record[0, 0] * tally.error + _MIN_TRUST * error) * spread
+        """The network's expected gap, from the earlier stages. This one is then added to them."""
+        running, spread = self.network_sums, scores.std(correction=0)
+        effect = shrink(running.zscores().clamp(min=0), scores.new_full((1,), _NETWORK_NULL_ODDS))
+        gap = (effect[0, 0] * running.error + _MIN_NETWORK_GAP * error) * spread
         standard = (scores - scores.mean()) / spread.clamp(min=MIN_SPREAD)
         parts = standard.split(self.design.counts[bins].tolist())
-        self._count(tally, bins, (part.sum() for part in parts))
+        self._count(running, bins, (part.sum() for part in parts))
         return gap

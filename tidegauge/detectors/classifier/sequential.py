@@ -1,11 +1,11 @@
 """The sequential classifier test of Pandeva et al. (2022), which multiplies e-values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from tidegauge.detectors.autoencoder import Autoencoder
 from tidegauge.detectors.classifier.c2st import C2ST
 from tidegauge.detectors.classifier.progressive import HeldOutStage
 from tidegauge.detectors.design import Design, Floats
@@ -28,21 +28,14 @@ class SequentialC2ST(C2ST):
     0.001
     """
 
-    def evaluate(
-        self,
-        pooled: Tensor,
-        design: Design,
-        *,
-        rng: np.random.Generator,
-        autoencoder: Autoencoder | None = None,
-    ) -> Evidence:
+    def evaluate(self, pooled: Tensor, design: Design, **options: Any) -> Evidence:
         """Train and bet, stage by stage. Only rows may be the units."""
         if design.grouped:
             raise InputError(
                 "sequential_c2st takes only rows as units; for periods or entities use "
                 "ssl_c2st_m, ssl_c2st, c2st_m, c2st or ctt"
             )
-        return super().evaluate(pooled, design, rng=rng, autoencoder=autoencoder)
+        return super().evaluate(pooled, design, **options)
 
     def _combine(self, held_out: list[HeldOutStage], rng: np.random.Generator) -> Floats:
         wealth = np.cumsum([0, *map(_log_evalue, held_out)])

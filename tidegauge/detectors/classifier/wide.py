@@ -95,9 +95,9 @@ class WidePath(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         return self.score(self.expand(rows))
 
-    def fit(self, tally: RunningSums) -> Tensor:
+    def fit(self, running: RunningSums) -> Tensor:
         """Set the weights, and return the difference of mean scores that they should yield."""
-        zscores, variance = tally.zscores(), tally.variance()
+        zscores, variance = running.zscores(), running.variance()
         size = zscores.shape[1]
         odds = zscores.new_tensor(_NULL_ODDS).repeat_interleave(self.blocks, 1) * self.blocks
         effects = shrink(zscores.diagonal(dim1=1, dim2=2), odds[0]).diag_embed()
@@ -105,4 +105,4 @@ class WidePath(nn.Module):
             i, j = torch.triu_indices(size, size, 1, device=zscores.device)
             effects[:, i, j] = shrink(zscores[:, i, j], odds[1])
         self.weights = effects * variance.rsqrt()
-        return effects.square().sum() * tally.error
+        return effects.square().sum() * running.error

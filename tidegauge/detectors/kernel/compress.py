@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.kernel import halving, halving_batched
@@ -28,7 +29,7 @@ class Coreset:
         sum of its coreset and the sum of its rows.
     """
 
-    rows: torch.Tensor
+    rows: Tensor
     bins: Integers
     weights: Floats
     noise: Floats
@@ -47,7 +48,7 @@ class Coreset:
 
 
 def compress(
-    pooled: torch.Tensor,
+    pooled: Tensor,
     design: Design,
     kernel: Gaussian,
     *,
@@ -79,8 +80,8 @@ def compress(
         owner, rank = np.repeat(bins, groups), _ranks(groups)
         each, longer = (np.repeat(part, groups) for part in np.divmod(pairs, np.maximum(groups, 1)))
         firsts = starts[owner] + 2 * (rank * each + np.minimum(rank, longer))
-        coins = rng.random(pairs.sum() + len(owner), dtype=np.float32)
-        rows, error = halve(pooled, kernel, rows, firsts, each + (rank < longer), coins)
+        uniforms = rng.random(pairs.sum() + len(owner), dtype=np.float32)
+        rows, error = halve(pooled, kernel, rows, firsts, each + (rank < longer), uniforms)
         errors.append((error, owner, weight))
         counts, surplus, weight = pairs, surplus - pairs, 2 * weight
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from tidegauge.detectors.checks import check_settings
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design, Integers
-from tidegauge.detectors.evidence import Evidence, tail_share
-from tidegauge.detectors.kernel.checks import check_settings
+from tidegauge.detectors.evidence import Details, Evidence, details_of, tail_probability
 from tidegauge.detectors.kernel.compress import Coreset, compress
 from tidegauge.detectors.kernel.gaussian import Gaussian
 from tidegauge.detectors.kernel.gram import (
@@ -20,9 +21,9 @@ from tidegauge.detectors.kernel.gram import (
     statistics,
 )
 from tidegauge.detectors.kernel.halving_batched import has_triton
-from tidegauge.detectors.threads import borrowed_threads, streamed
+from tidegauge.detectors.threads import borrowed_threads, iter_in_threads
 
-_FEW_ROWS = 4096
+_MAX_UNCOMPRESSED_ROWS = 4096
 _TIE_BREAK = 1e-6
 
 
@@ -62,22 +63,29 @@ class CTT(Detector):
     permutations: int = PERMUTATIONS
     least_kept: int = 0
 
-    def __post_init__(self) -> None:
-        check_settings(self)
-
     @borrowed_threads()
-    def evaluate(
-        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
-    ) -> Evidence:
+    def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         pooled = pooled.flatten(1).contiguous()
         kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
-        gram, coreset = _compressed_gram(pooled, design, kernel, self, rng)
+        gram, coreset = self._gram(pooled, design, kernel, rng)
         details = _details(design, kernel, coreset)
         return Evidence.from_statistics(statistics(gram, design)[0], details=details)
 
+    def _gram(
+        self, pooled: Tensor, design: Design, kernel: Gaussian, rng: np.random.Generator
+    ) -> tuple[Tensor, Coreset]:
+        # A few periods may keep as many points in all as the bins that were asked for would.
+        share = max(self.bins / design.bins, 1) if design.grouped else 1
+        usual = 2**self.oversampling * np.sqrt(design.counts * share)
+        least = design.counts * (self.least_kept / len(design.rows))
+        sizes = np.ceil(np.maximum(usual, least)).astype(np.int64)
+        coreset = _coreset(pooled, design, kernel, sizes, self.oversampling, rng)
+        gram = gaussian_gram(pooled, SortedCoreset.of(coreset, rng), kernel)
+        return _subtract_noise(gram, coreset) if kernel.scales == 1 else gram, coreset
+
 
 @dataclass(frozen=True, kw_only=True)
-class AggregatedCTT(Detector):
+class AggregatedCTT(CTT):
     """CTT at several bandwidths, for differences whose scale is unknown.
 
     The statistic is minus the logarithm of the smallest p-value among the bandwidths, and is
@@ -99,20 +107,10 @@ class AggregatedCTT(Detector):
     0.001
     """
 
-    oversampling: int = 2
-    bins: int = 32
-    bandwidth: float | None = None
     bandwidths: int = 5
-    permutations: int = PERMUTATIONS
-    least_kept: int = 0
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
     @borrowed_threads()
-    def evaluate(
-        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
-    ) -> Evidence:
+    def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         pooled = pooled.flatten(1).contiguous()
         kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
         widths = kernel.bandwidth / 2 ** np.arange(self.bandwidths)
@@ -121,9 +119,9 @@ class AggregatedCTT(Detector):
             kernels = [replace(kernel, bandwidth=width) for width in widths]
         else:
             kernels = [replace(kernel, scales=self.bandwidths)]
-        results = [_compressed_gram(pooled, design, each, self, rng) for each in kernels]
+        results = [self._gram(pooled, design, each, rng) for each in kernels]
         values = statistics(torch.cat([gram for gram, _ in results]), design)
-        neg_log_p = -np.log([tail_share(row, row) for row in values])
+        neg_log_p = -np.log([tail_probability(row, row) for row in values])
         spread = values.std(axis=1, keepdims=True)
         scores = (values - values.mean(axis=1, keepdims=True)) / np.where(spread > 0, spread, 1)
         # Ranks alone tie so often among few permutations that none could stand out.
@@ -163,89 +161,68 @@ class LowRankCTT(Detector):
     permutations: int = PERMUTATIONS
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        check_settings(self, features=(2, 2**16))
 
     @borrowed_threads()
-    def evaluate(
-        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
-    ) -> Evidence:
+    def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         pooled = pooled.flatten(1).contiguous()
         kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
         sizes = -(-design.counts // 2**self.halvings)
         coreset = _coreset(pooled, design, kernel, sizes, self.oversampling, rng)
-        gram = _fourier_gram(
-            pooled, SortedCoreset.of(coreset, rng), kernel, self.features // 2, rng
-        )
-        gram = _less_noise(gram, coreset)
+        gram = _fourier_gram(pooled, SortedCoreset.of(coreset, rng), kernel, self.features, rng)
+        gram = _subtract_noise(gram, coreset)
         details = _details(design, kernel, coreset)
         return Evidence.from_statistics(statistics(gram, design)[0], details=details)
 
 
-def _compressed_gram(
-    pooled: torch.Tensor,
-    design: Design,
-    kernel: Gaussian,
-    settings: CTT | AggregatedCTT,
-    rng: np.random.Generator,
-) -> tuple[torch.Tensor, Coreset]:
-    # A few periods may keep as many points in all as the bins that were asked for would.
-    share = max(settings.bins / design.bins, 1) if design.grouped else 1
-    usual = 2**settings.oversampling * np.sqrt(design.counts * share)
-    least = design.counts * (settings.least_kept / len(design.rows))
-    sizes = np.ceil(np.maximum(usual, least)).astype(np.int64)
-    coreset = _coreset(pooled, design, kernel, sizes, settings.oversampling, rng)
-    gram = gaussian_gram(pooled, SortedCoreset.of(coreset, rng), kernel)
-    return _less_noise(gram, coreset) if kernel.scales == 1 else gram, coreset
-
-
 def _fourier_gram(
-    pooled: torch.Tensor,
+    pooled: Tensor,
     coreset: SortedCoreset,
     kernel: Gaussian,
-    waves: int,
+    features: int,
     rng: np.random.Generator,
-) -> torch.Tensor:
-    # On placed points the kernel is 2^(-|x - y|^2 / 2), whose spectrum has variance ln 2.
+) -> Tensor:
+    waves = features // 2
+    # On transformed points the kernel is 2^(-|x - y|^2 / 2), whose spectrum has variance ln 2.
     draws = rng.normal(scale=math.sqrt(math.log(2)), size=(pooled.shape[1], waves))
     frequencies = torch.as_tensor(draws, dtype=pooled.dtype, device=pooled.device)
 
-    def work(block: Block) -> torch.Tensor:
-        phases = kernel.place(pooled.index_select(0, coreset.rows[block.run])) @ frequencies
+    def work(block: Block) -> Tensor:
+        phases = kernel.transform(pooled.index_select(0, coreset.rows[block.run])) @ frequencies
         return torch.cat([block.weights @ phases.cos(), block.weights @ phases.sin_()], 1)
 
     sums = pooled.new_zeros(len(coreset.slots), 2 * waves, dtype=torch.float64)
     side = block_size(pooled)
     blocks = list(coreset.blocks(np.clip(side**2 // max(draws.shape), 64, 4 * side)))
-    for block, part in zip(blocks, streamed(work, blocks, on_cpu=pooled.is_cpu), strict=True):
+    parts = iter_in_threads(work, blocks, on_cpu=pooled.is_cpu)
+    for block, part in zip(blocks, parts, strict=True):
         sums[block.span] += part
     return coreset.unfold((sums @ sums.T / waves)[None])
 
 
 def _coreset(
-    pooled: torch.Tensor,
+    pooled: Tensor,
     design: Design,
     kernel: Gaussian,
     sizes: Integers,
     oversampling: int,
     rng: np.random.Generator,
 ) -> Coreset:
-    if len(design.rows) <= _FEW_ROWS:
+    if len(design.rows) <= _MAX_UNCOMPRESSED_ROWS:
         return Coreset.whole(design, pooled.device)
     return compress(pooled, design, kernel, sizes=sizes, oversampling=oversampling, rng=rng)
 
 
-def _less_noise(gram: torch.Tensor, coreset: Coreset) -> torch.Tensor:
+def _subtract_noise(gram: Tensor, coreset: Coreset) -> Tensor:
     """Take compression noise off the diagonal, where it would make large bins look unusual."""
     return gram - torch.as_tensor(coreset.noise, device=gram.device).diag()
 
 
-def _details(design: Design, kernel: Gaussian, coreset: Coreset) -> dict[str, float | int | str]:
-    details: dict[str, float | int | str] = {
+def _details(design: Design, kernel: Gaussian, coreset: Coreset) -> Details:
+    details = details_of(design, coreset.rows) | {
         "bandwidth": kernel.bandwidth,
         "bins": design.bins,
-        "rows": len(design.rows),
         "coreset_rows": len(coreset.rows),
-        "device": str(coreset.rows.device),
     }
     if coreset.rows.is_cuda and not has_triton():
         details["halving_device"] = "cpu"

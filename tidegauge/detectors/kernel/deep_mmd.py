@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from tidegauge.detectors.autoencoder import Scaler
+from tidegauge.detectors.checks import check_rows, check_settings
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design, Integers
-from tidegauge.detectors.evidence import Evidence
-from tidegauge.detectors.kernel.checks import check_rows, check_settings
+from tidegauge.detectors.evidence import Evidence, details_of
 from tidegauge.detectors.kernel.compress import Coreset
-from tidegauge.detectors.kernel.gaussian import Gaussian, decay, squared_distances
+from tidegauge.detectors.kernel.gaussian import Gaussian, neg_exp, squared_distances
 from tidegauge.detectors.kernel.gram import SortedCoreset, gaussian_gram, statistics
 from tidegauge.detectors.threads import borrowed_threads
 from tidegauge.detectors.training import Adam, Linear, initialise
@@ -21,7 +21,6 @@ from tidegauge.errors import InputError
 
 _MIN_VARIANCE = 1e-8
 _WEIGHT_DECAY = 3.0
-_MAX_LEARNING_RATE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,17 +52,10 @@ class MMDD(Detector):
     width: int = 32
     bins: int = 256
     permutations: int = PERMUTATIONS
+    folds = 2
 
     def __post_init__(self) -> None:
-        check_settings(self)
-        if self.learning_rate > _MAX_LEARNING_RATE:
-            raise InputError(
-                f"learning_rate is {self.learning_rate}; use at most {_MAX_LEARNING_RATE}"
-            )
-
-    @property
-    def folds(self) -> int:
-        return 2
+        check_settings(self, max_rate=0.1, batch_size=(2, 4096))
 
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
@@ -72,28 +64,23 @@ class MMDD(Detector):
                 "mmd_d trains on some units and tests on others, and these are too few to split; "
                 "use ctt, low_rank_ctt, aggregated_ctt, mmd, mmd_fuse or ssl_c2st_m"
             )
-        check_rows("mmd_d", design, most=1_000_000)
+        check_rows("mmd_d", design, max_rows=1_000_000)
         pooled = pooled.flatten(1)
         scaled = Scaler(pooled, rng)(pooled)
         kernel = _DeepKernel(pooled.shape[1], self.width, rng).to(pooled.device)
-        placed = Gaussian.fit(scaled, design, rng=rng).place(scaled)
+        transformed = Gaussian.fit(scaled, design, rng=rng).transform(scaled)
         tested = design.fold % 2 == 1
         windows = [
             design.rows[(~tested & (design.current == side))[design.row_bins]]
             for side in (False, True)
         ]
-        self._train(kernel, placed, windows, rng)
+        self._train(kernel, transformed, windows, rng)
 
         coreset = SortedCoreset.of(Coreset.whole(design, pooled.device, tested), rng)
-        gram = kernel.gram(kernel(placed), coreset)
-        return Evidence.from_statistics(
-            statistics(gram, design, design.counts * tested)[0],
-            details={
-                "rows": len(design.rows),
-                "held_out_rows": len(coreset.rows),
-                "device": str(pooled.device),
-            },
-        )
+        gram = kernel.gram(kernel(transformed), coreset)
+        values = statistics(gram, design, design.counts * tested)[0]
+        details = details_of(design, pooled) | {"held_out_rows": len(coreset.rows)}
+        return Evidence.from_statistics(values, details=details)
 
     def _train(
         self, kernel: "_DeepKernel", rows: Tensor, windows: list[Integers], rng: np.random.Generator
@@ -143,7 +130,7 @@ class _DeepKernel(nn.Module):
 
     def matrix(self, x: Tensor, y: Tensor) -> Tensor:
         deep, plain = (
-            decay(squared_distances(x[:, part], y[:, part]))
+            neg_exp(squared_distances(x[:, part], y[:, part]))
             for part in (slice(self.width), slice(self.width, None))
         )
         return (deep + self.logit_eps.sigmoid() * (1 - deep)) * plain

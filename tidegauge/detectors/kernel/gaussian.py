@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tidegauge.detectors.design import Design, Floats
 
@@ -29,17 +30,16 @@ class Gaussian:
     """
 
     bandwidth: float
-    centre: torch.Tensor
+    centre: Tensor
     scales: int = 1
 
     @classmethod
     def fit(
         cls,
-        pooled: torch.Tensor,
+        pooled: Tensor,
         design: Design,
         *,
         bandwidth: float | None = None,
-        scales: int = 1,
         rng: np.random.Generator,
     ) -> Self:
         """By default the bandwidth is the median distance between rows that differ."""
@@ -47,18 +47,18 @@ class Gaussian:
             bandwidth = float(np.median(sample_distances(pooled, design, rng=rng)))
         central = np.sort(_sample(pooled, design, _CENTRAL_ROWS, rng), axis=0)[_CENTRAL_ROWS // 2]
         centre = torch.as_tensor(central, device=pooled.device)
-        return cls(bandwidth=bandwidth, centre=centre, scales=scales)
+        return cls(bandwidth=bandwidth, centre=centre)
 
     @property
     def stretch(self) -> float:
         """The factor on rows that makes the kernel 2^(-|x - y|^2 / 2)."""
         return min(math.sqrt(2 / math.log(2)) / self.bandwidth, float(np.finfo(np.float32).max))
 
-    def place(self, rows: torch.Tensor) -> torch.Tensor:
+    def transform(self, rows: Tensor) -> Tensor:
         """Centre and stretch rows into the points that ``matrices`` takes."""
         return (rows - self.centre).mul_(self.stretch).clamp_(-MAX_COORDINATE, MAX_COORDINATE)
 
-    def matrices(self, x: torch.Tensor, y: torch.Tensor) -> Iterator[torch.Tensor]:
+    def matrices(self, x: Tensor, y: Tensor) -> Iterator[Tensor]:
         """The kernel between two sets of points, or batches of them, at each bandwidth."""
         matrix = squared_distances(x, y).mul_(-0.5).exp2_()
         yield matrix
@@ -67,7 +67,7 @@ class Gaussian:
             yield matrix
 
 
-def squared_distances(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+def squared_distances(x: Tensor, y: Tensor) -> Tensor:
     """|x|^2 - 2 x.y + |y|^2 for every two rows, as a single matrix product."""
     x_norms, y_norms = x.square().sum(-1, keepdim=True), y.square().sum(-1, keepdim=True)
     left = torch.cat([-2 * x, x_norms, torch.ones_like(x_norms)], -1)
@@ -75,13 +75,13 @@ def squared_distances(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return (left @ right.mT).relu_()
 
 
-def decay(distances: torch.Tensor, rate: float = 1.0) -> torch.Tensor:
+def neg_exp(distances: Tensor, rate: float = 1.0) -> Tensor:
     """exp(-rate * distances), floored above the subnormal numbers, on which a CPU crawls."""
     return (distances * (-rate / math.log(2))).clamp_(min=-40).exp2_()
 
 
 def sample_distances(
-    pooled: torch.Tensor, design: Design, *, norm: int = 2, rng: np.random.Generator
+    pooled: Tensor, design: Design, *, norm: int = 2, rng: np.random.Generator
 ) -> Floats:
     """Distances between random pairs of rows that differ, drawn without regard to window.
 
@@ -94,12 +94,10 @@ def sample_distances(
     return np.array([float(pooled.abs().max()) or 1.0])
 
 
-def _sample(
-    pooled: torch.Tensor, design: Design, size: int, rng: np.random.Generator
-) -> np.ndarray:
+def _sample(pooled: Tensor, design: Design, size: int, rng: np.random.Generator) -> np.ndarray:
     return take(pooled, rng.choice(design.rows, size)).cpu().numpy()
 
 
-def take(values: torch.Tensor, positions: np.ndarray) -> torch.Tensor:
+def take(values: Tensor, positions: np.ndarray) -> Tensor:
     """``values[positions]``, on the device of ``values``."""
     return values.index_select(0, torch.as_tensor(positions, device=values.device))

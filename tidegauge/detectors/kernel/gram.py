@@ -7,14 +7,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tidegauge.detectors.design import Design, Float32Array, Floats, Integers
 from tidegauge.detectors.kernel import tiles
 from tidegauge.detectors.kernel.compress import Coreset
 from tidegauge.detectors.kernel.gaussian import Gaussian, take
-from tidegauge.detectors.threads import in_threads, streamed
+from tidegauge.detectors.threads import in_threads, iter_in_threads
 
-Kernels = Callable[[torch.Tensor, torch.Tensor], Iterable[torch.Tensor]]
+Kernels = Callable[[Tensor, Tensor], Iterable[Tensor]]
 """From two sets of points, the matrix of each of several kernels."""
 
 _STRIP_VALUES = 2**16
@@ -27,7 +28,7 @@ class Block(NamedTuple):
 
     run: slice
     span: slice
-    weights: torch.Tensor
+    weights: Tensor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,7 +39,7 @@ class SortedCoreset:
     apart, and decide the test when the data are so tied that all permutations are nearly equal.
     """
 
-    rows: torch.Tensor
+    rows: Tensor
     weights: Float32Array
     offsets: Integers
     slots: Integers
@@ -67,16 +68,16 @@ class SortedCoreset:
             span = slice(point_slots[first], point_slots[run][-1] + 1)
             yield Block(run, span, (slots[span, None] == owners[run]) * weights[run])
 
-    def unfold(self, upper: torch.Tensor) -> torch.Tensor:
+    def unfold(self, upper: Tensor) -> Tensor:
         """Whole matrices in the design's order, from their upper triangles in this one."""
         slots = torch.as_tensor(self.slots, device=upper.device)
         return upper[:, torch.minimum(slots[:, None], slots), torch.maximum(slots[:, None], slots)]
 
 
-def gaussian_gram(pooled: torch.Tensor, coreset: SortedCoreset, kernel: Gaussian) -> torch.Tensor:
+def gaussian_gram(pooled: Tensor, coreset: SortedCoreset, kernel: Gaussian) -> Tensor:
     """``blocked_gram`` for Gaussian kernels, which have compiled code on the CPU."""
     if not pooled.is_cpu:
-        return blocked_gram(kernel.place(pooled[coreset.rows]), coreset, kernel.matrices)
+        return blocked_gram(kernel.transform(pooled[coreset.rows]), coreset, kernel.matrices)
     size, bins = len(coreset.rows), len(coreset.slots)
     points = tiles.scratch(size + tiles.HEIGHT, pooled.shape[1] + 1)
     stretch = np.float32(kernel.stretch)
@@ -91,19 +92,19 @@ def gaussian_gram(pooled: torch.Tensor, coreset: SortedCoreset, kernel: Gaussian
 
     upper = np.zeros((kernel.scales, bins, bins))
     # The longest strips go first, and all are added in one order whatever the threads.
-    for sums in streamed(work, range(0, size, width)[::-1]):
+    for sums in iter_in_threads(work, range(0, size, width)[::-1]):
         _, high, span = sums.shape
         upper[:, :high, high - span : high] += sums
     return coreset.unfold(torch.from_numpy(upper))
 
 
-def blocked_gram(points: torch.Tensor, coreset: SortedCoreset, kernels: Kernels) -> torch.Tensor:
+def blocked_gram(points: Tensor, coreset: SortedCoreset, kernels: Kernels) -> Tensor:
     """Weighted kernel sums, kernels x bins x bins in float64, holding one block at a time."""
     bins, count = len(coreset.slots), len(list(kernels(points[:1], points[:1])))
     upper = points.new_zeros(count, bins, bins, dtype=torch.float64)
     blocks = list(coreset.blocks(block_size(points)))
 
-    def work(run: slice, weights: torch.Tensor, other: Block) -> torch.Tensor:
+    def work(run: slice, weights: Tensor, other: Block) -> Tensor:
         matrices = kernels(points[run], points[other.run])
         return weights @ torch.stack([matrix @ other.weights.T for matrix in matrices]).double()
 
@@ -117,12 +118,12 @@ def blocked_gram(points: torch.Tensor, coreset: SortedCoreset, kernels: Kernels)
     return coreset.unfold(upper)
 
 
-def block_size(points: torch.Tensor) -> int:
+def block_size(points: Tensor) -> int:
     """Points on a side of a block: one that fits a core's cache, or keeps a GPU busy."""
     return 512 if points.is_cpu else 8192
 
 
-def centred(gram: torch.Tensor, counts: Integers) -> torch.Tensor:
+def centred(gram: Tensor, counts: Integers) -> Tensor:
     """The sums after moving the pooled mean in the kernel's space to the origin."""
     sizes = torch.as_tensor(counts, dtype=gram.dtype, device=gram.device)
     means = gram.sum(-1) / sizes.sum()
@@ -131,7 +132,7 @@ def centred(gram: torch.Tensor, counts: Integers) -> torch.Tensor:
     return (gram - shift).sub_(shift.mT)
 
 
-def statistics(gram: torch.Tensor, design: Design, counts: Integers | None = None) -> Floats:
+def statistics(gram: Tensor, design: Design, counts: Integers | None = None) -> Floats:
     """nm / (n + m) times the squared MMD, kernels x permutations."""
     contrasts = torch.as_tensor(design.contrasts(counts), device=gram.device)
     matrices = centred(gram, design.counts if counts is None else counts)

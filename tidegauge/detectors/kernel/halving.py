@@ -10,17 +10,12 @@ import threading
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from tidegauge.detectors.design import Float32Array, Integers
 from tidegauge.detectors.kernel.gaussian import Gaussian
 from tidegauge.detectors.kernel.simd import WIDTH, compiled, load, min_lane, minimum, splat, store
-from tidegauge.detectors.kernel.tiles import (
-    HEIGHT,
-    fill_square,
-    gather,
-    narrow,
-    scratch,
-)
+from tidegauge.detectors.kernel.tiles import HEIGHT, fill_square, gather, narrower_kernel, scratch
 from tidegauge.detectors.threads import in_threads, thread_count
 
 DELTA = 0.5
@@ -29,28 +24,28 @@ DELTA = 0.5
 MIN_GAIN = 1e-5
 """A swap that gains less than this is rounding noise."""
 
-_BALANCE, _ALTERNATING, _BARRED = range(3)
+_BALANCE, _ALTERNATING, _EXCLUDED = range(3)
 _JOBS_PER_THREAD = 4
 
 
 def halve_groups(
-    pooled: torch.Tensor,
+    pooled: Tensor,
     kernel: Gaussian,
-    rows: torch.Tensor,
+    rows: Tensor,
     starts: Integers,
     pairs: Integers,
-    coins: Float32Array,
-) -> tuple[torch.Tensor, torch.Tensor]:
+    uniforms: Float32Array,
+) -> tuple[Tensor, Tensor]:
     """Halve each group ``rows[start:start + 2 * pairs]``: the rows kept, and each group's s'Ks.
 
-    ``coins`` holds, group after group, a uniform number for each pair and one to symmetrise.
+    ``uniforms`` holds, group after group, a uniform number for each pair and one to symmetrise.
     """
     ends = np.cumsum(pairs)
     kept, errors = np.empty(ends[-1], dtype=np.int64), np.empty(len(pairs), dtype=np.float32)
     width = -(-2 * int(pairs.max()) // WIDTH) * WIDTH
     columns = pooled.shape[1] + 1
     source = pooled.numpy(), kernel.centre.numpy(), np.float32(kernel.stretch), kernel.scales
-    groups = rows.numpy(), starts, pairs, ends - pairs, coins
+    groups = rows.numpy(), starts, pairs, ends - pairs, uniforms
     jobs = min(len(pairs), _JOBS_PER_THREAD * thread_count())
 
     own = threading.local()
@@ -84,7 +79,7 @@ def _halve_share(
     starts: Integers,
     pairs: Integers,
     firsts: Integers,
-    coins: Float32Array,
+    uniforms: Float32Array,
     points: Float32Array,
     panels: Float32Array,
     matrix: Float32Array,
@@ -100,7 +95,7 @@ def _halve_share(
         fill_square(points, size, panels, matrix)
         if scales > 1:
             _add_narrower(matrix, size, scales)
-        errors[group] = halve(matrix, size, scales, coins[out + group :], state, keep)
+        errors[group] = halve(matrix, size, scales, uniforms[out + group :], state, keep)
         count = 0
         for i in range(size):
             # Without a branch, which would be mispredicted half of the time.
@@ -116,7 +111,7 @@ def _add_narrower(matrix: Float32Array, size: int, scales: int) -> None:
         for j in range(0, size, WIDTH):
             total = values = load(matrix, (i, j))
             for _ in range(1, scales):
-                values = narrow(values)
+                values = narrower_kernel(values)
                 total = total + values
             store(matrix, (i, j), total)
 
@@ -125,30 +120,30 @@ def _add_narrower(matrix: Float32Array, size: int, scales: int) -> None:
 def halve(
     matrix: Float32Array,
     size: int,
-    peak: int,
-    coins: Float32Array,
+    diagonal: int,
+    uniforms: Float32Array,
     state: Float32Array,
     keep: NDArray[np.bool_],
 ) -> float:
-    """Mark in ``keep`` half of ``size`` points whose kernel has ``peak`` on its diagonal.
+    """Mark in ``keep`` half of ``size`` points whose kernel k(x, x) is ``diagonal``.
 
     Returns s'Ks. The rows of ``matrix`` and of the three-row ``state`` are padded to whole vectors.
     """
     if size == 4:
-        error = _best_of_three(matrix, peak, keep)
+        error = _best_of_three(matrix, diagonal, keep)
     else:
-        _split(matrix, size, peak, coins, state, keep)
+        _split(matrix, size, diagonal, uniforms, state, keep)
         _take_alternating_if_better(size, state, keep)
-        _swap(matrix, size, peak, state, keep)
+        _swap(matrix, size, diagonal, state, keep)
         error = _error(size, state, keep)
-    flip = coins[size // 2] < 0.5
+    flip = uniforms[size // 2] < 0.5
     for i in range(size):
         keep[i] ^= flip
     return error
 
 
 @compiled
-def _best_of_three(matrix: Float32Array, peak: int, keep: NDArray[np.bool_]) -> float:
+def _best_of_three(matrix: Float32Array, diagonal: int, keep: NDArray[np.bool_]) -> float:
     """Four points have three splits, and the best has the least alike points on each side."""
     one = matrix[0, 1] + matrix[2, 3]
     two = matrix[0, 2] + matrix[1, 3]
@@ -156,7 +151,7 @@ def _best_of_three(matrix: Float32Array, peak: int, keep: NDArray[np.bool_]) -> 
     best = min(one, two, three)
     keep[0], keep[1], keep[2] = True, one == best, (two == best) & (one != best)
     keep[3] = not (keep[1] | keep[2])
-    return 4.0 * (peak + best) - 2.0 * (one + two + three)
+    return 4.0 * (diagonal + best) - 2.0 * (one + two + three)
 
 
 @compiled
@@ -182,8 +177,8 @@ def _error(size: int, state: Float32Array, keep: NDArray[np.bool_]) -> float:
 def _split(
     matrix: Float32Array,
     size: int,
-    peak: int,
-    coins: Float32Array,
+    diagonal: int,
+    uniforms: Float32Array,
     state: Float32Array,
     keep: NDArray[np.bool_],
 ) -> None:
@@ -194,10 +189,10 @@ def _split(
     variance, log_term = 0.0, 2 * math.log(2 * size / DELTA)
     for pair in range(size // 2):
         a, b = 2 * pair, 2 * pair + 1
-        gap = max(2.0 * (peak - matrix[a, b]), MIN_GAIN)
+        gap = max(2.0 * (diagonal - matrix[a, b]), MIN_GAIN)
         threshold = max(math.sqrt(variance * gap * log_term), gap)
         variance += gap * max(0.0, 1 + (gap / threshold - 2) * variance / threshold)
-        second = (2 * coins[pair] - 1) * threshold < state[_BALANCE, a] - state[_BALANCE, b]
+        second = (2 * uniforms[pair] - 1) * threshold < state[_BALANCE, a] - state[_BALANCE, b]
         keep[a], keep[b] = not second, second
         sign = splat(1 - 2 * second)
         for j in range(0, size, WIDTH):
@@ -208,13 +203,13 @@ def _split(
 
 @compiled
 def _swap(
-    matrix: Float32Array, size: int, peak: int, state: Float32Array, keep: NDArray[np.bool_]
+    matrix: Float32Array, size: int, diagonal: int, state: Float32Array, keep: NDArray[np.bool_]
 ) -> None:
     """Exchange each point that the split kept for the dropped one that lowers the error most."""
     for j in range(0, size, WIDTH):
-        store(state, (_BARRED, j), splat(np.inf))
+        store(state, (_EXCLUDED, j), splat(np.inf))
     for j in range(size):
-        state[_BARRED, j] = np.inf if keep[j] else 0
+        state[_EXCLUDED, j] = np.inf if keep[j] else 0
     two = splat(2)
     for pair in range(size // 2):
         i = 2 * pair + keep[2 * pair + 1]
@@ -222,7 +217,7 @@ def _swap(
         for j in range(0, size, WIDTH):
             lowest = minimum(lowest, _costs(matrix, state, i, j))
         cost = min_lane(lowest)
-        if cost + 2 * peak + MIN_GAIN < state[_BALANCE, i]:
+        if cost + 2 * diagonal + MIN_GAIN < state[_BALANCE, i]:
             best = 0
             while best + WIDTH < size and min_lane(_costs(matrix, state, i, best)) > cost:
                 best += WIDTH
@@ -231,16 +226,16 @@ def _swap(
             while lane < WIDTH - 1 and state[_ALTERNATING, lane] > cost:
                 lane += 1
             best += lane
-            state[_BARRED, i], state[_BARRED, best] = 0, np.inf
+            state[_EXCLUDED, i], state[_EXCLUDED, best] = 0, np.inf
             for j in range(0, size, WIDTH):
                 step = load(matrix, (best, j)) - load(matrix, (i, j))
                 store(state, (_BALANCE, j), load(state, (_BALANCE, j)) + two * step)
     for j in range(size):
-        keep[j] = state[_BARRED, j] > 0
+        keep[j] = state[_EXCLUDED, j] > 0
 
 
 @compiled
 def _costs(matrix: Float32Array, state: Float32Array, i: int, j: int):  # type: ignore[no-untyped-def]
     """Up to a constant, a quarter of what s'Ks gains if points from ``j`` on replace ``i``."""
-    candidates = load(state, (_BALANCE, j)) + load(state, (_BARRED, j))
+    candidates = load(state, (_BALANCE, j)) + load(state, (_EXCLUDED, j))
     return candidates - splat(2) * load(matrix, (i, j))

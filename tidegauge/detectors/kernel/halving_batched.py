@@ -9,6 +9,7 @@ from sysconfig import get_path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tidegauge.detectors.design import Float32Array, Integers
 from tidegauge.detectors.kernel.gaussian import Gaussian
@@ -20,17 +21,17 @@ _BATCH_VALUES = 2**26
 
 
 def halve_groups(
-    pooled: torch.Tensor,
+    pooled: Tensor,
     kernel: Gaussian,
-    rows: torch.Tensor,
+    rows: Tensor,
     starts: Integers,
     pairs: Integers,
-    coins: Float32Array,
-) -> tuple[torch.Tensor, torch.Tensor]:
+    uniforms: Float32Array,
+) -> tuple[Tensor, Tensor]:
     """The same as ``halving.halve_groups``, on any device and reading nothing back from it."""
     device, total, width = pooled.device, int(pairs.sum()), 2 * int(pairs.max())
     plan = torch.as_tensor(np.stack([starts, pairs, np.cumsum(pairs) - pairs]), device=device)
-    tosses = torch.as_tensor(coins, device=device)
+    draws = torch.as_tensor(uniforms, device=device)
     places, numbers = torch.arange(width, device=device), torch.arange(len(pairs), device=device)
     # Dropped rows are written to a spare last slot, since selecting by mask would wait for the GPU.
     kept, errors = rows.new_empty(total + 1), []
@@ -41,10 +42,10 @@ def halve_groups(
     for chunk, number in zip(plan.split(batch, dim=1), numbers.split(batch), strict=True):
         start, count, first = chunk
         members = rows[(start[:, None] + places).clamp_(max=len(rows) - 1)]
-        points = kernel.place(pooled[members])
+        points = kernel.transform(pooled[members])
         matrices = kernel.matrices(points, points)
         matrix = sum(matrices, next(matrices))
-        keep, error = innermost(matrix, 2 * count, kernel.scales, tosses, first + number)
+        keep, error = innermost(matrix, 2 * count, kernel.scales, draws, first + number)
         kept[torch.where(keep, first[:, None] + keep.cumsum(1) - 1, total)] = members
         errors.append(error)
     return kept[:total], torch.cat(errors)
@@ -59,16 +60,12 @@ def has_triton() -> bool:
 
 
 def _halve_on_host(
-    matrices: torch.Tensor,
-    sizes: torch.Tensor,
-    peak: int,
-    coins: torch.Tensor,
-    first_coins: torch.Tensor,
-) -> tuple[torch.Tensor, torch.Tensor]:
+    matrices: Tensor, sizes: Tensor, diagonal: int, uniforms: Tensor, first_uniforms: Tensor
+) -> tuple[Tensor, Tensor]:
     """Which points each matrix keeps, and its s'Ks."""
     padded = torch.nn.functional.pad(matrices, (0, WIDTH)).cpu().numpy()
     keep = np.zeros(matrices.shape[:2], dtype=np.bool_)
-    state, tosses = scratch(3, padded.shape[2]), coins.cpu().numpy()
-    groups = zip(padded, sizes.tolist(), first_coins.tolist(), keep, strict=True)
-    errors = [halve(k, size, peak, tosses[at:], state, marks) for k, size, at, marks in groups]
+    state, draws = scratch(3, padded.shape[2]), uniforms.cpu().numpy()
+    groups = zip(padded, sizes.tolist(), first_uniforms.tolist(), keep, strict=True)
+    errors = [halve(k, size, diagonal, draws[at:], state, marks) for k, size, at, marks in groups]
     return torch.as_tensor(keep, device=matrices.device), matrices.new_tensor(errors)

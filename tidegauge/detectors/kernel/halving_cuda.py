@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor
 
 from tidegauge.detectors.kernel.halving import DELTA, MIN_GAIN
 
@@ -10,32 +11,28 @@ _MIN_LANES = 128
 
 
 def halve_batch(
-    matrices: torch.Tensor,
-    sizes: torch.Tensor,
-    peak: int,
-    coins: torch.Tensor,
-    first_coins: torch.Tensor,
-) -> tuple[torch.Tensor, torch.Tensor]:
+    matrices: Tensor, sizes: Tensor, diagonal: int, uniforms: Tensor, first_uniforms: Tensor
+) -> tuple[Tensor, Tensor]:
     """Which points each matrix keeps, and its s'Ks."""
     count, width, _ = matrices.shape
     keep, errors = matrices.new_empty(count, width), matrices.new_empty(count)
     lanes = max(triton.next_power_of_2(width), _MIN_LANES)
-    arguments = matrices, sizes, coins, first_coins, keep, errors, width, float(peak)
+    arguments = matrices, sizes, uniforms, first_uniforms, keep, errors, width, float(diagonal)
     with torch.cuda.device(matrices.device):
         _halve[(count,)](*arguments, DELTA, MIN_GAIN, lanes, num_warps=max(lanes // 256, 1))
     return keep > 0, errors
 
 
-@triton.jit(do_not_specialize=["width"], do_not_specialize_on_alignment=["sizes", "first_coins"])
+@triton.jit(do_not_specialize=["width"], do_not_specialize_on_alignment=["sizes", "first_uniforms"])
 def _halve(  # type: ignore[no-untyped-def]
     matrices,
     sizes,
-    coins,
-    first_coins,
+    uniforms,
+    first_uniforms,
     keep,
     errors,
     width,
-    peak,
+    diagonal,
     DELTA: tl.constexpr,
     MIN_GAIN: tl.constexpr,
     LANES: tl.constexpr,
@@ -43,7 +40,7 @@ def _halve(  # type: ignore[no-untyped-def]
     group = tl.program_id(0).to(tl.int64)
     matrix = matrices + group * width * width
     size = tl.load(sizes + group).to(tl.int32)
-    tosses = coins + tl.load(first_coins + group)
+    draws = uniforms + tl.load(first_uniforms + group)
     lane = tl.arange(0, LANES)
     inside = lane < size
     every_second = tl.where(inside, tl.where(lane % 2 == 0, 1.0, -1.0), 0.0)
@@ -57,11 +54,11 @@ def _halve(  # type: ignore[no-untyped-def]
     for pair in range(size // 2):
         row = matrix + 2 * pair * width
         step = tl.load(row + lane, inside, 0.0) - tl.load(row + width + lane, inside, 0.0)
-        gap = tl.maximum(2 * (peak - tl.load(row + 2 * pair + 1)), MIN_GAIN)
+        gap = tl.maximum(2 * (diagonal - tl.load(row + 2 * pair + 1)), MIN_GAIN)
         threshold = tl.maximum(tl.sqrt(variance * gap * log_term), gap)
         variance += gap * tl.maximum(0.0, 1 + (gap / threshold - 2) * variance / threshold)
         lean = tl.sum(tl.where(lane // 2 == pair, balance * every_second, 0.0))
-        sign = tl.where((2 * tl.load(tosses + pair) - 1) * threshold < lean, -1.0, 1.0)
+        sign = tl.where((2 * tl.load(draws + pair) - 1) * threshold < lean, -1.0, 1.0)
         signs = tl.where(lane // 2 == pair, sign * every_second, signs)
         balance += sign * step
         alternating += step
@@ -76,11 +73,11 @@ def _halve(  # type: ignore[no-untyped-def]
         own = tl.load(matrix + i * width + lane, inside, 0.0)
         costs = tl.where(signs < 0, balance - 2 * own, float("inf"))
         cost, best = tl.min(costs, 0, return_indices=True)
-        if cost + 2 * peak + MIN_GAIN < tl.sum(tl.where(lane == i, balance, 0.0)):
+        if cost + 2 * diagonal + MIN_GAIN < tl.sum(tl.where(lane == i, balance, 0.0)):
             balance += 2 * (tl.load(matrix + best * width + lane, inside, 0.0) - own)
             signs = tl.where((lane == i) | (lane == best), -signs, signs)
 
     # Symmetrise.
     tl.store(errors + group, tl.sum(balance * signs))
-    signs = tl.where(tl.load(tosses + size // 2) < 0.5, -signs, signs)
+    signs = tl.where(tl.load(draws + size // 2) < 0.5, -signs, signs)
     tl.store(keep + group * width + lane, signs, lane < width)

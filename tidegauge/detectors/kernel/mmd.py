@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from tidegauge.detectors.checks import check_rows
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design
-from tidegauge.detectors.evidence import Evidence
-from tidegauge.detectors.kernel.checks import check_rows, check_settings
+from tidegauge.detectors.evidence import Evidence, details_of
 from tidegauge.detectors.kernel.compress import Coreset
 from tidegauge.detectors.kernel.gaussian import (
     Gaussian,
-    decay,
+    neg_exp,
     sample_distances,
     squared_distances,
 )
@@ -46,27 +47,15 @@ class MMD(Detector):
     bandwidth: float | None = None
     permutations: int = PERMUTATIONS
 
-    def __post_init__(self) -> None:
-        check_settings(self)
-
     @borrowed_threads()
-    def evaluate(
-        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
-    ) -> Evidence:
-        check_rows("mmd", design, most=4_000_000)
+    def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        check_rows("mmd", design, max_rows=4_000_000)
         pooled = pooled.flatten(1).contiguous()
         kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
-        gram = gaussian_gram(
-            pooled, SortedCoreset.of(Coreset.whole(design, pooled.device), rng), kernel
-        )
-        return Evidence.from_statistics(
-            statistics(gram, design)[0],
-            details={
-                "bandwidth": kernel.bandwidth,
-                "rows": len(design.rows),
-                "device": str(pooled.device),
-            },
-        )
+        coreset = SortedCoreset.of(Coreset.whole(design, pooled.device), rng)
+        values = statistics(gaussian_gram(pooled, coreset, kernel), design)[0]
+        details = details_of(design, pooled) | {"bandwidth": kernel.bandwidth}
+        return Evidence.from_statistics(values, details=details)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,29 +80,24 @@ class MMDFuse(Detector):
     bins: int = 256
     permutations: int = PERMUTATIONS
 
-    def __post_init__(self) -> None:
-        check_settings(self)
-
     @borrowed_threads()
-    def evaluate(
-        self, pooled: torch.Tensor, design: Design, *, rng: np.random.Generator
-    ) -> Evidence:
-        check_rows("mmd_fuse", design, most=400_000)
+    def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        check_rows("mmd_fuse", design, max_rows=400_000)
         pooled = pooled.flatten(1).contiguous()
-        frame = Gaussian.fit(pooled, design, rng=rng)
+        base = Gaussian.fit(pooled, design, rng=rng)
         gaussian, laplace = (
-            frame.stretch * _bandwidths(sample_distances(pooled, design, norm=norm, rng=rng))
+            base.stretch * _bandwidths(sample_distances(pooled, design, norm=norm, rng=rng))
             for norm in (2, 1)
         )
 
-        def kernels(x: torch.Tensor, y: torch.Tensor) -> Iterator[torch.Tensor]:
+        def kernels(x: Tensor, y: Tensor) -> Iterator[Tensor]:
             families = (squared_distances(x, y), 2 * gaussian**2), (torch.cdist(x, y, 1), laplace)
             for distances, scales in families:
                 for scale in scales:
-                    yield decay(distances, 1 / scale)
+                    yield neg_exp(distances, 1 / scale)
 
         coreset = SortedCoreset.of(Coreset.whole(design, pooled.device), rng)
-        points = frame.place(pooled[coreset.rows])
+        points = base.transform(pooled[coreset.rows])
         gram = blocked_gram(points, coreset, kernels)
         # The pairs of a row with itself add this much on average, whatever the permutation.
         bias = 1 - gram.sum((1, 2)).cpu().numpy() / len(points) ** 2
@@ -122,15 +106,12 @@ class MMDFuse(Detector):
         spread = np.sqrt(squares.cpu().numpy() / (len(some) * (len(some) - 1)))
         scores = (statistics(gram, design) - bias[:, None]) / spread[:, None]
         best = int(scores[:, 0].argmax())
-        return Evidence.from_statistics(
-            np.logaddexp.reduce(scores) - np.log(len(scores)),
-            details={
-                "best_kernel": "gaussian" if best < len(gaussian) else "laplace",
-                "best_bandwidth": float(np.append(gaussian, laplace)[best] / frame.stretch),
-                "rows": len(design.rows),
-                "device": str(pooled.device),
-            },
-        )
+        details = details_of(design, pooled) | {
+            "best_kernel": "gaussian" if best < len(gaussian) else "laplace",
+            "best_bandwidth": float(np.append(gaussian, laplace)[best] / base.stretch),
+        }
+        fused = np.logaddexp.reduce(scores) - np.log(len(scores))
+        return Evidence.from_statistics(fused, details=details)
 
 
 def _bandwidths(distances: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Gaussian kernel values on the CPU: inner products and ``exp`` fused, a tile at a time.
 
-A *point* is a row as ``Gaussian.place`` leaves it, followed by minus half its squared norm.
+A *point* is a row as ``Gaussian.transform`` leaves it, followed by minus half its squared norm.
 A *panel* is ``WIDTH`` points transposed, so that one vector holds a coordinate of each.
 """
 
@@ -141,7 +141,7 @@ def _exponents(points: Float32Array, size: int, out: Float32Array) -> None:
 
 
 @compiled
-def narrow(values):  # type: ignore[no-untyped-def]
+def narrower_kernel(values):  # type: ignore[no-untyped-def]
     """A vector of kernel values at half the bandwidth."""
     floored = maximum(values, splat(MIN_KERNEL_VALUE))
     squared = floored * floored
@@ -195,7 +195,7 @@ def _add_strip(
                         values = load(tile, (i, 0))
                         total = total + load_splat(weights, (first + i,)) * values
                         if scale + 1 < scales:
-                            store(tile, (i, 0), narrow(values))
+                            store(tile, (i, 0), narrower_kernel(values))
                     store(totals, (scale, panel * WIDTH), total)
             for scale in range(scales):
                 for b in range(strip_bins):

@@ -6,27 +6,27 @@ import numpy as np
 
 from tidegauge.detectors.design import Float32Array, Integers
 from tidegauge.detectors.jit import jit
-from tidegauge.detectors.scan.deviance import Permutations, neg_log_p
+from tidegauge.detectors.scan.deviance import SubsetDesign, neg_log_p
 from tidegauge.detectors.variables import MOST_CODES, NULL, Codes, Scale, coarsen, normal_scores
 
 _THRESHOLD_GROUPS = 32
 
 
-def histogram(codes: Codes, permutations: Permutations) -> Float32Array:
+def histogram(codes: Codes, subset: SubsetDesign) -> Float32Array:
     """Bins x codes, up to the last code that occurs."""
-    counts = _count(codes, permutations.offsets)
+    counts = _count(codes, subset.offsets)
     return counts[:, : max(np.flatnonzero(counts.any(axis=0))[-1], 1) + 1].astype(np.float32)
 
 
-def scan_nulls(counts: Float32Array, permutations: Permutations) -> Float32Array:
+def scan_nulls(counts: Float32Array, subset: SubsetDesign) -> Float32Array:
     """The -log p of the share of nulls, under each permutation."""
     is_null = np.arange(counts.shape[1]) == NULL
     table = is_null[:, None].astype(np.float32)
-    return neg_log_p(permutations.deviances(counts, table, np.ones_like(is_null))[0])
+    return neg_log_p(subset.deviances(counts, table, np.ones_like(is_null))[0])
 
 
 def scan_values(
-    counts: Float32Array, scale: Scale, permutations: Permutations
+    counts: Float32Array, scale: Scale, subset: SubsetDesign
 ) -> tuple[Float32Array, Float32Array]:
     """The -log p of the values, and the deviance of a plain shift in them.
 
@@ -37,7 +37,7 @@ def scan_values(
     seen = np.flatnonzero(pooled[1:]) + 1
     tests = _tests(pooled, seen, scale)
     table = np.hstack([features for features, _ in tests.values()], dtype=np.float32)
-    deviances = permutations.deviances(counts, table, np.arange(len(pooled)) != NULL)
+    deviances = subset.deviances(counts, table, np.arange(len(pooled)) != NULL)
     ends = np.cumsum([features.shape[1] for features, _ in tests.values()])
     parts = dict(zip(tests, np.split(deviances, ends[:-1]), strict=True))
     neg_log_ps = [
@@ -45,7 +45,7 @@ def scan_values(
     ]
     shift = deviances[0]
     if len(seen) > 2:
-        mix = permutations.neg_log_p_of_sum(parts["level"])
+        mix = subset.neg_log_p_of_sum(parts["level"])
         neg_log_ps.append(mix + math.log(0.6 if scale == "nominal" else 0.1))
         shift = parts["level"].mean(axis=0) if scale == "nominal" else shift
     return np.max(neg_log_ps, axis=0), shift

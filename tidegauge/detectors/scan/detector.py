@@ -14,20 +14,19 @@ from tidegauge.detectors.contract import PERMUTATIONS, Detector, EncodedTable
 from tidegauge.detectors.design import Design, Float32Array
 from tidegauge.detectors.evidence import Evidence, Hypothesis
 from tidegauge.detectors.scan.columns import histogram, scan_nulls, scan_values
-from tidegauge.detectors.scan.deviance import Permutations
+from tidegauge.detectors.scan.deviance import SubsetDesign
 from tidegauge.detectors.scan.pairs import CoarseCodes, choose_pairs, scan_pairs
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import NULL, Variables
-from tidegauge.errors import InputError
 
-_COLUMNS, _PAIRS, _DIFFUSE = 0.7, 0.25, 0.05
-_SEGMENTS = 0.4
-_SEGMENTS_IN_FULL = 10
-_PAIRS_A_BLOCK = 32
+_COLUMN_SHARE, _PAIR_SHARE, _DIFFUSE_SHARE = 0.7, 0.25, 0.05
+_SEGMENT_SHARE = 0.4
+_PAIR_BUDGETS = 10
+_PAIRS_PER_JOB = 32
 # Most faults touch one column or one pair, where the scan is far stronger than a joint test.
 _WEIGHT = 6
 
-Block = tuple[list[Hypothesis], Float32Array]
+Family = tuple[list[Hypothesis], Float32Array]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +51,6 @@ class Scan(Detector):
     bins: int = 256
     permutations: int = PERMUTATIONS
 
-    def __post_init__(self) -> None:
-        if self.pairs < 0:
-            raise InputError(f"pairs is {self.pairs}; use 0 or more")
-
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         """Scan each column of numbers by rank, on the CPU whatever their device."""
         evidence = self.scan(Variables.by_rank(pooled.flatten(1).cpu().numpy()), design)
@@ -71,18 +66,18 @@ class Scan(Detector):
         """Test coded variables. Those of one column share that column's budget."""
         codes, segments = np.take(variables.codes, design.rows, axis=1), variables.segments
 
-        def search(segment: int | None) -> tuple[Block, Float32Array]:
+        def search(segment: int | None) -> tuple[Family, Float32Array]:
             """The hypotheses that may be significant, and the maximum of the others."""
             rows: Any = slice(None)
-            share, pairs = 1 - _SEGMENTS * bool(segments), self.pairs
+            share, pairs = 1 - _SEGMENT_SHARE * bool(segments), self.pairs
             if segment is not None:
                 rows = np.flatnonzero(np.isin(design.rows, segments[segment], kind="table"))
-                share = _SEGMENTS / len(segments)
-                pairs = math.ceil(pairs * min(_SEGMENTS_IN_FULL / len(segments), 1))
+                share = _SEGMENT_SHARE / len(segments)
+                pairs = math.ceil(pairs * min(_PAIR_BUDGETS / len(segments), 1))
             counts = np.bincount(design.row_bins[rows], minlength=design.bins)
             part = replace(variables, codes=np.ascontiguousarray(codes[:, rows]))
-            permutations = Permutations.of(design, counts)
-            found, blocks = zip(*_families(part, permutations, pairs), strict=True)
+            subset = SubsetDesign.of(design, counts)
+            found, blocks = zip(*_families(part, subset, pairs), strict=True)
             hypotheses, scores = list(chain(*found)), np.concatenate(blocks) + math.log(share)
             # Below zero a hypothesis cannot be significant, but each family keeps its best.
             keep = np.concatenate([np.arange(len(b)) == b[:, 0].argmax() for b in blocks])
@@ -105,35 +100,35 @@ class Scan(Detector):
         )
 
 
-def _families(variables: Variables, permutations: Permutations, most: int) -> Iterator[Block]:
-    """The three families of hypotheses: columns, all columns together, and ``most`` pairs."""
+def _families(variables: Variables, subset: SubsetDesign, max_pairs: int) -> Iterator[Family]:
+    """The three families of hypotheses: columns, all columns together, and ``max_pairs`` pairs."""
     codes, scales, columns = variables.codes, variables.scales, variables.columns
     parts = Counter(columns)
     hypotheses, scores, shifts, pooled = [], [], [], []
     for v, (scale, column) in enumerate(zip(scales, columns, strict=True)):
-        counts = histogram(codes[v], permutations)
+        counts = histogram(codes[v], subset)
         pooled.append(counts.sum(axis=0))
-        log_weight = math.log(_COLUMNS / len(parts) / parts[column])
-        values, shift = scan_values(counts, scale, permutations)
+        log_weight = math.log(_COLUMN_SHARE / len(parts) / parts[column])
+        values, shift = scan_values(counts, scale, subset)
         shifts.append(shift)
         hypotheses.append(Hypothesis("values", (v,)))
         scores.append(values + log_weight)
         if pooled[v][NULL]:
             hypotheses.append(Hypothesis("nulls", (v,)))
-            scores.append(scan_nulls(counts, permutations) + log_weight)
+            scores.append(scan_nulls(counts, subset) + log_weight)
     yield hypotheses, np.array(scores)
 
     varying = [v for v, counts in enumerate(pooled) if np.count_nonzero(counts[1:]) > 1]
     if len(varying) > 2:
         leaders = tuple(sorted(varying, key=lambda v: -shifts[v][0]))
-        diffuse = permutations.neg_log_p_of_sum(np.array(shifts)[varying])
-        yield [Hypothesis("diffuse", leaders)], diffuse[None] + math.log(_DIFFUSE)
+        diffuse = subset.neg_log_p_of_sum(np.array(shifts)[varying])
+        yield [Hypothesis("diffuse", leaders)], diffuse[None] + math.log(_DIFFUSE_SHARE)
 
     eligible = np.array([v for v in varying if parts[columns[v]] == 1])
-    if len(eligible) > 1 and most:
+    if len(eligible) > 1 and max_pairs:
         coarse = CoarseCodes.of(codes, pooled, scales)
-        pairs = choose_pairs(coarse, eligible, most)
-        blocks = np.array_split(pairs, math.ceil(len(pairs) / _PAIRS_A_BLOCK))
-        neg_log_ps = in_threads(lambda block: scan_pairs(coarse, block, permutations), blocks)
+        pairs = choose_pairs(coarse, eligible, max_pairs)
+        blocks = np.array_split(pairs, math.ceil(len(pairs) / _PAIRS_PER_JOB))
+        neg_log_ps = in_threads(lambda block: scan_pairs(coarse, block, subset), blocks)
         hypotheses = [Hypothesis("pair", tuple(pair)) for pair in pairs.tolist()]
-        yield hypotheses, np.concatenate(neg_log_ps) + math.log(_PAIRS / len(pairs))
+        yield hypotheses, np.concatenate(neg_log_ps) + math.log(_PAIR_SHARE / len(pairs))

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from tidegauge.detectors.design import Design, Float32Array, Integers
 from tidegauge.detectors.jit import jit
 
-_EVEN = 1.05
+_MAX_SIZE_RATIO = 1.05
 
 
 @dataclass(frozen=True, kw_only=True)
-class Permutations:
+class SubsetDesign:
     """A design's permutations, applied to some of its rows.
 
     Attributes
@@ -51,7 +51,7 @@ class Permutations:
             contrasts=np.ascontiguousarray(design.contrasts(counts).T[filled], dtype=np.float32),
             shares=np.where(design.paired, 0.5, shares).clip(1e-6, 1 - 1e-6).astype(np.float32),
             dof=max(units - 2, 1) if design.grouped else 0,
-            unbalanced=design.folds > 1 and max(sizes) > _EVEN * min(sizes),
+            unbalanced=design.folds > 1 and max(sizes) > _MAX_SIZE_RATIO * min(sizes),
         )
 
     def deviances(

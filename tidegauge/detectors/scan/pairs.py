@@ -8,15 +8,8 @@ import numpy as np
 
 from tidegauge.detectors.design import Float32Array, Floats, Integers
 from tidegauge.detectors.jit import jit
-from tidegauge.detectors.scan.deviance import Permutations, neg_log_p
-from tidegauge.detectors.variables import (
-    NULL,
-    Codes,
-    Scale,
-    coarsen,
-    normal_scores,
-    standardised,
-)
+from tidegauge.detectors.scan.deviance import SubsetDesign, neg_log_p
+from tidegauge.detectors.variables import NULL, Codes, Scale, coarsen, normal_scores, standardised
 
 GROUPS = 16
 _BASIS = 3
@@ -41,18 +34,19 @@ class CoarseCodes:
         return cls(groups, np.array(bases, np.float32))
 
 
-def choose_pairs(coarse: CoarseCodes, eligible: Integers, most: int) -> Integers:
+def choose_pairs(coarse: CoarseCodes, eligible: Integers, max_pairs: int) -> Integers:
     """Every pair of the eligible variables, or those most correlated in the pooled rows."""
     first, second = np.triu_indices(len(eligible), 1)
-    if len(first) > most:
+    if len(first) > max_pairs:
         some = coarse.groups[eligible, :: max(coarse.groups.shape[1] // _SCREENED_ROWS, 1)]
         scores = np.take_along_axis(coarse.bases[eligible, :, 0], some, axis=1)
-        strongest = np.argpartition(np.abs(scores @ scores.T)[first, second], -most)[-most:]
+        correlations = np.abs(scores @ scores.T)[first, second]
+        strongest = np.argpartition(correlations, -max_pairs)[-max_pairs:]
         first, second = first[strongest], second[strongest]
     return np.column_stack([eligible[first], eligible[second]])
 
 
-def scan_pairs(coarse: CoarseCodes, pairs: Integers, permutations: Permutations) -> Float32Array:
+def scan_pairs(coarse: CoarseCodes, pairs: Integers, subset: SubsetDesign) -> Float32Array:
     """Pairs x permutations: the -log p of each pair's strongest test.
 
     The tests are of their correlation, of all products of their functions together, and of how
@@ -60,24 +54,24 @@ def scan_pairs(coarse: CoarseCodes, pairs: Integers, permutations: Permutations)
     some rows have come apart from a tight relationship, whatever its form. But an entity's rows
     share cells, which then look likelier, so it is left out if one window has more rows an entity.
     """
-    counts = _count(coarse.groups, pairs, permutations.offsets)
+    counts = _count(coarse.groups, pairs, subset.offsets)
     first, second = pairs.T
     products = coarse.bases[first, :, None, :, None] * coarse.bases[second, None, :, None, :]
     joint = (counts.sum(axis=1) * _BOTH_PRESENT).reshape(-1, GROUPS, GROUPS)
     unrelated = joint.sum(2, keepdims=True) * joint.sum(1, keepdims=True)
     unrelated /= np.maximum(joint.sum((1, 2), keepdims=True), 1)
     independence_ratio = ((unrelated + 0.5) / (joint + 1)).reshape(len(pairs), -1, 1)
-    independence_ratio *= not permutations.unbalanced
+    independence_ratio *= not subset.unbalanced
     tables = np.concatenate(
         [products.reshape(len(pairs), GROUPS**2, -1), independence_ratio], axis=2
     )
 
     used = np.asarray(tables.any(axis=(0, 1)))
     used[[0, -1]] = True
-    deviances = permutations.deviances(counts, tables[:, :, used], _BOTH_PRESENT)
+    deviances = subset.deviances(counts, tables[:, :, used], _BOTH_PRESENT)
     tests = (
         (neg_log_p(deviances[:, 0]), 0.2),
-        (permutations.neg_log_p_of_sum(deviances[:, :-1]), 0.45),
+        (subset.neg_log_p_of_sum(deviances[:, :-1]), 0.45),
         (neg_log_p(deviances[:, -1]), 0.35),
     )
     return np.max([scores + math.log(share) for scores, share in tests], axis=0)
@@ -98,14 +92,14 @@ def _basis(counts: np.ndarray, scale: Scale) -> Floats:
 def _count(groups: Codes, pairs: Integers, offsets: Integers) -> Float32Array:
     """Pairs x bins x cells."""
     counts = np.empty((len(pairs), len(offsets) - 1, GROUPS**2), dtype=np.float32)
-    tally = np.empty(GROUPS**2, dtype=np.int32)
+    cell_counts = np.empty(GROUPS**2, dtype=np.int32)
     for pair in range(len(pairs)):
         for b in range(len(offsets) - 1):
             first = groups[pairs[pair, 0], offsets[b] : offsets[b + 1]]
             second = groups[pairs[pair, 1], offsets[b] : offsets[b + 1]]
-            tally[:] = 0
+            cell_counts[:] = 0
             for row in range(len(first)):
-                tally[np.uint8(first[row] * GROUPS + second[row])] += 1
+                cell_counts[np.uint8(first[row] * GROUPS + second[row])] += 1
             for cell in range(GROUPS**2):
-                counts[pair, b, cell] = tally[cell]
+                counts[pair, b, cell] = cell_counts[cell]
     return counts
