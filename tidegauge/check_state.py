@@ -74,9 +74,9 @@ class Prepared:
     design: Design
     seed: int
 
-    def values(self, name: str) -> pl.Series:
-        """A watched column of the pooled rows, as it is tested."""
-        return self.encoding.values(self.raw, name).gather(self.order)
+    def values(self, name: str, label: str = "") -> pl.Series:
+        """A watched column of the pooled rows, as it is tested, or its part with that label."""
+        return self.encoding.values(self.raw, name, label).gather(self.order)
 
     def features(self) -> NDArray[np.float32]:
         """Rows x features, as the autoencoder and the joint detectors take them."""

@@ -27,7 +27,7 @@ def detect(name: str, prepared: Prepared, autoencoder: Autoencoder | None) -> Ev
     variables = Variables(
         codes=prepared.codes,
         scales=[variable.scale for variable in prepared.encoding.variables],
-        columns=[variable.name for variable in prepared.encoding.variables],
+        columns=[variable.family for variable in prepared.encoding.variables],
         segments=list(prepared.segments.values()),
     )
     table = EncodedTable(variables, lambda: _features(prepared), autoencoder)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 Status = Literal["drift", "no_drift", "invalid_data", "insufficient_data"]
 Severity = Literal["negligible", "minor", "moderate", "major"]
@@ -91,13 +91,17 @@ class Example(_Record):
     """A row of the current window that looks least like the reference.
 
     ``position`` counts from 0 in the current table as read. ``key`` is its value in
-    ``columns.key``, and ``values`` are kept only with ``store_values``.
+    ``columns.key``. Only with ``store_values`` are ``values`` kept and the key written to JSON.
     """
 
     position: int
     score: float
-    key: str | None = None
+    key: str | None = Field(default=None, repr=False)
     values: dict[str, Any] | None = None
+
+    @field_serializer("key")
+    def _stored_key(self, key: str | None) -> str | None:
+        return None if self.values is None else key
 
 
 class Expectation(_Record):

@@ -5,12 +5,12 @@ Each is fitted on pooled values, and in a way that their order cannot affect.
 
 import math
 import zlib
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from scipy.special import ndtr
 
 from tidegauge.detectors.design import Floats, Integers
@@ -24,22 +24,37 @@ from tidegauge.detectors.variables import (
     standardised,
 )
 from tidegauge.dtypes import factorise
+from tidegauge.encoding.rare import COMMON_ROWS, cuts_before
 
 # Quantiles evenly spaced on the normal scale resolve the tails as well as the middle.
 _QUANTILES = ndtr(np.linspace(-4, 4, 127))
 _REPEATED_VALUES = 60
-_SPELLINGS = 3
-_NAMED_LEVELS = 127
+_MOST_MERGED = 3
+NAMED_LEVELS = 127
 _ONE_HOT_LEVELS = 8
 
 
 class Variable(BaseModel):
-    """One row of codes. ``counts`` holds how many pooled rows had each, null first."""
+    """One row of codes: a column, or the part of one that ``label`` names.
+
+    ``counts`` holds how many pooled rows had each code, null first.
+    """
 
     model_config = ConfigDict(frozen=True)
 
     name: str
+    label: str = ""
     counts: list[int] = []
+
+    @property
+    def is_component(self) -> bool:
+        """True for a part of an embedding that means nothing to a reader."""
+        return self.label.startswith(("component", "residual"))
+
+    @property
+    def family(self) -> str:
+        """Variables of one family share a column's part of alpha. Elements form their own."""
+        return f"{self.name}[]" if self.label.startswith("element") else self.name
 
     @property
     def scale(self) -> Scale:
@@ -86,7 +101,7 @@ class Number(Variable):
             # 17 * 0.1, 1.7, and 1.7 once stored in 32 bits are one value. Where rounding merges
             # many more than that, the digits that it drops are real.
             rounded = _firsts(pl.Series(ordered).cast(pl.Float32).to_numpy())
-            firsts = rounded if len(firsts) <= _SPELLINGS * len(rounded) else firsts
+            firsts = rounded if len(firsts) <= _MOST_MERGED * len(rounded) else firsts
         if coarse:
             tied, after = True, _quarters(firsts, len(ordered))
         elif len(firsts) < min(MOST_CODES, len(ordered) / 2):
@@ -98,8 +113,7 @@ class Number(Variable):
             quantiles = np.searchsorted(firsts, _QUANTILES * len(ordered), side="right") - 1
             tied, after = len(repeated) > 0, np.r_[quantiles, repeated, repeated - 1]
         after = after[(after >= 0) & (after < len(firsts) - 1)]
-        # Cuts halfway between values still hold for rows stored in another width.
-        cuts = np.unique((np.nan_to_num(ordered[firsts[[after, after + 1]]]) / 2).sum(0)).tolist()
+        cuts = cuts_before(ordered, firsts[after + 1]).tolist()
         column = cls(name=name, cuts=cuts, discrete=tied)
         codes = column.encode(pl.Series(floats))
         return column.counted(codes, len(cuts) + 1), codes
@@ -118,7 +132,7 @@ class Number(Variable):
 
 
 class Category(Variable):
-    """The commonest levels by name, and the rest hashed into as many buckets.
+    """The commonest levels by name, unless they are rare, and the rest hashed into buckets.
 
     With ``nulls_only``, every value is the one level.
     """
@@ -131,12 +145,10 @@ class Category(Variable):
     @classmethod
     def fit(cls, name: str, values: pl.Series) -> tuple[Self, Codes]:
         distinct, index = factorise(values)
-        ranked = distinct.gather(np.argsort(-np.bincount(index)[1:], kind="stable"))
-        column = cls(
-            name=name,
-            levels=ranked[:_NAMED_LEVELS].to_list(),
-            buckets=min(max(len(ranked) - _NAMED_LEVELS, 0), _NAMED_LEVELS),
-        )
+        rows = np.bincount(index)[1:]
+        named = np.argsort(-rows, kind="stable")[: min(np.sum(rows >= COMMON_ROWS), NAMED_LEVELS)]
+        buckets = min(math.ceil((len(distinct) - len(named)) / COMMON_ROWS), NAMED_LEVELS)
+        column = cls(name=name, levels=distinct.gather(named).to_list(), buckets=buckets)
         codes = column._codes(distinct, index)
         return column.counted(codes, len(column.levels) + column.buckets), codes
 
@@ -161,12 +173,40 @@ class Category(Variable):
     def _value_features(self, counts: Floats) -> Floats:
         # Two levels lie as far apart as two typical numbers do.
         one_hot = np.eye(len(counts))[:, 1 : _ONE_HOT_LEVELS + 1]
-        if len(self.levels) == 2:
+        if len(self.levels) + self.buckets == 2:
             return math.sqrt(2) * one_hot[:, :1]
-        if len(self.levels) <= _ONE_HOT_LEVELS:
+        if len(self.levels) + self.buckets <= _ONE_HOT_LEVELS:
             return one_hot
         rarity = standardised(normal_scores(counts)[:, None], counts)
         return np.column_stack([one_hot, rarity / 2])
+
+
+Part = Annotated[Number | Category, Field(discriminator="kind")]
+
+
+class Composite(BaseModel):
+    """A column that is encoded as several variables, its ``parts``."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    parts: list[Part] = []
+
+    def measure(self, values: pl.Series) -> dict[str, pl.Series]:
+        """The value of each part in each row, by the part's label."""
+        raise NotImplementedError
+
+    def fit_parts(self, measured: dict[str, pl.Series]) -> tuple[Self, Codes]:
+        parts, codes = [], []
+        for label, values in measured.items():
+            part, more = (Category if values.dtype == pl.String else Number).fit(self.name, values)
+            parts.append(part.model_copy(update={"label": label}))
+            codes.append(more)
+        return self.model_copy(update={"parts": parts}), np.stack(codes)
+
+    def encode(self, values: pl.Series) -> Codes:
+        measured = zip(self.parts, self.measure(values).values(), strict=True)
+        return np.stack([part.encode(each) for part, each in measured])
 
 
 def _quarters(firsts: Integers, rows: int) -> Integers:

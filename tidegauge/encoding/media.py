@@ -5,13 +5,13 @@ Whatever is fitted here sees the pooled rows in an order set by their content, a
 
 import base64
 import hashlib
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 import torch
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import model_validator
 
 from tidegauge.config.settings import Settings
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
@@ -19,8 +19,8 @@ from tidegauge.detectors.training import repeatable
 from tidegauge.detectors.variables import Codes
 from tidegauge.dtypes import as_text, unnamed
 from tidegauge.encoding import pictures, pretrained
-from tidegauge.encoding.columns import Number
-from tidegauge.encoding.vectors import Vector
+from tidegauge.encoding.columns import Composite
+from tidegauge.encoding.vectors import Vector, as_matrix
 from tidegauge.errors import InvalidData
 
 _TRAINING = Pretraining(width=16, steps=400)
@@ -30,43 +30,33 @@ _BATCH = 1024
 Rows = NDArray[np.float32]
 
 
-class Measure(Number):
-    """Something about a text or an image that can be put in a word."""
+class Media(Composite):
+    """The components of an embedding, then a few measures such as length or brightness."""
 
-    label: str = ""
-
-
-class Media(BaseModel):
-    """The parts of an embedding, then one for each of the ``measures``."""
-
-    model_config = ConfigDict(frozen=True)
-
-    name: str
     model: str | None
     vector: Vector | None = None
-    measures: list[Measure] = []
 
-    @property
-    def parts(self) -> list[Number]:
-        return [*(self.vector.parts if self.vector else ()), *self.measures]
+    @model_validator(mode="before")
+    @classmethod
+    def _read_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if "measures" in fields:
+            return fields | {"parts": fields["vector"]["parts"] + fields["measures"]}
+        return fields
 
-    def encode(self, values: pl.Series) -> Codes:
+    def measure(self, values: pl.Series) -> dict[str, pl.Series]:
         assert self.vector
         rows, measured = self._embed(values, "cpu")
         rows = rows if rows.shape[1] else np.full((len(values), len(self.vector.centre)), np.nan)
-        codes = [part.encode(measured[part.label]) for part in self.measures]
-        return np.vstack([self.vector.encode(pl.Series(rows)), *codes])
+        return self.vector.measure(pl.Series(rows)) | measured
 
     def _embed(self, values: pl.Series, device: str) -> tuple[Rows, dict[str, pl.Series]]:
         """Rows x numbers, NaN where there is nothing to read, and the measures."""
         raise NotImplementedError
 
     def _fitted(self, rows: Rows, measured: dict[str, pl.Series]) -> tuple[Self, Codes]:
-        vector, codes = Vector.fit(self.name, pl.Series(rows))
-        fits = {label: Measure.fit(self.name, values) for label, values in measured.items()}
-        measures = [part.model_copy(update={"label": label}) for label, (part, _) in fits.items()]
-        column = self.model_copy(update={"vector": vector, "measures": measures})
-        return column, np.vstack([codes, *(more for _, more in fits.values())])
+        vector = Vector.fit_axes(self.name, as_matrix(self.name, pl.Series(rows)), by_element=False)
+        column = self.model_copy(update={"vector": vector})
+        return column.fit_parts(vector.measure(pl.Series(rows)) | measured)
 
 
 class Text(Media):

@@ -1,6 +1,7 @@
 """The encoding of a whole table."""
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property, partial
 from typing import Annotated, Literal
@@ -16,17 +17,20 @@ from tidegauge.detectors.jit import jit
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.dtypes import as_text, match_names, plain, type_of, unnamed
-from tidegauge.encoding.columns import Category, Number, Variable
-from tidegauge.encoding.media import Media, Picture, Text
+from tidegauge.encoding.columns import Category, Number, Part
+from tidegauge.encoding.lists import Lists
+from tidegauge.encoding.media import Picture, Text
 from tidegauge.encoding.timestamps import moves_with, offsets, placeholders, years
-from tidegauge.encoding.vectors import Vector
+from tidegauge.encoding.vectors import Vector, as_matrix
 from tidegauge.errors import InputError
 
-Column = Annotated[Number | Category | Vector | Text | Picture, Field(discriminator="kind")]
+ColumnEncoding = Annotated[
+    Number | Category | Lists | Vector | Text | Picture, Field(discriminator="kind")
+]
 
 _ROWS_A_JOB = 4096
 _VECTOR_WEIGHT = 4
-"""An embedding weighs as much as this many ordinary columns."""
+"""A column of many parts weighs as much as this many ordinary columns."""
 
 
 class Encoding(BaseModel):
@@ -34,12 +38,12 @@ class Encoding(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    format_version: Literal[1] = 1
-    columns: list[Column]
+    format_version: Literal[1, 2] = 2
+    columns: list[ColumnEncoding]
 
     @cached_property
-    def variables(self) -> list[Variable]:
-        """One for each row of codes: a column, or a part of an embedding."""
+    def variables(self) -> list[Part]:
+        """One for each row of codes: a column, or a part of one."""
         return [variable for column in self.columns for variable in _variables(column)]
 
     @property
@@ -48,12 +52,21 @@ class Encoding(BaseModel):
         origins = [c.origin for c in self.columns if isinstance(c, Number) and c.origin]
         return sorted({*origins, *(column.name for column in self.columns)})
 
-    def values(self, frame: pl.DataFrame, name: str) -> pl.Series:
-        """A watched column as it is tested: numbers or levels, and timestamps as numbers."""
-        column = next(column for column in self.columns if column.name == name)
-        if isinstance(column, Media):  # Nested like an embedding, so that nothing quotes a cell.
-            return _presence(unnamed(frame, name)).str.split(" ")
-        return _values(frame, column)
+    def column(self, name: str) -> ColumnEncoding:
+        return next(column for column in self.columns if column.name == name)
+
+    def values(self, frame: pl.DataFrame, name: str, label: str = "") -> pl.Series:
+        """A column as it is tested, with timestamps as numbers, or one part of it.
+
+        ``label`` may name a part of a column of lists, or an element of a vector.
+        """
+        column = self.column(name)
+        values = _values(frame, column)
+        if label and isinstance(column, Vector):
+            values = pl.Series(as_matrix(name, values)[:, int(label.split()[1])], nan_to_null=True)
+        elif label and isinstance(column, Lists):
+            values = column.measure(values)[label]
+        return values.cast(pl.Float64) if values.dtype.is_numeric() else values
 
     def transform(self, frame: pl.DataFrame) -> NDArray[np.float32]:
         """The features of raw rows."""
@@ -79,10 +92,13 @@ class Encoding(BaseModel):
         return _owners(self._tables())
 
     def _tables(self) -> list[NDArray[np.float64]]:
+        """Each variable's features by code. A vector's elements only repeat its components."""
+        parts = Counter(variable.family for variable in self.variables)
         return [
-            variable.table() * math.sqrt(min(_VECTOR_WEIGHT / len(_variables(column)), 1))
-            for column in self.columns
-            for variable in _variables(column)
+            np.empty((1, 0))
+            if variable.family != variable.name
+            else variable.table() * math.sqrt(min(_VECTOR_WEIGHT / parts[variable.family], 1))
+            for variable in self.variables
         ]
 
 
@@ -114,11 +130,13 @@ def fit_encoding(
     media: dict[str, type[Text | Picture]] = dict.fromkeys(settings.columns.text, Text)
     media |= dict.fromkeys(settings.columns.image, Picture)
 
-    def fit(name: str) -> tuple[Column, Codes]:
+    def fit(name: str) -> tuple[ColumnEncoding, Codes]:
         values = unnamed(pooled, name)
+        if name in lists:
+            return Lists.fit(name, values)
         match type_of(values.dtype):
             case "time":
-                return _fit_moments(pooled, name, origin)
+                return _fit_times(pooled, name, origin)
             case "number":
                 return Number.fit(name, values, coarse=name in coarse)
             case "vector":
@@ -132,7 +150,7 @@ def fit_encoding(
     return Encoding(columns=list(columns)), np.vstack(codes)
 
 
-def _fit_moments(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Column, Codes]:
+def _fit_times(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[ColumnEncoding, Codes]:
     times = unnamed(pooled, name)
     if origin:
         origins = unnamed(pooled, origin)
@@ -144,7 +162,7 @@ def _fit_moments(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[C
     return column.model_copy(update={"dated": True}), codes
 
 
-def _fit_nulls(pooled: pl.DataFrame, name: str) -> tuple[Column, Codes]:
+def _fit_nulls(pooled: pl.DataFrame, name: str) -> tuple[ColumnEncoding, Codes]:
     column, codes = Category.fit(name, _presence(unnamed(pooled, name)))
     return column.model_copy(update={"nulls_only": True}), codes
 
@@ -153,11 +171,11 @@ def _owners(tables: list[NDArray[np.float64]]) -> Integers:
     return np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
 
 
-def _variables(column: Column) -> list[Variable]:
-    return list(column.parts) if isinstance(column, Vector | Media) else [column]
+def _variables(column: ColumnEncoding) -> list[Part]:
+    return [column] if isinstance(column, Number | Category) else column.parts
 
 
-def _values(frame: pl.DataFrame, column: Column) -> pl.Series:
+def _values(frame: pl.DataFrame, column: ColumnEncoding) -> pl.Series:
     values = unnamed(frame, column.name)
     if isinstance(column, Category):
         return _presence(values) if column.nulls_only else as_text(values)
@@ -165,7 +183,7 @@ def _values(frame: pl.DataFrame, column: Column) -> pl.Series:
         return offsets(values, unnamed(frame, column.origin), column.placeholders)
     if isinstance(column, Number) and column.dated:
         return years(values)
-    return values.cast(pl.Float64) if isinstance(column, Number) else values
+    return values
 
 
 def _presence(values: pl.Series) -> pl.Series:

@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 
 from tidegauge.encoding.epochs import SECONDS_A_YEAR, from_epoch
+from tidegauge.encoding.rare import COMMON_ROWS
 
 
 def placeholders(times: pl.Series, origins: pl.Series) -> list[float]:
     """Moments such as 1970-01-01 for "never", in years: far from all others and from the events."""
-    moments = np.unique(years(times).drop_nulls())
+    moments, rows = np.unique(years(times).drop_nulls(), return_counts=True)
     gaps, events = np.diff(moments, prepend=-np.inf, append=np.inf), years(origins)
-    alone = moments[(gaps[:-1] > 1) & (gaps[1:] > 1)]
+    alone = moments[(gaps[:-1] > 1) & (gaps[1:] > 1) & (rows >= COMMON_ROWS)]
     return [moment for moment in alone.tolist() if not (events - moment).abs().lt(1).any()]
 
 

@@ -1,61 +1,81 @@
-"""Embeddings, as a few numbers a row: the leading principal components, and the length."""
+"""Embeddings and feature vectors, as their leading principal components and single elements."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 import torch
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
 from tidegauge.detectors.variables import Codes
-from tidegauge.encoding.columns import Number
+from tidegauge.encoding.columns import Composite
+from tidegauge.encoding.rare import COMMON_ROWS
 from tidegauge.errors import InvalidData
 
 _COMPONENTS = 16
 _FITTED_ROWS = 5000
 _WIDEST_EXACT = 512
+_MOST_ELEMENTS = 64
+_STUCK_ROWS = 20
 
 
-class Vector(BaseModel):
+class Vector(Composite):
     """A column of equally long lists of numbers.
 
-    Its last part is the distance from the span of ``axes``, which shows what they miss.
+    Its parts are the components along ``axes``, the residual distance from their span, and the
+    ``elements`` that the scan also tests one by one.
     """
 
-    model_config = ConfigDict(frozen=True)
-
     kind: Literal["vector"] = "vector"
-    name: str
     centre: list[float]
     axes: list[list[float]]
-    parts: list[Number] = []
+    elements: Sequence[int] = ()
 
     @classmethod
     def fit(cls, name: str, values: pl.Series) -> tuple[Self, Codes]:
-        rows = _matrix(name, values)
-        whole = rows[np.isfinite(rows).all(axis=1)]
+        rows = as_matrix(name, values)
+        column = cls.fit_axes(name, rows, by_element=True)
+        return column.fit_parts(column._project(rows))
+
+    @classmethod
+    def fit_axes(cls, name: str, rows: NDArray[np.float32], *, by_element: bool) -> Self:
         # Choosing and ordering the rows by content keeps the axes free of row order and window.
-        keys = whole.view(np.uint32).sum(axis=1, dtype=np.uint32) * np.uint32(2654435761)
-        fitted = torch.from_numpy(whole[np.argsort(keys)[:_FITTED_ROWS]]).double()
-        centre = fitted.sum(0) / max(len(fitted), 1)
-        axes = _axes(fitted - centre)
-        column = cls(name=name, centre=centre.tolist(), axes=axes[-_COMPONENTS:].tolist())
-        parts, codes = zip(*(Number.fit(name, part) for part in column._project(rows)), strict=True)
-        return column.model_copy(update={"parts": list(parts)}), np.stack(codes)
+        keys = rows.view(np.uint32).sum(axis=1, dtype=np.uint32) * np.uint32(2654435761)
+        order, holed = np.argsort(keys), np.asarray(~np.isfinite(rows).all(axis=1))
+        sample = rows[order[~holed[order]][:_FITTED_ROWS]]
+        if len(sample) < 4 * COMMON_ROWS:  # The mean of so few rows would be close to one of them.
+            sample = np.zeros((COMMON_ROWS, rows.shape[1]), np.float32)
+        ordered = np.sort(sample, axis=0)
+        # Without the clipping, a lone extreme row could be read from the centre and the axes.
+        fitted = torch.from_numpy(sample.clip(ordered[COMMON_ROWS - 1], ordered[-COMMON_ROWS]))
+        centre = fitted.double().mean(0)
+        axes = _axes(fitted - centre)[-_COMPONENTS:].tolist()
+        elements = _choose_elements(ordered) if by_element else []
+        return cls(name=name, centre=centre.tolist(), axes=axes, elements=elements)
 
-    def encode(self, values: pl.Series) -> Codes:
-        projected = self._project(_matrix(self.name, values))
-        return np.stack([part.encode(v) for part, v in zip(self.parts, projected, strict=True)])
+    def measure(self, values: pl.Series) -> dict[str, pl.Series]:
+        return self._project(as_matrix(self.name, values))
 
-    def _project(self, rows: NDArray[np.float32]) -> list[pl.Series]:
+    def _project(self, rows: NDArray[np.float32]) -> dict[str, pl.Series]:
         centred = rows - np.array(self.centre, dtype=np.float32)
         # Not a matrix product, whose rounding depends on where a row stands.
         along = np.einsum("kj,ij->ki", np.array(self.axes[::-1], dtype=np.float32), centred)
         across = np.einsum("ij,ij->i", centred, centred)
         if len(self.axes) < len(self.centre):
             across -= (along**2).sum(axis=0)
-        return [pl.Series(part) for part in (*along, across)]
+        parts = {f"component {k}": part for k, part in enumerate(along, 1)} | {"residual": across}
+        parts |= {f"element {k}": rows[:, k] for k in self.elements}
+        return {label: pl.Series(part) for label, part in parts.items()}
+
+
+def _choose_elements(ordered: NDArray[np.float32]) -> list[int]:
+    """Every element of a short vector. Of a wide one, those with the most ties, as if stuck."""
+    ties = np.sum(ordered[_STUCK_ROWS:] == ordered[:-_STUCK_ROWS], axis=0)
+    if len(ties) <= _MOST_ELEMENTS:
+        return list(range(len(ties)))
+    most = np.argsort(-ties, kind="stable")[:_COMPONENTS]
+    return sorted(most[ties[most] > 2 * np.median(ties)].tolist())
 
 
 def _axes(centred: torch.Tensor) -> torch.Tensor:
@@ -72,7 +92,7 @@ def _axes(centred: torch.Tensor) -> torch.Tensor:
     return _axes(centred @ span) @ span.T
 
 
-def _matrix(name: str, values: pl.Series) -> NDArray[np.float32]:
+def as_matrix(name: str, values: pl.Series) -> NDArray[np.float32]:
     """Rows x numbers, with NaN for a null or empty list."""
     if isinstance(values.dtype, pl.List):
         lengths = values.list.len()

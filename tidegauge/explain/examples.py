@@ -58,7 +58,8 @@ def _log_odds(cells: Cells) -> Floats:
         spans = [np.cumsum(c[1:]) - (np.cumsum(c[1:]) - c[1:])[:, None] for c in (after, before)]
         ranges = _cautious_logit(*np.maximum(spans, 0))
         best = np.maximum.accumulate(np.maximum.accumulate(ranges[:, ::-1], axis=1)[:, ::-1])
-        odds[1:] = np.diagonal(best)
+        # The cell at the edge of a range may also hold ordinary rows, so neighbours break ties.
+        odds[1:] = np.convolve(np.pad(np.diagonal(best), 1, "edge"), [0.01, 0.98, 0.01], "valid")
     return np.maximum(odds - prior, 0)
 
 

@@ -1,6 +1,5 @@
 """From the scan's hypotheses, or else the classifier, to a short ranked list of findings."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,15 +9,13 @@ from tidegauge.check_state import Prepared
 from tidegauge.detectors import Evidence, Hypothesis
 from tidegauge.detectors.evidence import first_with_classifier
 from tidegauge.detectors.threads import borrowed_threads, in_threads
-from tidegauge.detectors.variables import NULL
 from tidegauge.encoding.columns import Number
-from tidegauge.encoding.media import Measure
 from tidegauge.explain import sentences
 from tidegauge.explain.causes import culprit_first, distinct_causes, reliance
 from tidegauge.explain.cells import Cells
+from tidegauge.explain.columns import describe_column
 from tidegauge.explain.effects import Effect, Ruler
 from tidegauge.explain.examples import most_drifted
-from tidegauge.explain.numbers import describe_numbers
 from tidegauge.explain.spelling import quoted
 from tidegauge.results import ColumnResult, Example, Finding, Role, SegmentResult
 
@@ -115,7 +112,11 @@ class _Case:
             kind, sentence = sentences.describe_whole(columns)
             columns, cells = columns[:1], self._joint_cells(cells)
         else:
-            kind, sentence = self._describe_column(hypothesis, cells)
+            effects = self._effects_in_column(hypothesis)
+            if len({h.variables for h in effects}) > 1:  # A column changed as much as any part.
+                hypothesis = max(effects, key=lambda h: effects[h])
+                cells = Cells.of(hypothesis, self.prepared)
+            kind, sentence = describe_column(self.prepared, hypothesis, effects)
         where = None
         if hypothesis.segment is not None:
             where = list(self.prepared.segments)[hypothesis.segment]
@@ -147,33 +148,11 @@ class _Case:
             leading, replace(leading, codes=codes, scale="continuous"), key=self.ruler.measure
         )
 
-    def _describe_column(self, hypothesis: Hypothesis, cells: Cells) -> sentences.Described:
-        variable = self.prepared.encoding.variables[hypothesis.variables[0]]
-        label = f"`{variable.name}`"
-        present = [codes != NULL for codes in cells.split(cells.codes)]
-        before, after = cells.split(self.prepared.values(variable.name))
-        if hypothesis.test == "nulls" or not all(window.any() for window in present):
-            kind, text = sentences.describe_nulls(*present)
-        elif before.dtype.is_nested():
-            kind, text = "shift", "its content changed" + self._trends(hypothesis, cells)
-        elif isinstance(variable, Number):
-            kind, text = describe_numbers(before, after, dated=variable.dated)
-            if variable.origin:
-                label += f" in seconds after `{variable.origin}`"
-                text = re.sub(r"(value )?-?inf", "a placeholder date", text)
-        else:
-            kind, text = sentences.describe_levels(before, after)
-        return kind, f"{label}: {text}"
-
-    def _trends(self, hypothesis: Hypothesis, cells: Cells) -> str:
-        """Which way the measures of a text or image column moved, of those that did."""
-        name, trends = self.names[hypothesis.variables[0]], []
-        for v, variable in enumerate(self.prepared.encoding.variables):
-            moved = Hypothesis("values", (v,), hypothesis.segment) in self.rejected
-            if isinstance(variable, Measure) and variable.name == name and moved:
-                before, after = (
-                    np.mean(c.to_numpy(), where=c.to_numpy() != NULL)
-                    for c in cells.split(self.prepared.codes[v])
-                )
-                trends.append(f"{variable.label} {'up' if after > before else 'down'}")
-        return f" ({', '.join(trends)})" if trends else ""
+    def _effects_in_column(self, cause: Hypothesis) -> dict[Hypothesis, float]:
+        """The effect of every change found in the column and segment of a cause."""
+        return {
+            h: self.ruler.measure(Cells.of(h, self.prepared)).size
+            for h in self.rejected
+            if h.test in ("nulls", "values") and h.segment == cause.segment
+            if self.names[h.variables[0]] == self.names[cause.variables[0]]
+        }

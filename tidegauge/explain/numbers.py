@@ -1,13 +1,13 @@
 """How a column of numbers changed, in plain words."""
 
 import math
-from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
 from tidegauge.detectors.design import Floats
+from tidegauge.encoding.rare import blur, common_values
 from tidegauge.explain.spelling import dates, figures, percents
 from tidegauge.results import FindingKind
 
@@ -23,20 +23,20 @@ def describe_numbers(
     old, new = (np.sort(window.drop_nulls().to_numpy()) for window in (before, after))
     if not dated and (rounding := _describe_rounding(old, new)):
         return "rounding", rounding
-    grid = np.union1d(*(_quantiles(window, _LEVELS) for window in (old, new)))
+    pooled = np.sort(np.append(old, new))
+    grid = np.unique(blur(pooled, [_quantiles(window, _LEVELS) for window in (old, new)]))
     below = [_below(window, grid) for window in (old, new)]
     gaps = below[1] - below[0]
     largest = np.abs(gaps).max()
     # On the arcsine scale, a change in a share is as far from chance at any share.
     moves = np.abs(np.arcsin(below[1] ** 0.5) - np.arcsin(below[0] ** 0.5))
-    repeated = np.union1d(*(_repeated(window) for window in (old, new)))
-    if len(repeated):
-        value, was, now = most_moved(repeated, _shares(old, repeated), _shares(new, repeated))
-        if abs(math.asin(now**0.5) - math.asin(was**0.5)) > 0.9 * moves.max():
-            return "levels", f"value {spell(value)[0]} from {percents(was, now)}"
-    lows, medians, highs = np.transpose(
-        [_quantiles(w, [0.1, 0.5, 0.9]) for w in (old, new)]
-    ).tolist()
+    if len(common := common_values(pl.Series(pooled)).sort().to_numpy()):
+        was, now = _shares(old, common), _shares(new, common)
+        most = most_moved(was, now)
+        if abs(math.asin(now[most] ** 0.5) - math.asin(was[most] ** 0.5)) > 0.9 * moves.max():
+            return "levels", f"value {spell(common[most])[0]} from {percents(was[most], now[most])}"
+    deciles = [_quantiles(window, [0.1, 0.5, 0.9]) for window in (old, new)]
+    lows, medians, highs = blur(pooled, deciles).T.tolist()
     # With a few outliers, the largest gap may be noise in the middle.
     middle = moves[np.abs(below[0] - 0.5) <= 0.35].max(initial=0)
     in_bulk = middle > min(moves.max() / 2, 1.5 * _chance_gap(old, new))
@@ -54,12 +54,11 @@ def describe_numbers(
     return "shape", f"values {side} {spell(grid[cut])[0]} from {percents(*shares)}"
 
 
-def most_moved(values: np.ndarray, was: Floats, now: Floats) -> tuple[Any, float, float]:
-    """The value whose share moved most on the arcsine scale, and its two shares."""
+def most_moved(was: Floats, now: Floats) -> int:
+    """The position of the share that moved most on the arcsine scale."""
     moved = np.arcsin(now**0.5) - np.arcsin(was**0.5)
     # Of two levels that traded places, name the one that rose.
-    most = (np.abs(moved) + moved / 100).round(9).argmax()
-    return values[most], was[most], now[most]
+    return int((np.abs(moved) + moved / 100).round(9).argmax())
 
 
 def _describe_rounding(old: Floats, new: Floats) -> str | None:
@@ -84,11 +83,6 @@ def _multiples(values: Floats) -> Floats:
     """The share of the values that each step divides, up to the error of 32-bit floats."""
     scaled = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e15, 1e15) / _STEPS[:, None]
     return np.mean(np.abs(scaled - scaled.round()) <= np.minimum(np.abs(scaled) * 1e-7, 0.01), 1)
-
-
-def _repeated(ordered: Floats) -> Floats:
-    """The values that five or more rows share."""
-    return np.unique(ordered[4:][ordered[4:] == ordered[:-4]])
 
 
 def _below(ordered: Floats, values: Floats) -> Floats:

@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 
 from tidegauge.detectors.scan.pairs import GROUPS
+from tidegauge.dtypes import factorise
+from tidegauge.encoding.rare import COMMON_ROWS
 from tidegauge.explain.effects import Effect
 from tidegauge.explain.numbers import most_moved
 from tidegauge.explain.spelling import percents, quoted
@@ -45,23 +47,32 @@ def describe_nulls(before: pl.Series, after: pl.Series) -> Described:
     return "nulls", f"nulls {percents(*(1 - int(w.sum()) / len(w) for w in (before, after)))}"
 
 
-def describe_levels(before: pl.Series, after: pl.Series) -> Described:
-    """Name the level that moved most for its size."""
+def describe_levels(before: pl.Series, after: pl.Series, noun: str = "level") -> Described:
+    """Name the level whose share moved most for its size. All rare levels count as one."""
+    before, after = before.drop_nulls(), after.drop_nulls()
+    levels, index = factorise(pl.concat([before, after]))
+    index = np.where(np.bincount(index)[index] < COMMON_ROWS, 0, index)
     old, new = (
-        window.drop_nulls().alias("level").value_counts(normalize=True, name=name)
-        for window, name in ((before, "was"), (after, "now"))
+        np.bincount(window, minlength=len(levels) + 1) / max(len(window), 1)
+        for window in np.split(index, [len(before)])
     )
-    shares = old.join(new, on="level", how="full", coalesce=True).fill_null(0).sort("level")
-    level, was, now = most_moved(*(column.to_numpy() for column in shares))
-    distinct = before.n_unique(), after.n_unique()
-    if max(was, now) < 0.01 and max(distinct) > 200:
-        return (
-            "levels",
-            f"its many rare levels changed ({distinct[0]:,} distinct to {distinct[1]:,})",
-        )
-    if was == 0:
-        return "new_level", f"new level {quoted(level)}, {percents(now)}"
-    return "levels", f"level {quoted(level)} from {percents(was, now)}"
+    most = most_moved(old, new)
+    was, now, distinct = old[most], new[most], (before.n_unique(), after.n_unique())
+    if was == now or (abs(now - was) < 0.01 and max(distinct) > 200):
+        return "levels", "its rare {}s changed ({:,} distinct to {:,})".format(noun, *distinct)
+    if not most:
+        return "levels", f"rare {noun}s from {percents(was, now)}"
+    if not was:
+        return "new_level", f"new {noun} {quoted(levels[most - 1])}, {percents(now)}"
+    return "levels", f"{noun} {quoted(levels[most - 1])} from {percents(was, now)}"
+
+
+def describe_tags(before: pl.Series, after: pl.Series) -> Described:
+    """As for levels, with shares of all the tags in the lists. It says so if most are new."""
+    before, after = before.explode().drop_nulls(), after.explode().drop_nulls()
+    kind, text = describe_levels(before, after, "tag")
+    new = len(after.filter(~after.is_in(before.unique().implode()))) / max(len(after), 1)
+    return kind, f"{percents(new)} of its tags are new ({text})" if new > 0.5 else text
 
 
 def describe_pair(columns: tuple[str, ...], before: pl.Series, after: pl.Series) -> Described:

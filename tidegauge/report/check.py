@@ -4,16 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import yaml
-from numpy.typing import NDArray
 
 from tidegauge.check_state import CheckState, Prepared
 from tidegauge.report import evidence, pictures, words
-from tidegauge.report.columns import Column, cut
-from tidegauge.report.embedded import leading_part
+from tidegauge.report.parts import bin_most_changed
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.results import Finding, Result
-
-Rows = NDArray[np.int64] | None
 
 _FINDINGS_DRAWN = 6
 _COLUMNS_DRAWN = 60
@@ -81,27 +77,19 @@ def _ranked(result: Result) -> list[str]:
     return list(dict.fromkeys(found + rest))
 
 
-def _column(prepared: Prepared, name: str, bins: int, rows: Rows = None) -> Column:
-    values, split = prepared.values(name), prepared.reference_rows
-    if rows is not None:
-        values, split = values.alias("").gather(rows), int(np.sum(rows < split))
-    if values.dtype.is_nested():
-        return leading_part(prepared, name, slice(None) if rows is None else rows, split)
-    return cut(name, values, split, bins=bins)
-
-
 def _line(prepared: Prepared, name: str) -> Line:
-    column = _column(prepared, name, _SKETCH_BINS)
+    column = bin_most_changed(prepared, name, _SKETCH_BINS, np.arange(len(prepared.order)))
     return Line(name, pictures.sketch(column), column.summary())
 
 
 def _pictures(state: CheckState, finding: Finding) -> list[Plot | Bars]:
     if not (prepared := state.prepared) or not finding.columns:
         return []
-    rows = np.sort(prepared.segments[finding.segment]) if finding.segment else None
+    segment = finding.segment
+    rows = np.sort(prepared.segments[segment]) if segment else np.arange(len(prepared.order))
     pair = len(finding.columns) > 1
     bins = _PAIR_BINS if pair else _BINS
-    columns = [_column(prepared, name, bins, rows) for name in finding.columns[:2]]
+    columns = [bin_most_changed(prepared, name, bins, rows) for name in finding.columns[:2]]
     nulls = finding.kind == "nulls"
     drawn: list[Plot | Bars | None]
     if pair:
@@ -109,7 +97,6 @@ def _pictures(state: CheckState, finding: Finding) -> list[Plot | Bars]:
     else:
         drawn = [pictures.missingness(columns[0]) if nulls else pictures.distribution(columns[0])]
     if prepared.periods and (time_column := prepared.settings.time_column):
-        times = prepared.raw[time_column].alias("").gather(prepared.order)
-        times = times if rows is None else times.gather(rows)
+        times = prepared.raw[time_column].alias("").gather(prepared.order[rows])
         drawn.append(pictures.over_time(columns, times, prepared.periods, nulls=nulls))
     return [picture for picture in drawn if picture]

@@ -1,5 +1,6 @@
 """A watched column in both windows, cut into the bins that its pictures share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,20 +8,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tidegauge.dtypes import factorise
+from tidegauge.encoding.rare import COMMON_ROWS, blur
 from tidegauge.report.plots import Floats, Scale, Tick
 from tidegauge.report.words import many, number, percent
 
 _LEVELS = 7
 _FEWEST_BINS = 10
-_TAIL = 0.005
+_QUANTILES = np.array([0.005, 0.1, 0.9, 0.995])
 _GOLDEN = 0.6180339887
-_QUANTILE_ROWS = 20_000
 _WIDEST = 1e150  # Anything larger overflows when squared.
-# A value is named only if it is common, so that a page shows nobody's e-mail address.
-_COMMON_SHARE, _COMMON_ROWS = 0.01, 5
+_SMALLEST_NAMED_SHARE = 0.01
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Column:
     """Either numbers on a ``scale``, or levels with ``labels``.
 
@@ -42,7 +43,7 @@ class Column:
     bins: int
     scale: Scale | None = None
     whole: bool = False
-    labels: tuple[str, ...] = ()
+    labels: Sequence[str] = ()
     aspect: str = ""
 
     @cached_property
@@ -88,12 +89,14 @@ class Column:
         if not self.scale:
             before, after = map(percent, self.shares[:, self.mover])
             return f"share of {self.moved}:", before, after
-        sides = (side[~np.isnan(side)] for side in np.split(self.values, [self.split]))
-        medians = [np.partition(s, len(s) // 2)[len(s) // 2] if len(s) else None for s in sides]
+        sides = (np.sort(side[~np.isnan(side)]) for side in np.split(self.values, [self.split]))
+        medians = [
+            float(blur(s, s[len(s) // 2])) if len(s) >= 2 * COMMON_ROWS else None for s in sides
+        ]
         larger = max(abs(median or 0) for median in medians) or 100
         step = min(larger, self.scale.high - self.scale.low, 100) / 100
-        before, after = ("none" if m is None else number(m, step=step) for m in medians)
-        return "median:", before, after
+        before, after = ("too few" if m is None else number(m, step=step) for m in medians)
+        return f"median {self.aspect}".strip() + ":", before, after
 
 
 def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
@@ -105,16 +108,13 @@ def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
     if values.head(1000).n_unique() <= _LEVELS and values.n_unique() <= _LEVELS:
         return _levels(name, values, split)
     numbers = values.clip(-_WIDEST, _WIDEST).to_numpy()
-    sides = [side[np.abs(side) < _WIDEST] for side in np.split(numbers, [split])]
-    samples = [side[:: len(side) // _QUANTILE_ROWS + 1] for side in sides if len(side)]
-    if not samples:
+    sides = [np.sort(side[np.abs(side) < _WIDEST]) for side in np.split(numbers, [split])]
+    if not (sides := [side for side in sides if len(side) >= 2 * COMMON_ROWS]):
         return _levels(name, values, split)
-    bins = min(bins, max(round(1.5 * min(map(len, samples)) ** 0.5), _FEWEST_BINS))
-    marks = np.array(
-        [np.quantile(s, [_TAIL, 0.1, 0.9, 1 - _TAIL], method="nearest") for s in samples]
-    )
+    bins = min(bins, max(round(1.5 * min(map(len, sides)) ** 0.5), _FEWEST_BINS))
+    marks = np.array([blur(side, side[(_QUANTILES * len(side)).astype(int)]) for side in sides])
     (low, bulk_low), (bulk_high, high) = marks.min(axis=0)[:2], marks.max(axis=0)[2:]
-    pooled = np.concatenate(samples)
+    pooled = np.concatenate(sides)
     whole = np.array_equal(pooled, pooled.round())
     if high - low <= 1e-13 * abs(high) + 1 / _WIDEST:
         pad = abs(high) / 10 + 1
@@ -125,7 +125,7 @@ def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
         scale, bins = Scale(low - 0.5, high + 0.5), int(high - low) + 1
     else:
         scale = Scale(low, high)
-    return Column(name=name, values=numbers, split=split, bins=bins, scale=scale, whole=whole)
+    return Column(name, numbers, split, bins, scale=scale, whole=whole)
 
 
 def _knee(sample: Floats) -> float:
@@ -135,36 +135,23 @@ def _knee(sample: Floats) -> float:
 
 def _levels(name: str, values: pl.Series, split: int) -> Column:
     """The levels that moved most and the commonest, then all others as one."""
-    sizes = max(split, 1), max(len(values) - split, 1)
-    rows = pl.DataFrame({"level": values, "current": np.arange(len(values)) >= split})
-    levels = (
-        rows.drop_nulls()
-        .group_by("level")
-        .agg(
-            rows=pl.len(),
-            before=(~pl.col("current")).sum() / sizes[0],
-            after=pl.col("current").sum() / sizes[1],
-        )
-        .with_columns(share=pl.max_horizontal("before", "after"))
-        .sort("share", "level", descending=[True, False])
+    levels, index = factorise(values)
+    counts = np.array([np.bincount(s, minlength=len(levels) + 1) for s in np.split(index, [split])])
+    shares = counts[:, 1:] / counts.sum(axis=1, keepdims=True).clip(1)
+    named = (counts[:, 1:].sum(axis=0) >= COMMON_ROWS) & (
+        shares.max(axis=0) >= _SMALLEST_NAMED_SHARE
     )
-    common = levels.filter(pl.col("share") >= _COMMON_SHARE, pl.col("rows") >= _COMMON_ROWS)
-    moved = common.sort(-(pl.col("after") - pl.col("before")).abs(), maintain_order=True)
-    chosen = pl.concat([moved["level"].head(_LEVELS - 3), common["level"]])
-    chosen = chosen.unique(maintain_order=True).head(_LEVELS)
-    shown = common["level"].filter(common["level"].is_in(chosen.implode()))
+    common = sorted(np.flatnonzero(named).tolist(), key=lambda k: -shares[:, k].max())
+    moved = sorted(common, key=lambda k: -np.ptp(shares[:, k]))[: _LEVELS - 3]
+    chosen = list(dict.fromkeys(moved + common))[:_LEVELS]
     if values.dtype == pl.String:
-        labels = [level if level.strip() else repr(level) for level in shown]
+        shown = sorted(chosen, key=common.index)
+        labels = [levels[k] if levels[k].strip() else repr(levels[k]) for k in shown]
     else:
-        shown = shown.sort()
-        labels = [f"{level:.10g}" for level in shown]
+        shown = sorted(chosen)
+        labels = [f"{levels[k]:.10g}" for k in shown]
     if (others := len(levels) - len(shown)) or not labels:
         labels.append(many(others, "other value" if labels else "rare value"))
-    positions = values.replace_strict(shown, pl.Series(range(len(shown))), default=len(shown))
-    return Column(
-        name=name,
-        values=np.where(values.is_null().to_numpy(), np.nan, positions.to_numpy()),
-        split=split,
-        bins=len(labels),
-        labels=tuple(labels),
-    )
+    positions = np.full(len(levels), len(shown))
+    positions[shown] = range(len(shown))
+    return Column(name, np.append(np.nan, positions)[index], split, len(labels), labels=labels)

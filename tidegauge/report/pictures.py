@@ -36,7 +36,7 @@ def sketch(column: Column) -> Plot:
     heights = shares / (shares.max() or 1) * 96
     stretched = " (log scale)" if column.scale and column.scale.knee else ""
     return Plot(
-        caption=f"Distribution{stretched}",
+        caption="Distribution" + f" of {column.aspect}" * bool(column.aspect) + stretched,
         marks=[Mark(f"area {side}", steps(h)) for side, h in zip(SIDES, heights, strict=True)],
         x=column.ticks,
     )

@@ -104,9 +104,12 @@ def headline(result: Result) -> str:
 def advice(result: Result) -> str:
     """What the person on call should do next."""
     if result.status == "invalid_data":
+        drift = "The other columns were tested, and " + (
+            "some of them drifted." if result.findings else "none of them drifted."
+        )
         return (
-            "Repair the data or the job that writes it, then run this window again. Do not "
-            "retrain on it. Whether it has drifted is not known."
+            "Repair the data or the job that writes it, then run this window again. Do not retrain "
+            f"on it. {drift if result.columns else 'Whether it has drifted is not known.'}"
         )
     if result.status == "insufficient_data":
         return (

@@ -1,0 +1,62 @@
+"""The sentence for a change in one column, which names the part that changed if there is one."""
+
+import re
+
+import numpy as np
+
+from tidegauge.check_state import Prepared
+from tidegauge.detectors import Hypothesis
+from tidegauge.detectors.variables import NULL
+from tidegauge.encoding.columns import Number
+from tidegauge.encoding.lists import Lists, as_tags
+from tidegauge.encoding.vectors import Vector
+from tidegauge.explain import sentences
+from tidegauge.explain.cells import Cells
+from tidegauge.explain.numbers import describe_numbers
+
+_PARTS_NAMED = 4
+
+
+def describe_column(
+    prepared: Prepared, cause: Hypothesis, effects: dict[Hypothesis, float]
+) -> sentences.Described:
+    """Describe a cause, given the effect of every change found in the same column and segment."""
+    variables = prepared.encoding.variables
+    column = prepared.encoding.column(variables[cause.variables[0]].name)
+    named = [h for h in effects if not variables[h.variables[0]].is_component]
+    named.sort(key=lambda hypothesis: hypothesis.variables)
+    main = [h for h in named if effects[h] >= 0.8 * max(effects.values())]
+    one_element = isinstance(column, Vector) and len({h.variables for h in main}) == 1
+    label = ""
+    if one_element or isinstance(column, Lists):  # Their plainest parts come first.
+        cause, label = main[0], variables[main[0].variables[0]].label
+    cells = Cells.of(cause, prepared)
+    present = [window != NULL for window in cells.split(cells.codes)]
+    subject = f"`{column.name}`" + f", {label} (from 0)" * one_element
+    if cause.test == "nulls" or not all(window.any() for window in present):
+        kind, text = sentences.describe_nulls(*present)
+    elif "tag" in label:
+        kind, text = sentences.describe_tags(*cells.split(as_tags(prepared.values(column.name))))
+    elif label:
+        subject += "" if one_element else f", {label} of each list"
+        kind, text = describe_numbers(*cells.split(prepared.values(column.name, label)))
+    elif isinstance(column, Number):
+        windows = cells.split(prepared.values(column.name))
+        kind, text = describe_numbers(*windows, dated=column.dated)
+        if column.origin:
+            subject += f" in seconds after `{column.origin}`"
+            text = re.sub(r"(value )?-?inf", "a placeholder date", text)
+    elif column.kind == "category":
+        kind, text = sentences.describe_levels(*cells.split(prepared.values(column.name)))
+    else:
+        trends = [_trend(prepared, h.variables[0], cells) for h in named if h.test == "values"]
+        if len(trends) > _PARTS_NAMED:
+            trends[_PARTS_NAMED:] = [f"and {len(trends) - _PARTS_NAMED} more"]
+        kind, text = "shift", "its content changed" + f" ({', '.join(trends)})" * bool(trends)
+    return kind, f"{subject}: {text}"
+
+
+def _trend(prepared: Prepared, variable: int, cells: Cells) -> str:
+    windows = (codes.to_numpy() for codes in cells.split(prepared.codes[variable]))
+    before, after = (np.mean(codes, where=codes != NULL) for codes in windows)
+    return f"{prepared.encoding.variables[variable].label} {'up' if after > before else 'down'}"
