@@ -1,9 +1,10 @@
-"""CSV and its kin, as columns of text."""
+"""Read CSV and other delimited text as columns of text."""
 
 import csv
 import io
 import re
-from contextlib import suppress
+from codecs import BOM_UTF8
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,127 +12,140 @@ from typing import Any
 import polars as pl
 
 from tidegauge.config.source import Parsing
-from tidegauge.sources.headers import find_layout, without_footer
+from tidegauge.sources.headers import HEAD_ROWS, find_layout
 from tidegauge.sources.limits import limit_columns
-from tidegauge.sources.storage import HEAD_BYTES, HELD_BYTES, File, bytes_of, head_of, size_of
+from tidegauge.sources.storage import HELD_BYTES, File, buffer_of, lines_of
 
-_HEAD_ROWS = 200
-_SNIFFED_CHARACTERS = 8000
+_HEAD_CHARACTERS, _SNIFFED_CHARACTERS = 2**16, 8000
+_SPARE_COLUMNS = 3  # A row that is too long spills into them, at any place in the file.
 
 
 def scan_csv(file: File, parsing: Parsing) -> tuple[pl.LazyFrame, str]:
     """The file's rows, and its delimiter."""
-    text = file.utf8(parsing.encoding)
-    if not (head := _first_lines(text)).strip():
-        return pl.LazyFrame(), ","
-    dialect = _sniff(head, parsing)
-    delimiter = dialect["delimiter"]
-    if not _beyond_polars(head, dialect):
-        with suppress(pl.exceptions.ComputeError):  # A stray quote may come later.
-            return _scan(text, delimiter, parsing, file.location), delimiter
-    return _scan(_rewritten(text, dialect), delimiter, parsing, file.location), delimiter
-
-
-def _scan(text: Path | bytes, delimiter: str, parsing: Parsing, name: str) -> pl.LazyFrame:
-    reader = _reader(io.StringIO(_first_lines(text), newline=""), {"delimiter": delimiter})
-    grid, lines = [], [0]
-    for row in islice(reader, _HEAD_ROWS + (parsing.skip_rows or 0)):
+    text, skipped = file.utf8(parsing.encoding), parsing.skip_rows or 0
+    with lines_of(text) as lines:
+        head = lines.readlines(_HEAD_CHARACTERS) + list(islice(lines, skipped + 10))
+    delimiter, escape = _sniff(head[skipped:], parsing.delimiter)
+    reader = _reader(head, delimiter, escapechar=escape, skipinitialspace=delimiter != " ")
+    grid, line_numbers = [], [0]
+    for row in islice(reader, skipped + HEAD_ROWS):
         grid.append(row)
-        lines.append(reader.line_num)
+        line_numbers.append(reader.line_num)
     layout = find_layout(grid, parsing.skip_rows)
-    limit_columns(len(layout.names), name)
-    body = grid[layout.start :]
-    if not any(body):
-        return pl.LazyFrame(schema=dict.fromkeys(layout.names.values(), pl.String))
-    _refuse_long_rows(grid, layout.start, lines)
-    width = max(map(len, grid[max(layout.start - 1, 0) :]))
+    limit_columns(len(layout.names), file.location)
+    if not layout.names:
+        return pl.LazyFrame(), delimiter
+    header = max(layout.start - 1, 0)
+    first, width = line_numbers[layout.start], len(grid[header])
+    padding = _padding("".join(head[line_numbers[header] : reader.line_num]), delimiter)
+    rewrite = escape or any(line.endswith("\r") for line in head)
+    if padding or rewrite or _has_stray_quote(text, delimiter):
+        text = _unpadded(text, delimiter, escape, padding)
+        if rewrite or _has_stray_quote(text, delimiter):
+            text = _standard_csv(text, delimiter, escape)
     rows = pl.scan_csv(
         text,
         has_header=False,
         separator=delimiter,
-        skip_lines=lines[next(i for i, row in enumerate(body, layout.start) if row or width == 1)],
-        schema={f"column_{i}": pl.String for i in range(width)},
+        skip_lines=first,
+        schema={f"column_{i}": pl.String for i in range(max(map(len, grid)) + _SPARE_COLUMNS)},
         missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+        raise_if_empty=False,
         glob=False,
     )
-    if size_of(text) > HELD_BYTES:
-        return layout.apply(rows)
-    return without_footer(layout.apply(rows.collect().lazy()).collect()).lazy()
+
+    def check(batch: pl.DataFrame) -> None:
+        spare = (batch.to_series(i).drop_nulls() for i in range(width, batch.width))
+        if any(len(cells) and cells.str.contains(r"\S").any() for cells in spare):
+            _refuse_long_row(text, delimiter, first, width)
+
+    def held_if_small(rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows if len(buffer_of(text)) > HELD_BYTES else rows.collect().lazy()
+
+    rows = held_if_small(rows)
+    return held_if_small(layout.apply(rows.head(layout.height(rows)), check)), delimiter
 
 
-def _first_lines(text: Path | bytes) -> str:
-    """The start of the text, in whole lines, and enough of them even if they are long."""
-    size = HEAD_BYTES
-    while (head := head_of(text, size)).count(b"\n") < 10 and len(head) == size < HELD_BYTES // 4:
-        size *= 4
-    if len(head) == size:
-        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1 or None]
-    return head.decode("utf-8-sig", "ignore")
-
-
-def _sniff(head: str, parsing: Parsing) -> dict[str, Any]:
-    """The dialect, as options for the csv module."""
-    lines = head.splitlines()[parsing.skip_rows :]
-    lines = [line for line in lines if line.strip() and not line.startswith("#")]
-    lines = lines[: max(_SNIFFED_CHARACTERS * len(lines) // len(head), 10)]
-    # A mark in only a few lines below the first is part of their text.
-    marks = [
-        mark
-        for mark in ";\t|"
-        if mark in "".join(lines[:1]) or 3 * sum(mark in line for line in lines) > len(lines)
-    ]
-    delimiters = [parsing.delimiter] if parsing.delimiter else [",", *marks]
-    delimiters = [mark for mark in delimiters if _splits_evenly(lines, mark)] or delimiters
-    if len(delimiters) == 1 and "\\" not in head:
-        return {"delimiter": delimiters[0], "escapechar": None}
+def _sniff(head: list[str], delimiter: str | None) -> tuple[str, str | None]:
+    """The delimiter and the escape character."""
+    lines = [line.rstrip("\r\n") for line in head if line.strip() and not line.startswith("#")]
+    lines = lines[: max(_SNIFFED_CHARACTERS * len(lines) // len("".join(head) or " "), 10)]
+    # Offered every mark, CleverCSV would split a list in a cell, or a lone column of prose.
+    found = {mark: [mark in line for line in lines] or [False] for mark in ",;\t|"}
+    everywhere = [mark for mark, has in found.items() if all(has)]
+    common = [m for m, has in found.items() if m == "," or has[0] or 3 * sum(has) > len(has)]
+    offered = [delimiter] if delimiter else everywhere or common
+    if len(offered) == 1 and "\\" not in "".join(head):
+        return offered[0], None
     from clevercsv import Sniffer
 
-    found = Sniffer().sniff("\n".join(lines), delimiters)
-    return {
-        "delimiter": (found and found.delimiter) or delimiters[0],
-        "escapechar": "\\" if found and found.escapechar == "\\" else None,
-    }
+    dialect = Sniffer().sniff("\n".join(lines), offered)
+    escape = "\\" if dialect and dialect.escapechar == "\\" else None
+    return (dialect and dialect.delimiter) or offered[0], escape
 
 
-def _splits_evenly(lines: list[str], delimiter: str) -> bool:
-    """Whether every line has as many cells as the first, and that has several."""
-    widths = {len(row) for row in _reader(lines, {"delimiter": delimiter})}
-    return len(widths) == 1 and widths != {1}
+def _padding(head: str, delimiter: str) -> str | None:
+    """A pattern for the edge of a cell with its padding, if the table is laid out with spaces.
+
+    It is if the header and the rows are aligned, or have a space on one side of every delimiter.
+    """
+    lines = re.sub(r'"[^"]*"', lambda quoted: "x" * len(quoted[0]), head).splitlines()
+    lines = [line for line in lines if line.count(delimiter) == lines[0].count(delimiter)]
+    table, mark = "\n".join(lines), re.escape(delimiter)
+    if delimiter == " " or not re.search(f" {mark}|{mark} ", table):
+        return None
+    offsets = {tuple(found.start() for found in re.finditer(mark, line)) for line in lines}
+    if len(offsets) == 1 and re.search(f" {mark}|{mark}  ", table):
+        return f" *({mark}) *|^ *| +$"
+    before = "" if re.search(rf"[^\s{mark}]{mark}", table) else " *"
+    after = "" if re.search(rf"{mark}[^\s{mark}]", table) else " *"
+    return f"{before}({mark}){after}|^" if before or after else None
 
 
-def _beyond_polars(head: str, dialect: dict[str, Any]) -> bool:
-    """Bare CR line ends, backslash escapes, or a quote inside a cell or after a space."""
-    edge = re.escape(dialect["delimiter"])
-    unquoted = re.sub(rf'(?m)(^|{edge})"(?:[^"]|"")*"', "", head)
-    return ("\r" in head and "\n" not in head) or bool(dialect["escapechar"]) or '"' in unquoted
+def _has_stray_quote(text: Path | bytes, delimiter: str) -> bool:
+    """True if a quote neither opens nor closes a cell, such as the inch mark in ``5" disk``."""
+    content, inside = memoryview(buffer_of(text)), f'[^{re.escape(delimiter)}\r\n"]'
+    standard = f'(?:[^"]*+"(?<!{inside}")[^"]*+"(?!{inside}))*+[^"]*+'.encode()
+    return not re.fullmatch(standard, content[3:] if content[:3] == BOM_UTF8 else content)
 
 
-def _reader(lines: Any, dialect: dict[str, Any]) -> Any:
-    csv.field_size_limit(2**31 - 1)
-    return csv.reader(lines, skipinitialspace=dialect["delimiter"] != " ", **dialect)
+def _unpadded(text: Path | bytes, delimiter: str, escape: str | None, padding: str | None) -> bytes:
+    """The text without its padding, and without the spaces around a quoted cell."""
+    edge = padding or f"({re.escape(delimiter)})|^"
+    quoted = r'("(?:[^"\\]|""|\\.)*")' if escape else '("(?:[^"]|"")*")'
+    spaces = "" if delimiter == " " else " *"
+    content = pl.Series([str(buffer_of(text), "utf-8-sig")])
+    content = content.str.replace_all(f"(?mRs)(?:{edge})(?:{spaces}{quoted}{spaces})?", "$1$2")
+    return bytes(content.cast(pl.Binary).item())
 
 
-def _rewritten(text: Path | bytes, dialect: dict[str, Any]) -> bytes:
-    """The same cells in the plainest CSV."""
-    plain, done = io.StringIO(), 0
-    lines = io.StringIO(bytes_of(text).decode("utf-8-sig"), newline=None)
-    reader = _reader(lines, dialect | {"strict": True})
-    writer = csv.writer(plain, delimiter=dialect["delimiter"], lineterminator="\n")
+def _standard_csv(text: bytes, delimiter: str, escape: str | None) -> bytes:
+    """The same cells on the same lines in RFC 4180, the only dialect that Polars reads."""
+    lines, standard, done = lines_of(text), io.StringIO(), 0
+    reader = _reader(lines, delimiter, escapechar=escape, strict=True)
+    writer = csv.writer(standard, delimiter=delimiter)
     try:
         for row in reader:
             writer.writerow(row)
             done = reader.line_num
     except csv.Error:
         raise ValueError(f"a quote on line {done + 1} is not closed where its cell ends") from None
-    return plain.getvalue().encode()
+    return standard.getvalue().encode()
 
 
-def _refuse_long_rows(grid: list[list[str]], start: int, lines: list[int]) -> None:
+def _reader(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+    csv.field_size_limit(2**31 - 1)
+    return csv.reader(lines, delimiter=delimiter, **dialect)
+
+
+def _refuse_long_row(text: Path | bytes, delimiter: str, skipped: int, width: int) -> None:
     """A cell past the end of the header means that a delimiter inside a value was not quoted."""
-    width = len(grid[start - 1]) if start else len(grid[0])
-    for i, row in enumerate(grid[start:], start):
-        if any(map(str.strip, row[width:])):
-            raise ValueError(
-                f"line {lines[i] + 1} has {len(row)} cells and the header {width}; quote the "
-                "values that hold the delimiter, or set delimiter or skip_rows"
-            )
+    with lines_of(text) as lines:
+        reader = _reader(islice(lines, skipped, None), delimiter)
+        row = next(row for row in reader if any(map(str.strip, row[width:])))
+    raise ValueError(
+        f"line {skipped + reader.line_num} has {len(row)} cells and the header {width}; quote the "
+        "values that hold the delimiter, or set delimiter or skip_rows"
+    )

@@ -1,7 +1,8 @@
-"""What goes wrong in reading, in the words of the user who named the source."""
+"""Turn the errors of reading into messages that name the source and the cause."""
 
 import importlib
 import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,19 +12,21 @@ import polars as pl
 from tidegauge.config.source import Parsing, Source
 from tidegauge.errors import InputError, TidegaugeError, TransientError
 
-# A monitor's files may be there and whole in a moment. Its rights will not change.
+# A half-written file is worth a retry. A lack of permission is not.
 _HALF_WRITTEN = r"out of specification|PAR1"
 _FORBIDDEN = r"(?i)permission denied|access_?denied|forbidden|signature|invalid_?access_?key"
+_QUOTING = ("polars", "pyarrow", "pandas", "fastexcel")  # Their messages quote cells.
+_WITHOUT_CELLS = OSError | pl.exceptions.DuplicateError | pl.exceptions.ColumnNotFoundError
 
 
 def spelling(key: str, parsing: Parsing) -> str:
-    """A setting as a monitor's config or as the command line has it."""
+    """The name of a setting in a monitor's config, or its flag on the command line."""
     return f"the source's {key}" if isinstance(parsing, Source) else f"--{key.replace('_', '-')}"
 
 
 @contextmanager
 def explained(name: str, parsing: Parsing) -> Iterator[None]:
-    """Turn whatever a reader raises into an error that names the source and holds no secret."""
+    """Turn whatever a reader raises into an error that names the source, but no secret or cell."""
     try:
         yield
     except TidegaugeError:
@@ -32,11 +35,24 @@ def explained(name: str, parsing: Parsing) -> Iterator[None]:
         cause = (str(error).strip() or type(error).__name__).split("\n\n")[0]
         if isinstance(parsing, Source):
             cause = parsing.redact(cause)
-        passing = isinstance(error, ConnectionError | TimeoutError)
+        transient = isinstance(error, ConnectionError | TimeoutError)
         if isinstance(parsing, Source) and parsing.path:
-            passing |= isinstance(error, OSError) or bool(re.search(_HALF_WRITTEN, cause))
-            passing &= not re.search(_FORBIDDEN, cause)
-        raise (TransientError if passing else InputError)(f"cannot read {name}: {cause}") from None
+            transient |= isinstance(error, OSError) or bool(re.search(_HALF_WRITTEN, cause))
+            transient &= not re.search(_FORBIDDEN, cause)
+        *_, (origin, _) = traceback.walk_tb(error.__traceback__)
+        library = origin.f_globals.get("__name__", "").partition(".")[0]
+        if library in _QUOTING and not isinstance(error, _WITHOUT_CELLS):
+            cause = _without_values(cause)
+        raise (TransientError if transient else InputError)(
+            f"cannot read {name}: {cause}"
+        ) from None
+
+
+def _without_values(message: str) -> str:
+    """A library's message up to the first place where a cell may stand, and the column it names."""
+    words = re.split(r"""(?<!\w)'|["`\[{(]|\s-?\d|(?<=value)\b""", message)[0].rstrip(": ")
+    column = re.search(r"""(?:in|at) (column '[^']*')""", message)
+    return f"{words.removesuffix(' in column')} ({column[1]})" if column else words
 
 
 def needing(module: str, *, extra: str) -> Any:

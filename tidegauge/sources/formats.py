@@ -15,9 +15,9 @@ from tidegauge.encoding import pictures
 from tidegauge.sources.delimited import scan_csv
 from tidegauge.sources.failures import spelling
 from tidegauge.sources.frames import from_array
-from tidegauge.sources.headers import find_layout, without_footer
+from tidegauge.sources.headers import HEAD_ROWS, find_layout
 from tidegauge.sources.records import scan_records
-from tidegauge.sources.storage import File, head_of
+from tidegauge.sources.storage import File, buffer_of
 from tidegauge.sources.table import Table, flattened, text_columns
 
 SUFFIXES = {
@@ -44,7 +44,7 @@ def _parquet(file: File, name: str, parsing: Parsing) -> Table:
 
 def _arrow(file: File, name: str, parsing: Parsing) -> Table:
     content = file.content()
-    if head_of(content, 6) == b"ARROW1":
+    if buffer_of(content)[:6] == b"ARROW1":
         rows = pl.scan_ipc(content, glob=False, hive_partitioning=False)
     else:
         rows = pl.read_ipc_stream(content).lazy()
@@ -53,7 +53,7 @@ def _arrow(file: File, name: str, parsing: Parsing) -> Table:
 
 def _csv(file: File, name: str, parsing: Parsing) -> Table:
     rows, delimiter = scan_csv(file, parsing)
-    # Where commas part the cells, 1,234 has a thousands comma. Semicolons leave 1.234 in doubt.
+    # Where commas separate the cells, 1,234 has a thousands comma. Semicolons leave 1.234 in doubt.
     likely = {",": (".", "."), ";": (None, None)}.get(delimiter, (".", None))
     return replace(_untyped(rows, name, parsing), likely=likely)
 
@@ -76,13 +76,13 @@ def _excel(file: File, name: str, parsing: Parsing) -> Table:
         title: sheet.height * sheet.width * (sheet.visible == "visible" or bool(parsing.sheet))
         for title, sheet in sheets.items()
     }
-    title = _only(sizes, book.sheet_names, "sheet", parsing)
+    title = _main_table(sizes, book.sheet_names, "sheet", parsing)
     grid = sheets[title].to_polars()
-    layout = find_layout(grid.head(200 + (parsing.skip_rows or 0)).rows(), parsing.skip_rows)
+    layout = find_layout(grid[: HEAD_ROWS + (parsing.skip_rows or 0)].rows(), parsing.skip_rows)
     if layout.start >= grid.height:
         rows = pl.LazyFrame(schema=dict.fromkeys(layout.names.values(), pl.Null))
         return Table(rows=rows, name=name, parsing=parsing)
-    kept = without_footer(grid[layout.start :]).height
+    kept = layout.height(grid[layout.start :].lazy())
     # Read again below the header, since numbers read as text are rounded.
     frame = book.load_sheet(
         title, header_row=None, skip_rows=layout.start, n_rows=kept, schema_sample_rows=None
@@ -105,14 +105,14 @@ def _numpy(file: File, name: str, parsing: Parsing) -> Table:
         arrays = {key: loaded[key] for key in loaded if parsing.sheet in (None, key)}
         titles = list(loaded)
     if len(arrays) < 2 or len({array.shape[:1] for array in arrays.values()}) > 1:
-        key = _only(dict.fromkeys(arrays, 1), titles, "array", parsing)
+        key = _main_table(dict.fromkeys(arrays, 1), titles, "array", parsing)
         frame = from_array(arrays[key], name)
     else:
         frame = pl.DataFrame([pl.Series(key, array) for key, array in arrays.items()])
     return Table(rows=frame.lazy(), name=name, parsing=parsing)
 
 
-def _only(sizes: dict[str, int], titles: list[str], noun: str, parsing: Parsing) -> str:
+def _main_table(sizes: dict[str, int], titles: list[str], noun: str, parsing: Parsing) -> str:
     """The one part of a file that holds a table. A cover page or a few notes do not count."""
     if not sizes:
         raise ValueError(

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from statistics import median_low
 
 import polars as pl
@@ -11,7 +12,8 @@ import polars as pl
 _NUMBER = re.compile(r"[+-]?([\d.,]*\d(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 _NOTE = re.compile(r"\D\S* ")
-_FOOTER_ROWS = 10
+_BLANK = " \t`\x1a"
+HEAD_ROWS, _TAIL_ROWS, _FOOTER_ROWS = 200, 1000, 11
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -22,11 +24,55 @@ class Layout:
     start: int
     names: dict[int, str]
 
-    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        """The kept columns of the rows of data, named, without empty rows."""
-        kept = rows.select(pl.nth(list(self.names)))
-        names = dict(zip(kept.collect_schema(), self.names.values(), strict=True))
-        return _without_empty_rows(kept).rename(names)
+    def apply(
+        self, rows: pl.LazyFrame, check: Callable[[pl.DataFrame], None] | None = None
+    ) -> pl.LazyFrame:
+        """The kept columns, named. Empty rows are dropped, but in a lone column they are nulls.
+
+        ``check`` sees each batch with all of its columns first.
+        """
+        text = pl.selectors.string()
+        first = pl.selectors.first() & text
+        filled = pl.max_horizontal(
+            first.str.strip_chars(_BLANK).str.len_bytes(),
+            (text - first).str.len_bytes(),
+            (~text).is_not_null().cast(pl.UInt32),
+        )
+        source = list(rows.collect_schema().items())
+        names = {source[i][0]: name for i, name in self.names.items()}
+
+        def kept(batch: pl.DataFrame) -> pl.DataFrame:
+            if check:
+                check(batch)
+            batch = batch[list(names)]
+            return (batch.filter(filled > 0) if batch.width > 1 else batch).rename(names)
+
+        # Pushed into a scan, a filter on thousands of columns takes Polars a minute to plan.
+        return rows.map_batches(
+            kept,
+            schema={name: source[i][1] for i, name in self.names.items()},
+            predicate_pushdown=False,
+            projection_pushdown=False,
+            slice_pushdown=False,
+            streamable=True,
+        )
+
+    def height(self, rows: pl.LazyFrame) -> int:
+        """The number of rows above the footer: notes and totals whose label is in no other row."""
+        end: int = rows.select(pl.len()).collect().item()
+        tail = rows.slice(max(end - _TAIL_ROWS, 0)).collect()[:, list(self.names)]
+        notes = 0
+        for row in map(tail.row, reversed(range(tail.height))):
+            if filled := [i for i, cell in enumerate(row) if cell and cell.strip(_BLANK)]:
+                label, notes = row[filled[0]], notes + 1
+                note = filled == [0] and len(row) > 1 and _NOTE.match(label)
+                if notes > _FOOTER_ROWS or not (note or _TOTAL.fullmatch(label)):
+                    break
+                same = pl.col(tail.columns[filled[0]]) == label
+                if rows.select(same.sum()).collect().item() > 1:
+                    break
+            end -= 1
+        return end
 
 
 def find_layout(head: Sequence[Sequence[str | None]], skip_rows: int | None) -> Layout:
@@ -43,7 +89,8 @@ def find_layout(head: Sequence[Sequence[str | None]], skip_rows: int | None) -> 
     filled = list(filter(None, header))
     if all(map(_NUMBER.fullmatch, filled)) and not all(map(_YEAR.fullmatch, filled)):
         header = []
-    used = {i for row in rows[top:] for i, cell in enumerate(row) if any(map(str.isalnum, cell))}
+    columns = enumerate(zip_longest(*rows[top:], fillvalue=""))
+    used = {i for i, cells in columns if any(map(str.isalnum, "".join(cells)))}
     used |= {i for i, cell in enumerate(header) if cell.strip(",;")}
     names, repeats = {}, Counter[str]()
     for i in sorted(used):
@@ -54,44 +101,6 @@ def find_layout(head: Sequence[Sequence[str | None]], skip_rows: int | None) -> 
     below = "".join(rows[start]) if start < len(rows) else ""
     ruled = len(names) > 1 and below and not any(map(str.isalnum, below))
     return Layout(start + bool(ruled), names)
-
-
-def _without_empty_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """In a table of one column, though, an empty row is a null."""
-    if len(rows.collect_schema()) < 2:
-        return rows
-    text = pl.selectors.string()
-    first = pl.selectors.first() & text
-    filled = pl.max_horizontal(
-        first.str.strip_chars(" \t`\x1a").str.len_bytes(),
-        (text - first).str.len_bytes(),
-        (~text).is_not_null().cast(pl.UInt32),
-    )
-    # Pushed into a scan, a filter on thousands of columns takes Polars a minute to plan.
-    return rows.map_batches(
-        lambda batch: batch.filter(filled > 0),
-        predicate_pushdown=False,
-        projection_pushdown=False,
-        slice_pushdown=False,
-        streamable=True,
-    )
-
-
-def without_footer(frame: pl.DataFrame) -> pl.DataFrame:
-    """Drop the empty rows, notes and totals at the end. Their label is in no other row."""
-    end = len(frame)
-    while end:
-        filled = [(i, cell) for i, cell in enumerate(frame.row(end - 1)) if cell is not None]
-        if filled:
-            index, label = filled[0]
-            alone = len(filled) == 1 < frame.width and index == 0
-            if not isinstance(label, str) or len(frame) - end > _FOOTER_ROWS:
-                break
-            footer = _TOTAL.fullmatch(label) or (alone and _NOTE.match(label))
-            if not footer or (frame.to_series(index).alias("label") == label).sum() > 1:
-                break
-        end -= 1
-    return frame.head(end)
 
 
 def _header_row(rows: list[list[str]]) -> int:

@@ -1,12 +1,13 @@
 """The content of one file, on this machine or in an S3-compatible store."""
 
 import codecs
+import io
+import mmap
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-HEAD_BYTES = 2**16
 # A smaller file is parsed once and held. A larger one is scanned, so only its windows are held.
 HELD_BYTES = 2**27
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -53,7 +54,7 @@ class File:
 
         content = self.content()
         encoding = encoding or chardet.detect(
-            head_of(content, HELD_BYTES), max_bytes=HELD_BYTES, include_encodings=_ENCODINGS
+            buffer_of(content)[:HELD_BYTES], max_bytes=HELD_BYTES, include_encodings=_ENCODINGS
         ).get("encoding")
         if not encoding:
             raise ValueError(
@@ -61,19 +62,18 @@ class File:
             )
         if codecs.lookup(encoding).name.startswith("utf-8"):
             return content
-        return bytes_of(content).decode(encoding).encode()
+        return str(buffer_of(content), encoding).encode()
 
 
-def bytes_of(content: Path | bytes) -> bytes:
-    return content if isinstance(content, bytes) else content.read_bytes()
-
-
-def head_of(content: Path | bytes, size: int = HEAD_BYTES) -> bytes:
+def buffer_of(content: Path | bytes) -> bytes | mmap.mmap:
+    """The bytes of a content. A file is mapped, so only the parts that are used are read."""
     if isinstance(content, bytes):
-        return content[:size]
+        return content
     with content.open("rb") as stream:
-        return stream.read(size)
+        return stream.read(1) and mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def size_of(content: Path | bytes) -> int:
-    return len(content) if isinstance(content, bytes) else content.stat().st_size
+def lines_of(text: Path | bytes) -> io.TextIOWrapper:
+    """The lines of UTF-8 text, with the line ends that they have."""
+    stream = io.BytesIO(text) if isinstance(text, bytes) else text.open("rb")
+    return io.TextIOWrapper(stream, "utf-8-sig", "ignore", newline="")
