@@ -96,6 +96,16 @@ def invalid() -> CheckState:
     return check(table(), monitor(), drop=[SCRIPT])
 
 
+def partly_invalid() -> CheckState:
+    """One column broke a rule, one is new, and the others were tested."""
+    update = dict.fromkeys(["pvalue", "severity"]) | {
+        "status": "invalid_data",
+        "problems": ["`weight` is missing; restore it, or list it under columns.ignore"],
+        "schema_changes": [f"`{SCRIPT}` is new"],
+    }
+    return replace(drifted(), result=drifted().result.model_copy(update=update))
+
+
 @cache
 def replayed() -> Backtest:
     """A quiet day, a drifted one, and one without rows."""

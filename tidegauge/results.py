@@ -119,13 +119,13 @@ class Result(_Record):
     Attributes
     ----------
     pvalue
-        One p-value for all detectors together; None when the data could not be tested. It is
+        One p-value for all detectors together, or None for invalid or insufficient data. It is
         never below ``smallest_pvalue``.
     effect
         The largest effect among the findings, in [0, 1], with a 95% ``effect_interval``. Without
         drift, the effect in the column that came closest.
     alerting
-        Whether someone should be told: drift of at least ``min_effect``, or untestable data.
+        True if an alert is due: drift of at least ``min_effect``, or untestable data.
     unit
         What was permuted: ``"row"``, ``"period"`` (a ``period`` of ``time_column``), or the name
         of an entity column.
@@ -134,7 +134,7 @@ class Result(_Record):
     problems
         Why the data is invalid or insufficient, each with its remedy.
     schema_changes
-        A sentence for each column that is new in this window.
+        A sentence for each change of schema, such as a column that is new in this window.
     """
 
     format_version: Literal[1] = 1
@@ -198,7 +198,7 @@ class Backtest(_Record):
     alerts
         How many would have been sent, recoveries aside.
     false_alarms, trials
-        How often it found drift after the periods were dealt at random into the windows.
+        How often it found drift after the periods were permuted between the windows.
     smallest_shift, smallest_null_rate
         What it caught in four trials of five, in a column picked at random: a shift in standard
         deviations, and a share of new nulls. None if nothing tried was enough.

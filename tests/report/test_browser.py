@@ -27,6 +27,7 @@ PAGES = {
     ),
     "quiet": lambda: report.render(checks.quiet()),
     "invalid": lambda: report.render(checks.invalid()),
+    "partly_invalid": lambda: report.render(checks.partly_invalid()),
     "backtest": lambda: report.render_backtest(checks.replayed()),
 }
 
@@ -67,7 +68,8 @@ def assert_drawn_and_inert(frame, *, charts):
 
 
 @pytest.mark.parametrize(
-    ("name", "charts"), [("drifted", 10), ("quiet", 4), ("invalid", 0), ("backtest", 4)]
+    ("name", "charts"),
+    [("drifted", 10), ("quiet", 4), ("invalid", 0), ("partly_invalid", 10), ("backtest", 4)],
 )
 def test_a_page_opens_offline_with_hostile_names_as_text(page, tmp_path, name, charts):
     file = tmp_path / "report.html"

@@ -1,5 +1,6 @@
 import html
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -11,8 +12,8 @@ from hypothesis import strategies as st
 import tidegauge
 from tests import checks
 from tidegauge import report
-from tidegauge.report import check, pictures, timeline, words
-from tidegauge.report.columns import cut
+from tidegauge.report import charts, check, formatting, timeline
+from tidegauge.report.columns import bin_column
 from tidegauge.report.evidence import null_distribution
 from tidegauge.report.plots import Scale
 from tidegauge.windows import Periods
@@ -52,7 +53,7 @@ def test_a_drifted_check_leads_with_its_verdict_and_draws_each_finding():
     places = [text.index(part) for part in order]
     assert places == sorted(places)
     captions = {
-        card.finding.columns[0]: [picture.caption for picture in card.pictures]
+        card.finding.columns[0]: [chart.caption for chart in card.charts]
         for card in check.describe(state)["cards"]
     }
     assert captions.pop(checks.SCRIPT) == ["Distribution", "Median and middle 80%, by day"]
@@ -80,6 +81,31 @@ def test_data_that_could_not_be_checked_never_reads_as_no_drift(days):
     assert "No drift" not in text
 
 
+def test_invalid_data_shows_the_problem_first_and_then_the_columns_that_were_tested():
+    text = text_of(report.render(checks.partly_invalid()))
+    order = [
+        "Invalid data shop weight is missing",
+        "The other columns were tested, and some of them drifted",
+        "300 rows in 1 day",
+        "The schema changed",
+        f"{checks.SCRIPT} is new",
+        "What changed in the other columns",
+        "Could it be chance?",
+    ]
+    places = [text.index(part) for part in order]
+    assert places == sorted(places)
+    assert "the one at the top" not in text
+    assert "p-value" not in text[: places[3]]
+
+
+def test_a_change_of_schema_is_shown_without_drift_too():
+    state = checks.quiet()
+    assert "The schema changed" not in report.render(state)
+    result = state.result.model_copy(update={"schema_changes": ["`coupon` is new"]})
+    text = text_of(report.render(replace(state, result=result)))
+    assert "The schema changed coupon is new" in text
+
+
 def test_a_rows_values_appear_only_when_asked_for():
     assert "@example.org" not in report.render(checks.drifted())
     stored = checks.check(checks.table(), checks.monitor(store_values=True))
@@ -98,7 +124,7 @@ def test_a_segments_finding_is_drawn_from_its_rows_alone():
     result = tidegauge.compare(before, after, segments=["shop"])
     card = check.describe(result._state)["cards"][0]
     assert card.finding.segment.value == "b"
-    assert sorted(now for _, _, now in card.pictures[0].rows) == [0, 1]
+    assert sorted(now for _, _, now in card.charts[0].rows) == [0, 1]
     assert "of the rows where shop is b would have to change" in text_of(result.to_html())
 
 
@@ -119,7 +145,7 @@ def test_an_embedding_is_drawn_by_the_part_that_moved():
     before, after = np.random.default_rng(0).normal(size=(2, 1000, 100))
     frames = [pl.DataFrame({"vector": rows}) for rows in (before, after + 0.3)]
     result = tidegauge.compare(*frames, detectors=["scan"])
-    [bars] = check.describe(result._state)["cards"][0].pictures
+    [bars] = check.describe(result._state)["cards"][0].charts
     assert bars.caption == "Share of rows by component 1"
     shares = np.array([row[1:] for row in bars.rows])
     assert shares.sum(axis=1) == pytest.approx([0.4] * 5, abs=0.05)
@@ -129,7 +155,7 @@ def test_an_embedding_is_drawn_by_the_part_that_moved():
 def test_images_are_drawn_by_a_measure_that_moved():
     before, after = np.random.default_rng(0).integers(100, size=(2, 100, 8, 8), dtype=np.uint8)
     result = tidegauge.compare(before, after + 100, detectors=["scan"])
-    [bars] = check.describe(result._state)["cards"][0].pictures
+    [bars] = check.describe(result._state)["cards"][0].charts
     assert bars.caption == "Share of rows by brightness"
     assert (bars.rows[0][2], bars.rows[-1][1]) == (0, 0)
     assert 50 < float(bars.rows[-1][0].removeprefix("over ")) < 160
@@ -137,8 +163,8 @@ def test_images_are_drawn_by_a_measure_that_moved():
 
 def test_shares_are_those_of_each_window():
     values = pl.Series(["a"] * 60 + ["b"] * 30 + [None] * 10 + ["a"] * 10 + ["new"] * 39 + ["rare"])
-    column = cut("x", values, 100, bins=10)
-    assert pictures.distribution(column).rows == [
+    column = bin_column("x", values, 100, bins=10)
+    assert charts.distribution(column).rows == [
         ("new", 0, 0.78),
         ("a", 0.6, 0.2),
         ("b", 0.3, 0),
@@ -150,7 +176,7 @@ def test_shares_are_those_of_each_window():
 
 def test_a_histogram_agrees_with_numpys():
     values = np.random.default_rng(0).normal(size=5000) + (np.arange(5000) >= 4000)
-    column = cut("x", pl.Series(values), 4000, bins=20)
+    column = bin_column("x", pl.Series(values), 4000, bins=20)
     low, high = column.scale.low, column.scale.high
     for shares, side in zip(column.shares, np.split(values, [4000]), strict=True):
         counts = np.histogram(side.clip(low, high), 20, (low, high))[0]
@@ -158,14 +184,16 @@ def test_a_histogram_agrees_with_numpys():
 
 
 def test_a_long_tail_does_not_squeeze_the_rest_into_one_bar():
-    column = cut("x", pl.Series(np.random.default_rng(0).lognormal(0, 2, 4000)), 2000, bins=36)
+    column = bin_column(
+        "x", pl.Series(np.random.default_rng(0).lognormal(0, 2, 4000)), 2000, bins=36
+    )
     assert column.shares.max() < 0.25
     assert {"1", "10"} <= {tick.label for tick in column.ticks}
 
 
 def test_infinities_fall_in_the_end_bars_and_leave_the_scale_alone():
     values = np.where(np.arange(1000) >= 900, np.inf, np.random.default_rng(0).normal(size=1000))
-    column = cut("x", pl.Series(values), 500, bins=20)
+    column = bin_column("x", pl.Series(values), 500, bins=20)
     assert column.scale.high < 4
     assert column.shares[1, -2] == pytest.approx(0.2, abs=0.02)
 
@@ -185,15 +213,15 @@ def test_the_observed_statistic_is_marked_where_it_lies():
 )
 def test_any_numbers_can_be_drawn(values, where, offset):
     split = 1 + int(where * (len(values) - 2))
-    column = cut("x", pl.Series(values, dtype=pl.Float64) + offset, split, bins=12)
+    column = bin_column("x", pl.Series(values, dtype=pl.Float64) + offset, split, bins=12)
     np.testing.assert_allclose(column.shares.sum(axis=1), 1)
     times = checks.table()["at"][::200].head(len(values))
     drawn = [
-        pictures.sketch(column),
-        pictures.distribution(column),
-        *pictures.joint(column, column),
+        charts.sketch(column),
+        charts.distribution(column),
+        *charts.joint(column, column),
     ]
-    drawn += [pictures.over_time([column] * n, times, Periods(), nulls=False) for n in (1, 2)]
+    drawn += [charts.over_time([column] * n, times, Periods(), nulls=False) for n in (1, 2)]
     for plot in drawn:
         assert_drawable(plot)
     assert all(column.summary())
@@ -213,7 +241,7 @@ def test_tick_labels_are_distinct_and_say_where_they_stand(low, width):
 @settings(derandomize=True)
 @given(st.text("`<>&\"'a/ ", max_size=12))
 def test_a_sentence_holds_no_markup_but_code(text):
-    bare = re.sub("</?code>", "", str(words.sentence(text)))
+    bare = re.sub("</?code>", "", str(formatting.sentence(text)))
     assert not set(bare) & set("<>\"'")
     assert html.unescape(bare).replace("`", "") == text.replace("`", "")
 

@@ -5,7 +5,7 @@ Each is fitted on pooled values, and in a way that their order cannot affect.
 
 import math
 import zlib
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -48,12 +48,12 @@ class Variable(BaseModel):
 
     @property
     def is_component(self) -> bool:
-        """True for a part of an embedding that means nothing to a reader."""
+        """True for a principal component or the residual, whose values tell a reader nothing."""
         return self.label.startswith(("component", "residual"))
 
     @property
     def family(self) -> str:
-        """Variables of one family share a column's part of alpha. Elements form their own."""
+        """A family shares one column's part of alpha. A vector's elements form their own."""
         return f"{self.name}[]" if self.label.startswith("element") else self.name
 
     @property
@@ -71,7 +71,7 @@ class Variable(BaseModel):
             table = np.column_stack([table, np.arange(len(counts)) == NULL])
         return table - counts @ table / counts.sum()
 
-    def counted(self, codes: Codes, size: int) -> Self:
+    def with_counts(self, codes: Codes, size: int) -> Self:
         """This variable with the counts of ``codes``, which run from 0 to ``size``."""
         return self.model_copy(update={"counts": np.bincount(codes, minlength=size + 1).tolist()})
 
@@ -92,18 +92,20 @@ class Number(Variable):
     dated: bool = False
 
     @classmethod
-    def fit(cls, name: str, values: pl.Series, *, coarse: bool = False) -> tuple[Self, Codes]:
-        floats = _floats(values)
+    def fit(
+        cls, name: str, values: pl.Series, *, coarse: bool = False, **fields: Any
+    ) -> tuple[Self, Codes]:
+        floats = values.cast(pl.Float64).to_numpy()
         ordered = np.sort(floats)
         ordered = ordered[: np.searchsorted(ordered, np.nan)]
-        firsts = _firsts(ordered)
+        firsts = _run_starts(ordered)
         if values.dtype == pl.Float64:
             # 17 * 0.1, 1.7, and 1.7 once stored in 32 bits are one value. Where rounding merges
             # many more than that, the digits that it drops are real.
-            rounded = _firsts(pl.Series(ordered).cast(pl.Float32).to_numpy())
+            rounded = _run_starts(pl.Series(ordered).cast(pl.Float32).to_numpy())
             firsts = rounded if len(firsts) <= _MOST_MERGED * len(rounded) else firsts
         if coarse:
-            tied, after = True, _quarters(firsts, len(ordered))
+            tied, after = True, _quartile_ends(firsts, len(ordered))
         elif len(firsts) < min(MOST_CODES, len(ordered) / 2):
             tied, after = True, np.arange(len(firsts))
         else:
@@ -114,9 +116,9 @@ class Number(Variable):
             tied, after = len(repeated) > 0, np.r_[quantiles, repeated, repeated - 1]
         after = after[(after >= 0) & (after < len(firsts) - 1)]
         cuts = cuts_before(ordered, firsts[after + 1]).tolist()
-        column = cls(name=name, cuts=cuts, discrete=tied)
+        column = cls(name=name, cuts=cuts, discrete=tied, **fields)
         codes = column.encode(pl.Series(floats))
-        return column.counted(codes, len(cuts) + 1), codes
+        return column.with_counts(codes, len(cuts) + 1), codes
 
     @property
     def scale(self) -> Scale:
@@ -125,7 +127,7 @@ class Number(Variable):
     def encode(self, values: pl.Series) -> Codes:
         cuts = np.full(MOST_CODES, np.inf)
         cuts[: len(self.cuts)] = self.cuts
-        return _locate(_floats(values), cuts)
+        return _locate(values.cast(pl.Float64).to_numpy(), cuts)
 
     def _value_features(self, counts: Floats) -> Floats:
         return standardised(normal_scores(counts)[:, None], counts)
@@ -143,14 +145,14 @@ class Category(Variable):
     nulls_only: bool = False
 
     @classmethod
-    def fit(cls, name: str, values: pl.Series) -> tuple[Self, Codes]:
+    def fit(cls, name: str, values: pl.Series, **fields: Any) -> tuple[Self, Codes]:
         distinct, index = factorise(values)
         rows = np.bincount(index)[1:]
         named = np.argsort(-rows, kind="stable")[: min(np.sum(rows >= COMMON_ROWS), NAMED_LEVELS)]
         buckets = min(math.ceil((len(distinct) - len(named)) / COMMON_ROWS), NAMED_LEVELS)
-        column = cls(name=name, levels=distinct.gather(named).to_list(), buckets=buckets)
+        column = cls(name=name, levels=distinct.gather(named).to_list(), buckets=buckets, **fields)
         codes = column._codes(distinct, index)
-        return column.counted(codes, len(column.levels) + column.buckets), codes
+        return column.with_counts(codes, len(column.levels) + column.buckets), codes
 
     @property
     def scale(self) -> Scale:
@@ -197,19 +199,19 @@ class Composite(BaseModel):
         raise NotImplementedError
 
     def fit_parts(self, measured: dict[str, pl.Series]) -> tuple[Self, Codes]:
-        parts, codes = [], []
-        for label, values in measured.items():
-            part, more = (Category if values.dtype == pl.String else Number).fit(self.name, values)
-            parts.append(part.model_copy(update={"label": label}))
-            codes.append(more)
-        return self.model_copy(update={"parts": parts}), np.stack(codes)
+        fits = [
+            (Category if values.dtype == pl.String else Number).fit(self.name, values, label=label)
+            for label, values in measured.items()
+        ]
+        parts, codes = zip(*fits, strict=True)
+        return self.model_copy(update={"parts": list(parts)}), np.stack(codes)
 
     def encode(self, values: pl.Series) -> Codes:
         measured = zip(self.parts, self.measure(values).values(), strict=True)
         return np.stack([part.encode(each) for part, each in measured])
 
 
-def _quarters(firsts: Integers, rows: int) -> Integers:
+def _quartile_ends(firsts: Integers, rows: int) -> Integers:
     """The last distinct value of each range: near a quartile, and an eighth of the rows apart."""
     after, start = [], 0
     for quartile in np.arange(1, 4) * rows / 4 if rows else ():
@@ -220,12 +222,9 @@ def _quarters(firsts: Integers, rows: int) -> Integers:
     return np.array(after, dtype=np.int64)
 
 
-def _firsts(ordered: NDArray[np.floating]) -> NDArray[np.intp]:
+def _run_starts(ordered: NDArray[np.floating]) -> NDArray[np.intp]:
+    """The first row of each distinct value."""
     return np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)])
-
-
-def _floats(values: pl.Series) -> Floats:
-    return values.cast(pl.Float64).to_numpy()
 
 
 @jit

@@ -82,7 +82,7 @@ class Text(Media):
         return _placed(rows, places), measured
 
 
-class Picture(Media):
+class Image(Media):
     """Images, through a pretrained backbone or else a convolutional autoencoder.
 
     Attributes

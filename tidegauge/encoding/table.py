@@ -17,19 +17,19 @@ from tidegauge.detectors.jit import jit
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import MOST_CODES, Codes
 from tidegauge.dtypes import as_text, match_names, plain, type_of, unnamed
-from tidegauge.encoding.columns import Category, Number, Part
+from tidegauge.encoding.columns import Category, Composite, Number, Part
 from tidegauge.encoding.lists import Lists
-from tidegauge.encoding.media import Picture, Text
+from tidegauge.encoding.media import Image, Text
 from tidegauge.encoding.timestamps import moves_with, offsets, placeholders, years
-from tidegauge.encoding.vectors import Vector, as_matrix
+from tidegauge.encoding.vectors import Vector
 from tidegauge.errors import InputError
 
 ColumnEncoding = Annotated[
-    Number | Category | Lists | Vector | Text | Picture, Field(discriminator="kind")
+    Number | Category | Lists | Vector | Text | Image, Field(discriminator="kind")
 ]
 
 _ROWS_A_JOB = 4096
-_VECTOR_WEIGHT = 4
+_COMPOSITE_WEIGHT = 4
 """A column of many parts weighs as much as this many ordinary columns."""
 
 
@@ -44,7 +44,7 @@ class Encoding(BaseModel):
     @cached_property
     def variables(self) -> list[Part]:
         """One for each row of codes: a column, or a part of one."""
-        return [variable for column in self.columns for variable in _variables(column)]
+        return [v for c in self.columns for v in (c.parts if isinstance(c, Composite) else [c])]
 
     @property
     def inputs(self) -> list[str]:
@@ -56,16 +56,11 @@ class Encoding(BaseModel):
         return next(column for column in self.columns if column.name == name)
 
     def values(self, frame: pl.DataFrame, name: str, label: str = "") -> pl.Series:
-        """A column as it is tested, with timestamps as numbers, or one part of it.
-
-        ``label`` may name a part of a column of lists, or an element of a vector.
-        """
+        """A column as it is tested, with timestamps as numbers, or its part with that label."""
         column = self.column(name)
         values = _values(frame, column)
-        if label and isinstance(column, Vector):
-            values = pl.Series(as_matrix(name, values)[:, int(label.split()[1])], nan_to_null=True)
-        elif label and isinstance(column, Lists):
-            values = column.measure(values)[label]
+        if label and isinstance(column, Composite):
+            values = plain(column.measure(values)[label])
         return values.cast(pl.Float64) if values.dtype.is_numeric() else values
 
     def transform(self, frame: pl.DataFrame) -> NDArray[np.float32]:
@@ -95,10 +90,10 @@ class Encoding(BaseModel):
         """Each variable's features by code. A vector's elements only repeat its components."""
         parts = Counter(variable.family for variable in self.variables)
         return [
-            np.empty((1, 0))
-            if variable.family != variable.name
-            else variable.table() * math.sqrt(min(_VECTOR_WEIGHT / parts[variable.family], 1))
-            for variable in self.variables
+            v.table() * math.sqrt(min(_COMPOSITE_WEIGHT / parts[v.name], 1))
+            if v.family == v.name
+            else np.empty((1, 0))
+            for v in self.variables
         ]
 
 
@@ -127,8 +122,8 @@ def fit_encoding(
     origin
         The time column. Timestamps that move with it are measured from it.
     """
-    media: dict[str, type[Text | Picture]] = dict.fromkeys(settings.columns.text, Text)
-    media |= dict.fromkeys(settings.columns.image, Picture)
+    media: dict[str, type[Text | Image]] = dict.fromkeys(settings.columns.text, Text)
+    media |= dict.fromkeys(settings.columns.image, Image)
 
     def fit(name: str) -> tuple[ColumnEncoding, Codes]:
         values = unnamed(pooled, name)
@@ -144,35 +139,24 @@ def fit_encoding(
         return Category.fit(name, as_text(values))
 
     fitted = in_threads(fit, [name for name in watched if name not in media])
-    fitted += [_fit_nulls(pooled, name) for name in nulls_only]
+    fitted += [Category.fit(n, _presence(unnamed(pooled, n)), nulls_only=True) for n in nulls_only]
     fitted += [media[n].fit(n, unnamed(pooled, n), settings) for n in watched if n in media]
     columns, codes = zip(*fitted, strict=True)
     return Encoding(columns=list(columns)), np.vstack(codes)
 
 
-def _fit_times(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[ColumnEncoding, Codes]:
+def _fit_times(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Number, Codes]:
     times = unnamed(pooled, name)
     if origin:
         origins = unnamed(pooled, origin)
-        apart = placeholders(times, origins)
-        if moves_with(times, origins, apart):
-            column, codes = Number.fit(name, offsets(times, origins, apart))
-            return column.model_copy(update={"origin": origin, "placeholders": apart}), codes
-    column, codes = Number.fit(name, years(times))
-    return column.model_copy(update={"dated": True}), codes
-
-
-def _fit_nulls(pooled: pl.DataFrame, name: str) -> tuple[ColumnEncoding, Codes]:
-    column, codes = Category.fit(name, _presence(unnamed(pooled, name)))
-    return column.model_copy(update={"nulls_only": True}), codes
+        if moves_with(times, origins, dummies := placeholders(times, origins)):
+            seconds = offsets(times, origins, dummies)
+            return Number.fit(name, seconds, origin=origin, placeholders=dummies)
+    return Number.fit(name, years(times), dated=True)
 
 
 def _owners(tables: list[NDArray[np.float64]]) -> Integers:
     return np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
-
-
-def _variables(column: ColumnEncoding) -> list[Part]:
-    return [column] if isinstance(column, Number | Category) else column.parts
 
 
 def _values(frame: pl.DataFrame, column: ColumnEncoding) -> pl.Series:

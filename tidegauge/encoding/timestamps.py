@@ -15,9 +15,9 @@ def placeholders(times: pl.Series, origins: pl.Series) -> list[float]:
     return [moment for moment in alone.tolist() if not (events - moment).abs().lt(1).any()]
 
 
-def moves_with(times: pl.Series, origins: pl.Series, apart: list[float]) -> bool:
+def moves_with(times: pl.Series, origins: pl.Series, dummies: list[float]) -> bool:
     """False for dates that stay put, such as a release date, whose offsets would always drift."""
-    real = ~years(times).is_in(apart)
+    real = ~years(times).is_in(dummies)
     times, origins = times.filter(real), origins.filter(real)
     return _dependence(years(times), origins) > _dependence(offsets(times, origins, []), origins)
 
@@ -26,10 +26,10 @@ def years(times: pl.Series) -> pl.Series:
     return 1970 + _microseconds(times) / 1e6 / SECONDS_A_YEAR
 
 
-def offsets(times: pl.Series, origins: pl.Series, apart: list[float]) -> pl.Series:
-    """Seconds after the origins. The placeholders ``apart`` are infinite, or theirs would grow."""
+def offsets(times: pl.Series, origins: pl.Series, dummies: list[float]) -> pl.Series:
+    """Seconds after the origins. Placeholder dates are infinite, or their offsets would grow."""
     seconds = (_microseconds(times) - _microseconds(origins)) / 1e6
-    return seconds.zip_with(~years(times).is_in(apart), seconds * np.inf) if apart else seconds
+    return seconds.zip_with(~years(times).is_in(dummies), seconds * np.inf) if dummies else seconds
 
 
 def _dependence(values: pl.Series, origins: pl.Series) -> float:

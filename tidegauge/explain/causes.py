@@ -15,7 +15,7 @@ _PROBED_ROWS = 2000
 def distinct_causes(
     rejected: list[Hypothesis], names: list[str], segments: int
 ) -> list[Hypothesis]:
-    """The hypotheses, strongest first, less those that only echo another.
+    """The hypotheses, strongest first, without those that only follow from another.
 
     A changed column also changes its pairs and shows in its segments, a change within a segment
     also shows in the whole, and any of them adds to the diffuse test.
@@ -43,20 +43,20 @@ def distinct_causes(
     return [hypothesis for hypothesis in rejected if hypothesis in kept]
 
 
-def culprit_first(pair: Hypothesis, rejected: list[Hypothesis]) -> Hypothesis:
-    """The column at fault breaks more of its pairs than its partner does."""
+def likely_cause_first(pair: Hypothesis, rejected: list[Hypothesis]) -> Hypothesis:
+    """Put first the column that is in more rejected pairs, as it is the likelier cause."""
     broken = Counter(v for h in rejected if h.test == "pair" for v in h.variables)
     return replace(pair, variables=tuple(sorted(pair.variables, key=lambda v: -broken[v])))
 
 
-def reliance(prepared: Prepared, learned: Evidence) -> np.ndarray:
+def importances(prepared: Prepared, trained: Evidence) -> np.ndarray:
     """Each variable's part in the gap between the windows' scores, by gradient times input."""
-    assert learned.classifier
+    assert trained.classifier
     n = prepared.reference_rows
     rows = np.r_[: min(n, _PROBED_ROWS), n : min(n + _PROBED_ROWS, len(prepared.order))]
     features = torch.from_numpy(prepared.encoding.features(prepared.codes[:, rows].copy()))
     with torch.enable_grad():
-        scores = learned.classifier(features.requires_grad_())
+        scores = trained.classifier(features.requires_grad_())
         (slopes,) = torch.autograd.grad(scores.sum(), features)
     parts = (slopes * features.detach()).numpy()
     gaps = parts[rows >= n].mean(axis=0) - parts[rows < n].mean(axis=0)

@@ -11,7 +11,8 @@ from tidegauge.encoding.columns import Number
 from tidegauge.encoding.lists import Lists, as_tags
 from tidegauge.encoding.vectors import Vector
 from tidegauge.explain import sentences
-from tidegauge.explain.cells import Cells
+from tidegauge.explain.coded_rows import CodedRows
+from tidegauge.explain.formatting import percents
 from tidegauge.explain.numbers import describe_numbers
 
 _PARTS_NAMED = 4
@@ -30,33 +31,33 @@ def describe_column(
     label = ""
     if one_element or isinstance(column, Lists):  # Their plainest parts come first.
         cause, label = main[0], variables[main[0].variables[0]].label
-    cells = Cells.of(cause, prepared)
-    present = [window != NULL for window in cells.split(cells.codes)]
+    coded = CodedRows.of(cause, prepared)
+    nulls = [np.mean(window.to_numpy() == NULL) for window in coded.split(coded.codes)]
     subject = f"`{column.name}`" + f", {label} (from 0)" * one_element
-    if cause.test == "nulls" or not all(window.any() for window in present):
-        kind, text = sentences.describe_nulls(*present)
-    elif "tag" in label:
-        kind, text = sentences.describe_tags(*cells.split(as_tags(prepared.values(column.name))))
+    if cause.test == "nulls" or 1 in nulls:
+        return "nulls", f"{subject}: nulls {percents(*nulls)}"
+    if "tag" in label:
+        kind, text = sentences.describe_tags(*coded.split(as_tags(prepared.values(column.name))))
     elif label:
         subject += "" if one_element else f", {label} of each list"
-        kind, text = describe_numbers(*cells.split(prepared.values(column.name, label)))
+        kind, text = describe_numbers(*coded.split(prepared.values(column.name, label)))
     elif isinstance(column, Number):
-        windows = cells.split(prepared.values(column.name))
+        windows = coded.split(prepared.values(column.name))
         kind, text = describe_numbers(*windows, dated=column.dated)
         if column.origin:
             subject += f" in seconds after `{column.origin}`"
             text = re.sub(r"(value )?-?inf", "a placeholder date", text)
     elif column.kind == "category":
-        kind, text = sentences.describe_levels(*cells.split(prepared.values(column.name)))
+        kind, text = sentences.describe_levels(*coded.split(prepared.values(column.name)))
     else:
-        trends = [_trend(prepared, h.variables[0], cells) for h in named if h.test == "values"]
+        trends = [_trend(prepared, h.variables[0], coded) for h in named if h.test == "values"]
         if len(trends) > _PARTS_NAMED:
             trends[_PARTS_NAMED:] = [f"and {len(trends) - _PARTS_NAMED} more"]
         kind, text = "shift", "its content changed" + f" ({', '.join(trends)})" * bool(trends)
     return kind, f"{subject}: {text}"
 
 
-def _trend(prepared: Prepared, variable: int, cells: Cells) -> str:
-    windows = (codes.to_numpy() for codes in cells.split(prepared.codes[variable]))
+def _trend(prepared: Prepared, variable: int, coded: CodedRows) -> str:
+    windows = (codes.to_numpy() for codes in coded.split(prepared.codes[variable]))
     before, after = (np.mean(codes, where=codes != NULL) for codes in windows)
     return f"{prepared.encoding.variables[variable].label} {'up' if after > before else 'down'}"

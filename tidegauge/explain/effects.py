@@ -11,12 +11,13 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
-from tidegauge.detectors.design import Design, Floats, Integers
+from tidegauge.check_state import Prepared
+from tidegauge.detectors.design import Floats, Integers
 from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.detectors.variables import NULL, Scale
-from tidegauge.explain.cells import Cells, Mask
+from tidegauge.explain.coded_rows import CodedRows, Mask
 
-_BLUR = np.exp(-(np.subtract.outer(np.arange(GROUPS), np.arange(GROUPS)) ** 2) / 4)
+_SMOOTHING = np.exp(-(np.subtract.outer(np.arange(GROUPS), np.arange(GROUPS)) ** 2) / 4)
 
 
 @dataclass(frozen=True, order=True)
@@ -26,22 +27,21 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Ruler:
-    """Measures effects under one design, among ``rows`` pooled rows."""
+class EffectEstimator:
+    """Estimates effects in prepared windows, allowing for their design."""
 
-    design: Design
-    rows: int
+    prepared: Prepared
 
-    def measure(self, cells: Cells) -> Effect:
-        design, size = self.design, int(cells.codes.max()) + 1
-        index = np.where(cells.within, self._half_bins, 2 * design.bins) * size + cells.codes
+    def estimate(self, coded: CodedRows) -> Effect:
+        design, size = self.prepared.design, int(coded.codes.max()) + 1
+        index = np.where(coded.within, self._half_bins, 2 * design.bins) * size + coded.codes
         counts = np.bincount(index, minlength=(2 * design.bins + 1) * size)[:-size]
         first, second = counts.reshape(2, design.bins, size)
         halves = [
             (half[~design.current].sum(0), half[design.current].sum(0)) for half in (first, second)
         ]
         gaps = [_shares(after) - _shares(before) for before, after in halves]
-        guesses = zip(*(_grown(*half, cells.scale) for half in halves), strict=True)
+        guesses = zip(*(_grown(*half, coded.scale) for half in halves), strict=True)
         a, b = max(guesses, key=lambda masks: gaps[1] @ masks[0] + gaps[0] @ masks[1])
         rise = max((gaps[1] @ a + gaps[0] @ b) / 2, 0)
         margin = self._margin(second @ a + first @ b, (first + second).sum(axis=1))
@@ -51,26 +51,26 @@ class Ruler:
     @cached_property
     def _half_bins(self) -> Integers:
         """Each pooled row's bin, counted on through the second half, then one for unused rows."""
-        design = self.design
+        design = self.prepared.design
         # Where there are folds, halves made of them keep an entity's rows together.
         parts = design.fold[design.row_bins] if design.folds > 1 else np.arange(len(design.rows))
-        bins = np.full(self.rows, 2 * design.bins)
+        bins = np.full(len(self.prepared.order), 2 * design.bins)
         bins[design.rows] = parts % 2 * design.bins + design.row_bins
         return bins
 
     def _margin(self, hits: Integers, rows: Integers) -> float:
-        """Half a 95% interval for the gap in the share of hits, wider where units vary."""
-        variance, scatter = 0.0, 0.0
-        for window in (self.design.current & (rows > 0), ~self.design.current & (rows > 0)):
+        """Half the width of a 95% interval for the change in a share, with overdispersion."""
+        design, variance, scatter = self.prepared.design, 0.0, 0.0
+        for window in (design.current & (rows > 0), ~design.current & (rows > 0)):
             total = max(rows[window].sum(), 1)
             share = (hits[window].sum() + 1) / (total + 2)
             variance += share * (1 - share) / total
             expected = share * rows[window]
             scatter += np.sum((hits[window] - expected) ** 2 / expected) / (1 - share)
-        if not self.design.grouped:
+        if not design.grouped:
             return 1.96 * variance**0.5
-        freedom = max(int(np.count_nonzero(rows)) - 2, 1)
-        return stdtrit(freedom, 0.975) * (max(scatter / freedom, 1) * variance) ** 0.5
+        dof = max(int(np.count_nonzero(rows)) - 2, 1)
+        return stdtrit(dof, 0.975) * (max(scatter / dof, 1) * variance) ** 0.5
 
 
 def _shares(counts: Integers) -> Floats:
@@ -78,7 +78,7 @@ def _shares(counts: Integers) -> Floats:
 
 
 def _grown(before: Integers, after: Integers, scale: Scale | Literal["joint"]) -> list[Mask]:
-    """Guesses at the cells whose share rose, from each window's counts."""
+    """Candidate sets of the cells whose share rose, from each window's counts."""
     gaps, cells = _shares(after) - _shares(before), np.arange(len(before))
     noise = np.sqrt(_shares(before + after) * (1 / max(before.sum(), 1) + 1 / max(after.sum(), 1)))
     nulls = (cells == NULL) & (gaps > 0)
@@ -87,7 +87,7 @@ def _grown(before: Integers, after: Integers, scale: Scale | Literal["joint"]) -
         guesses.append(gaps > 0)
     if scale == "joint":
         grid = np.pad(gaps, (0, GROUPS**2 - len(gaps))).reshape(GROUPS, GROUPS)
-        guesses.append((_BLUR @ grid @ _BLUR).ravel()[: len(gaps)] > 0)
+        guesses.append((_SMOOTHING @ grid @ _SMOOTHING).ravel()[: len(gaps)] > 0)
     elif scale != "nominal":  # One range, or all but one.
         running = np.cumsum(gaps * (cells != NULL))
         low, high = running.argmin(), running.argmax()

@@ -11,12 +11,12 @@ from tidegauge.detectors.evidence import first_with_classifier
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.encoding.columns import Number
 from tidegauge.explain import sentences
-from tidegauge.explain.causes import culprit_first, distinct_causes, reliance
-from tidegauge.explain.cells import Cells
+from tidegauge.explain.causes import distinct_causes, importances, likely_cause_first
+from tidegauge.explain.coded_rows import CodedRows
 from tidegauge.explain.columns import describe_column
-from tidegauge.explain.effects import Effect, Ruler
+from tidegauge.explain.effects import Effect, EffectEstimator
 from tidegauge.explain.examples import most_drifted
-from tidegauge.explain.spelling import quoted
+from tidegauge.explain.formatting import quoted
 from tidegauge.results import ColumnResult, Example, Finding, Role, SegmentResult
 
 
@@ -39,19 +39,19 @@ def explain(
     pvalues: dict[Hypothesis, float],
 ) -> Explanation:
     """Explain a verdict, given its p-value and those of the scan's hypotheses."""
-    learned = first_with_classifier(evidence.values())
+    trained = first_with_classifier(evidence.values())
     alpha, names = prepared.settings.alpha, [v.name for v in prepared.encoding.variables]
     rejected = [hypothesis for hypothesis, p in pvalues.items() if p <= alpha]
-    case = _Case(prepared, names, rejected, learned, Ruler(prepared.design, len(prepared.order)))
+    explainer = _Explainer(prepared, names, rejected, trained, EffectEstimator(prepared))
 
-    leaders = _leaders(names, pvalues)
-    effects = {name: case.ruler.measure(Cells.of(h, prepared)) for name, h in leaders.items()}
+    strongest = _by_column(names, pvalues)
+    effects = {name: explainer.effect(hypothesis) for name, hypothesis in strongest.items()}
     distinct = distinct_causes(rejected, names, len(prepared.segments))
-    causes = in_threads(lambda hypothesis: case.cause(hypothesis, pvalues[hypothesis]), distinct)
+    causes = in_threads(lambda each: explainer.cause(each, pvalues[each]), distinct)
     if not causes and pvalue <= alpha:
-        weights = reliance(prepared, learned) if learned else [effects[n].size for n in names]
+        weights = importances(prepared, trained) if trained else [effects[n].size for n in names]
         ranked = tuple(np.argsort(weights)[::-1].tolist())
-        causes = [case.cause(Hypothesis("diffuse", ranked), pvalue)]
+        causes = [explainer.cause(Hypothesis("diffuse", ranked), pvalue)]
     findings = [finding for finding, _ in causes]
     found = [Effect(finding.effect, finding.effect_interval) for finding in findings]
     return Explanation(
@@ -59,22 +59,22 @@ def explain(
         findings=findings,
         columns={
             name: ColumnResult(
-                pvalue=pvalues.get(h, 1), effect=effects[name].size, role=case.role(name)
+                pvalue=pvalues.get(h, 1), effect=effects[name].size, role=explainer.role(name)
             )
-            for name, h in sorted(leaders.items())
+            for name, h in sorted(strongest.items())
         },
         segments=_segments(prepared, pvalues),
-        examples=most_drifted(prepared, [cells for _, cells in causes], learned),
+        examples=most_drifted(prepared, [coded for _, coded in causes], trained),
     )
 
 
-def _leaders(names: list[str], pvalues: dict[Hypothesis, float]) -> dict[str, Hypothesis]:
+def _by_column(names: list[str], pvalues: dict[Hypothesis, float]) -> dict[str, Hypothesis]:
     """Each column's strongest hypothesis outside segments, the strongest column first."""
     whole = [h for h in pvalues if h.segment is None and h.test in ("nulls", "values")]
-    leaders: dict[str, Hypothesis] = {}
+    strongest: dict[str, Hypothesis] = {}
     for hypothesis in whole + [Hypothesis("values", (v,)) for v in range(len(names))]:
-        leaders.setdefault(names[hypothesis.variables[0]], hypothesis)
-    return leaders
+        strongest.setdefault(names[hypothesis.variables[0]], hypothesis)
+    return strongest
 
 
 def _segments(prepared: Prepared, pvalues: dict[Hypothesis, float]) -> list[SegmentResult]:
@@ -92,36 +92,36 @@ def _segments(prepared: Prepared, pvalues: dict[Hypothesis, float]) -> list[Segm
 
 
 @dataclass(frozen=True)
-class _Case:
-    """What is needed to put a hypothesis into words. ``names`` has each variable's column."""
+class _Explainer:
+    """Turns rejected hypotheses into findings. ``names`` has each variable's column."""
 
     prepared: Prepared
     names: list[str]
     rejected: list[Hypothesis]
-    learned: Evidence | None
-    ruler: Ruler
+    trained: Evidence | None
+    estimator: EffectEstimator
 
-    def cause(self, hypothesis: Hypothesis, pvalue: float) -> tuple[Finding, Cells]:
+    def cause(self, hypothesis: Hypothesis, pvalue: float) -> tuple[Finding, CodedRows]:
         if hypothesis.test == "pair":
-            hypothesis = culprit_first(hypothesis, self.rejected)
-        cells = Cells.of(hypothesis, self.prepared)
+            hypothesis = likely_cause_first(hypothesis, self.rejected)
+        coded = CodedRows.of(hypothesis, self.prepared)
         columns = tuple(dict.fromkeys(self.names[v] for v in hypothesis.variables))
         if hypothesis.test == "pair":
-            kind, sentence = sentences.describe_pair(columns, *cells.split(cells.codes))
+            kind, sentence = sentences.describe_pair(columns, *coded.split(coded.codes))
         elif hypothesis.test == "diffuse":
-            kind, sentence = sentences.describe_whole(columns)
-            columns, cells = columns[:1], self._joint_cells(cells)
+            kind, sentence = sentences.describe_joint(columns)
+            columns, coded = columns[:1], self._score_codes(coded)
         else:
             effects = self._effects_in_column(hypothesis)
             if len({h.variables for h in effects}) > 1:  # A column changed as much as any part.
                 hypothesis = max(effects, key=lambda h: effects[h])
-                cells = Cells.of(hypothesis, self.prepared)
+                coded = CodedRows.of(hypothesis, self.prepared)
             kind, sentence = describe_column(self.prepared, hypothesis, effects)
         where = None
         if hypothesis.segment is not None:
             where = list(self.prepared.segments)[hypothesis.segment]
             sentence += f" where `{where.column}` is {quoted(where.value)}"
-        effect = self.ruler.measure(cells)
+        effect = self.estimator.estimate(coded)
         return Finding(
             columns=columns,
             kind=kind,
@@ -131,7 +131,10 @@ class _Case:
             effect_interval=effect.interval,
             role=self.role(*columns),
             segment=where,
-        ), cells
+        ), coded
+
+    def effect(self, hypothesis: Hypothesis) -> Effect:
+        return self.estimator.estimate(CodedRows.of(hypothesis, self.prepared))
 
     def role(self, *columns: str) -> Role:
         declared = self.prepared.settings.columns
@@ -139,19 +142,18 @@ class _Case:
             return "target"
         return "prediction" if set(columns) & set(declared.prediction) else "feature"
 
-    def _joint_cells(self, leading: Cells) -> Cells:
+    def _score_codes(self, leading: CodedRows) -> CodedRows:
         """The classifier's scores, if they show more of the change than the leading column."""
-        if self.learned is None:
+        if self.trained is None:
             return leading
-        _, codes = Number.fit("score", pl.Series(self.learned.scores))
-        return max(
-            leading, replace(leading, codes=codes, scale="continuous"), key=self.ruler.measure
-        )
+        _, codes = Number.fit("score", pl.Series(self.trained.scores))
+        scored = replace(leading, codes=codes, scale="continuous")
+        return max(leading, scored, key=self.estimator.estimate)
 
     def _effects_in_column(self, cause: Hypothesis) -> dict[Hypothesis, float]:
         """The effect of every change found in the column and segment of a cause."""
         return {
-            h: self.ruler.measure(Cells.of(h, self.prepared)).size
+            h: self.effect(h).size
             for h in self.rejected
             if h.test in ("nulls", "values") and h.segment == cause.segment
             if self.names[h.variables[0]] == self.names[cause.variables[0]]

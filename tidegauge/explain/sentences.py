@@ -7,8 +7,8 @@ from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.dtypes import factorise
 from tidegauge.encoding.rare import COMMON_ROWS
 from tidegauge.explain.effects import Effect
+from tidegauge.explain.formatting import percents, quoted
 from tidegauge.explain.numbers import most_moved
-from tidegauge.explain.spelling import percents, quoted
 from tidegauge.results import Finding, FindingKind, Severity, severity_of
 
 Described = tuple[FindingKind, str]
@@ -34,17 +34,12 @@ def headline(
     return f"{opening} (p = {pvalue:.2g}, effect {effect.size:.2g}). {findings[0].sentence}{more}."
 
 
-def describe_whole(columns: tuple[str, ...]) -> Described:
-    """A change that no one column or pair accounts for."""
+def describe_joint(columns: tuple[str, ...]) -> Described:
+    """Describe a change that no one column or pair accounts for."""
     listed = ", ".join(f"`{name}`" for name in columns[:3])
     if len(columns) == 1:
         return "joint", f"{listed}: its content changed"
     return "joint", f"Several columns changed together, most of all {listed}"
-
-
-def describe_nulls(before: pl.Series, after: pl.Series) -> Described:
-    """Given whether each row has a value."""
-    return "nulls", f"nulls {percents(*(1 - int(w.sum()) / len(w) for w in (before, after)))}"
 
 
 def describe_levels(before: pl.Series, after: pl.Series, noun: str = "level") -> Described:
@@ -76,7 +71,7 @@ def describe_tags(before: pl.Series, after: pl.Series) -> Described:
 
 
 def describe_pair(columns: tuple[str, ...], before: pl.Series, after: pl.Series) -> Described:
-    """Whether two columns are less tied than they were, more, or tied in another way."""
+    """Say whether two columns depend on each other less than before, more, or in another way."""
     first, second = columns
     rows = min(len(before), len(after))  # Equal sizes make the estimates equally biased.
     was, now = _information(before[:rows]), _information(after[:rows])

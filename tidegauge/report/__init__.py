@@ -6,7 +6,7 @@ from importlib.metadata import version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tidegauge.check_state import CheckState
-from tidegauge.report import plots, words
+from tidegauge.report import formatting, plots
 from tidegauge.report.check import describe
 from tidegauge.report.timeline import describe_backtest
 from tidegauge.results import Backtest
@@ -25,7 +25,7 @@ def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "
         The clock on which to show windows that could not be tested. Others know their own.
     """
     result = state.result
-    title = ": ".join(filter(None, [result.monitor, words.verdict(result)]))
+    title = ": ".join(filter(None, [result.monitor, formatting.verdict(result)]))
     return _page(title, "check.html", describe(state, timezone) | {"reproduce": reproduce})
 
 
@@ -55,7 +55,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     filters = "many number percent place sentence span verdict"
-    templates.filters |= {name: getattr(words, name) for name in filters.split()}
-    templates.tests["bars"] = lambda picture: isinstance(picture, plots.Bars)
+    templates.filters |= {name: getattr(formatting, name) for name in filters.split()}
+    templates.tests["bars"] = lambda chart: isinstance(chart, plots.Bars)
     templates.globals["version"] = version("tidegauge")
     return templates

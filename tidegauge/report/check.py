@@ -6,7 +6,7 @@ import numpy as np
 import yaml
 
 from tidegauge.check_state import CheckState, Prepared
-from tidegauge.report import evidence, pictures, words
+from tidegauge.report import charts, evidence, formatting
 from tidegauge.report.parts import bin_most_changed
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.results import Finding, Result
@@ -18,19 +18,19 @@ _BINS, _PAIR_BINS, _SKETCH_BINS = 36, 24, 24
 
 @dataclass(frozen=True)
 class Card:
-    """A finding with its pictures."""
+    """A finding with its charts."""
 
     finding: Finding
-    pictures: list[Plot | Bars]
+    charts: list[Plot | Bars]
 
 
 @dataclass(frozen=True)
-class Line:
+class ColumnRow:
     """A column's line in the table of all of them."""
 
     name: str
     sketch: Plot
-    summary: tuple[str, str, str]
+    summary: tuple[str, ...]
 
 
 def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
@@ -39,15 +39,14 @@ def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
     names = _ranked(result)
     return {
         "result": result,
-        "headline": words.headline(result),
-        "advice": words.advice(result),
+        "headline": formatting.headline(result),
+        "advice": formatting.advice(result),
         "timezone": prepared.periods.timezone if prepared and prepared.periods else timezone,
         "unit": _unit(result),
         "cards": [
-            Card(finding, _pictures(state, finding))
-            for finding in result.findings[:_FINDINGS_DRAWN]
+            Card(finding, _charts(state, finding)) for finding in result.findings[:_FINDINGS_DRAWN]
         ],
-        "lines": [_line(prepared, name) for name in names[:_COLUMNS_DRAWN] if prepared],
+        "lines": [_column_row(prepared, name) for name in names[:_COLUMNS_DRAWN] if prepared],
         "undrawn": names[_COLUMNS_DRAWN:],
         "flagged": {name: each for each in reversed(result.findings) for name in each.columns},
         "chance": {n: evidence.null_distribution(e) for n, e in (state.evidence or {}).items()},
@@ -77,12 +76,12 @@ def _ranked(result: Result) -> list[str]:
     return list(dict.fromkeys(found + rest))
 
 
-def _line(prepared: Prepared, name: str) -> Line:
+def _column_row(prepared: Prepared, name: str) -> ColumnRow:
     column = bin_most_changed(prepared, name, _SKETCH_BINS, np.arange(len(prepared.order)))
-    return Line(name, pictures.sketch(column), column.summary())
+    return ColumnRow(name, charts.sketch(column), column.summary())
 
 
-def _pictures(state: CheckState, finding: Finding) -> list[Plot | Bars]:
+def _charts(state: CheckState, finding: Finding) -> list[Plot | Bars]:
     if not (prepared := state.prepared) or not finding.columns:
         return []
     segment = finding.segment
@@ -93,10 +92,10 @@ def _pictures(state: CheckState, finding: Finding) -> list[Plot | Bars]:
     nulls = finding.kind == "nulls"
     drawn: list[Plot | Bars | None]
     if pair:
-        drawn = [*pictures.joint(columns[1], columns[0])]
+        drawn = [*charts.joint(columns[1], columns[0])]
     else:
-        drawn = [pictures.missingness(columns[0]) if nulls else pictures.distribution(columns[0])]
+        drawn = [charts.missingness(columns[0]) if nulls else charts.distribution(columns[0])]
     if prepared.periods and (time_column := prepared.settings.time_column):
         times = prepared.raw[time_column].alias("").gather(prepared.order[rows])
-        drawn.append(pictures.over_time(columns, times, prepared.periods, nulls=nulls))
-    return [picture for picture in drawn if picture]
+        drawn.append(charts.over_time(columns, times, prepared.periods, nulls=nulls))
+    return [chart for chart in drawn if chart]

@@ -1,4 +1,4 @@
-"""A watched column in both windows, cut into the bins that its pictures share."""
+"""A watched column in both windows, cut into the bins that its charts share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tidegauge.detectors.design import Floats
 from tidegauge.dtypes import factorise
 from tidegauge.encoding.rare import COMMON_ROWS, blur
-from tidegauge.report.plots import Floats, Scale, Tick
-from tidegauge.report.words import many, number, percent
+from tidegauge.report.formatting import many, number, percent
+from tidegauge.report.plots import Scale, Tick
 
 _LEVELS = 7
 _FEWEST_BINS = 10
+_FEWEST_ROWS = 2 * COMMON_ROWS
 _QUANTILES = np.array([0.005, 0.1, 0.9, 0.995])
 _GOLDEN = 0.6180339887
 _WIDEST = 1e150  # Anything larger overflows when squared.
@@ -22,7 +24,7 @@ _SMALLEST_NAMED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
-class Column:
+class BinnedColumn:
     """Either numbers on a ``scale``, or levels with ``labels``.
 
     Attributes
@@ -33,8 +35,8 @@ class Column:
         How many of the rows are the reference's.
     whole
         Whether the numbers are integers.
-    aspect
-        What is shown of a text, image or embedding.
+    part
+        The label of the part that is shown, if the column has several.
     """
 
     name: str
@@ -44,13 +46,13 @@ class Column:
     scale: Scale | None = None
     whole: bool = False
     labels: Sequence[str] = ()
-    aspect: str = ""
+    part: str = ""
 
     @cached_property
     def codes(self) -> NDArray[np.int64]:
         """Each row's bin, or ``bins`` if it is missing. The end bins take in the far tails."""
         places = self.values
-        if self.whole:  # Spread over its own unit, or bins of unequal reach would make a comb.
+        if self.whole:  # Jitter integers, or bins that hold more of them would stand out.
             places = places + np.arange(len(places)) * _GOLDEN % 1 - 0.5
         places = self.scale(places) * (self.bins / 100) if self.scale else places
         return np.nan_to_num(np.minimum(places, self.bins - 1), nan=self.bins).astype(np.int64)
@@ -65,15 +67,10 @@ class Column:
     def missing(self) -> Floats:
         return self.shares[:, -1]
 
-    @property
-    def mover(self) -> int:
-        """The level whose share grew most."""
-        return int(np.diff(self.shares[:, :-1], axis=0).argmax())
-
-    @property
-    def moved(self) -> str:
-        """That level, in words."""
-        return f"rows with {self.aspect} " * bool(self.aspect) + self.labels[self.mover]
+    def most_grown(self) -> tuple[int, str]:
+        """The position and the name of the level whose share grew most."""
+        level = int(np.diff(self.shares[:, :-1], axis=0).argmax())
+        return level, f"rows with {self.part} " * bool(self.part) + self.labels[level]
 
     @property
     def ticks(self) -> list[Tick]:
@@ -81,25 +78,25 @@ class Column:
             return self.scale.ticks()
         return [Tick((i + 0.5) * 100 / self.bins, label) for i, label in enumerate(self.labels)]
 
-    def summary(self) -> tuple[str, str, str]:
+    def summary(self) -> tuple[str, ...]:
         """One figure that describes the column, and its value in each window."""
         moves = np.ptp(self.shares, axis=0)
         if moves[-1] > 0.9 * moves.max():
             return "missing:", percent(self.missing[0]), percent(self.missing[1])
         if not self.scale:
-            before, after = map(percent, self.shares[:, self.mover])
-            return f"share of {self.moved}:", before, after
+            level, label = self.most_grown()
+            return f"share of {label}:", *map(percent, self.shares[:, level])
         sides = (np.sort(side[~np.isnan(side)]) for side in np.split(self.values, [self.split]))
         medians = [
-            float(blur(s, s[len(s) // 2])) if len(s) >= 2 * COMMON_ROWS else None for s in sides
+            blur(s, s[len(s) // 2]).item() if len(s) >= _FEWEST_ROWS else None for s in sides
         ]
         larger = max(abs(median or 0) for median in medians) or 100
         step = min(larger, self.scale.high - self.scale.low, 100) / 100
         before, after = ("too few" if m is None else number(m, step=step) for m in medians)
-        return f"median {self.aspect}".strip() + ":", before, after
+        return f"median {self.part}".strip() + ":", before, after
 
 
-def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
+def bin_column(name: str, values: pl.Series, split: int, *, bins: int) -> BinnedColumn:
     """Cut a column of floats or strings into about ``bins`` bins, or into its main levels."""
     values = values.alias("")  # Polars would read a name such as ^a$ as a pattern.
     if values.dtype == pl.String:
@@ -109,7 +106,7 @@ def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
         return _levels(name, values, split)
     numbers = values.clip(-_WIDEST, _WIDEST).to_numpy()
     sides = [np.sort(side[np.abs(side) < _WIDEST]) for side in np.split(numbers, [split])]
-    if not (sides := [side for side in sides if len(side) >= 2 * COMMON_ROWS]):
+    if not (sides := [side for side in sides if len(side) >= _FEWEST_ROWS]):
         return _levels(name, values, split)
     bins = min(bins, max(round(1.5 * min(map(len, sides)) ** 0.5), _FEWEST_BINS))
     marks = np.array([blur(side, side[(_QUANTILES * len(side)).astype(int)]) for side in sides])
@@ -125,15 +122,15 @@ def cut(name: str, values: pl.Series, split: int, *, bins: int) -> Column:
         scale, bins = Scale(low - 0.5, high + 0.5), int(high - low) + 1
     else:
         scale = Scale(low, high)
-    return Column(name, numbers, split, bins, scale=scale, whole=whole)
+    return BinnedColumn(name, numbers, split, bins, scale=scale, whole=whole)
 
 
 def _knee(sample: Floats) -> float:
-    """Where a long-tailed column's scale turns logarithmic: about its typical size."""
+    """Where a long-tailed column's scale turns logarithmic: at its median size."""
     return max(float(np.median(np.abs(sample[sample != 0]))), 1 / _WIDEST)
 
 
-def _levels(name: str, values: pl.Series, split: int) -> Column:
+def _levels(name: str, values: pl.Series, split: int) -> BinnedColumn:
     """The levels that moved most and the commonest, then all others as one."""
     levels, index = factorise(values)
     counts = np.array([np.bincount(s, minlength=len(levels) + 1) for s in np.split(index, [split])])
@@ -154,4 +151,5 @@ def _levels(name: str, values: pl.Series, split: int) -> Column:
         labels.append(many(others, "other value" if labels else "rare value"))
     positions = np.full(len(levels), len(shown))
     positions[shown] = range(len(shown))
-    return Column(name, np.append(np.nan, positions)[index], split, len(labels), labels=labels)
+    places = np.append(np.nan, positions)[index]
+    return BinnedColumn(name, places, split, len(labels), labels=labels)

@@ -4,19 +4,19 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tidegauge.check_state import Prepared
+from tidegauge.detectors.design import Integers
 from tidegauge.detectors.variables import MOST_CODES, NULL, Codes
 from tidegauge.encoding.columns import Number
 from tidegauge.encoding.media import Media
-from tidegauge.report.columns import Column, cut
-from tidegauge.report.words import number
+from tidegauge.report.columns import BinnedColumn, bin_column
+from tidegauge.report.formatting import number
 
 _BANDS = 5
 
 
-def bin_most_changed(prepared: Prepared, name: str, bins: int, rows: NDArray[np.int64]) -> Column:
+def bin_most_changed(prepared: Prepared, name: str, bins: int, rows: Integers) -> BinnedColumn:
     """Those rows of a watched column, or of the part of it that changed most."""
     split, variables = int(np.sum(rows < prepared.reference_rows)), prepared.encoding.variables
     codes = {v: prepared.codes[v, rows] for v, part in enumerate(variables) if part.name == name}
@@ -26,10 +26,10 @@ def bin_most_changed(prepared: Prepared, name: str, bins: int, rows: NDArray[np.
     if isinstance(part, Number) and (embedded or part.is_component):
         return _bands(part, codes[most], split)
     values = prepared.values(name, part.label).gather(rows)
-    return replace(cut(name, values, split, bins=bins), aspect=part.label)
+    return replace(bin_column(name, values, split, bins=bins), part=part.label)
 
 
-def _bands(part: Number, codes: Codes, split: int) -> Column:
+def _bands(part: Number, codes: Codes, split: int) -> BinnedColumn:
     """Ranges with about equally many rows, from the codes, since the values are slow to compute."""
     below = np.cumsum(part.counts[1:])
     tops = np.searchsorted(below, np.arange(1, _BANDS) / _BANDS * below[-1])
@@ -38,7 +38,7 @@ def _bands(part: Number, codes: Codes, split: int) -> Column:
     labels = [f"{low} to {high}" for low, high in pairwise(edges)]
     labels = [f"up to {edges[0]}", *labels, f"over {edges[-1]}"] if edges else ["any value"]
     values = np.where(codes == NULL, np.nan, np.searchsorted(tops + 1, codes))
-    return Column(part.name, values, split, len(labels), labels=labels, aspect=part.label)
+    return BinnedColumn(part.name, values, split, len(labels), labels=labels, part=part.label)
 
 
 def _distance(codes: Codes, split: int) -> float:

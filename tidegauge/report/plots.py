@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from tidegauge.report.words import number
-
-Floats = NDArray[np.float64]
+from tidegauge.detectors.design import Floats
+from tidegauge.report.formatting import number
 
 SIDES = ("reference", "current")
 _TICKS = 6

@@ -9,8 +9,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tidegauge.report.plots import Floats, Mark, Plot, Scale, Tick, dots, shaded, steps
-from tidegauge.report.words import day, number, percent
+from tidegauge.detectors.design import Floats
+from tidegauge.report.formatting import day, number, percent
+from tidegauge.report.plots import Mark, Plot, Scale, Tick, dots, shaded, steps
 from tidegauge.results import Backtest, Replayed
 from tidegauge.windows import DAY
 
@@ -93,9 +94,9 @@ class _Timeline:
     def pvalues(self) -> Plot:
         """Smaller p-values stand higher, like larger effects."""
         alpha = self.backtest.alpha
-        surprise = self._worst(lambda check: -np.log10(check.pvalue or 1))
-        scale = Scale(0, 1.1 * max(surprise.max(), -np.log10(alpha)))
-        y, limit = scale(surprise), float(scale(-np.log10(alpha)))
+        neg_log_p = self._worst(lambda check: -np.log10(check.pvalue or 1))
+        scale = Scale(0, 1.1 * max(neg_log_p.max(), -np.log10(alpha)))
+        y, limit = scale(neg_log_p), float(scale(-np.log10(alpha)))
         drift = self._worst(lambda check: check.status == "drift") > 0
         quiet = ~drift & (self._worst(lambda check: check.status == "no_drift") > 0)
         powers = [Tick(float(scale(k)), f"{10.0**-k:g}") for k in range(int(scale.high) + 1)]
@@ -132,9 +133,9 @@ class _Timeline:
         summaries = []
         for slot, (first, end) in enumerate(pairwise([*self._firsts, len(checks)])):
             worst = max(range(first, end), key=lambda k: checks[k].status != "no_drift")
-            told = f"{self.labels[worst]}: {checks[worst].summary[:200].replace('`', '')}"
+            title = f"{self.labels[worst]}: {checks[worst].summary[:200].replace('`', '')}"
             summaries.append(
-                Mark("hover", f"M{slot * width:.2f} 0h{width:.2f}V100h-{width:.2f}z", told)
+                Mark("hover", f"M{slot * width:.2f} 0h{width:.2f}V100h-{width:.2f}z", title)
             )
         spaced = np.unique(np.linspace(0, len(self._firsts) - 1, 3).round().astype(int))
         x = [Tick(float(self._x[slot]), self.labels[self._firsts[slot]]) for slot in spaced]

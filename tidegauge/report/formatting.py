@@ -1,4 +1,4 @@
-"""Numbers, times and advice as a reader wants them."""
+"""Formatting numbers, times and advice for the pages."""
 
 import math
 import re
@@ -33,7 +33,7 @@ def number(value: float, *, step: float | None = None) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounds some to none, or most to all.
+    """A share, which is shown as 0% or 100% only if it is exactly that.
 
     >>> percent(0), percent(0.0001), percent(0.034), percent(0.5), percent(0.9999)
     ('0%', '<0.1%', '3.4%', '50%', '>99%')
@@ -62,7 +62,7 @@ def day(moment: datetime) -> str:
 
 
 def place(timezone: str) -> str:
-    """A time zone as people say it.
+    """The city in a time zone's name.
 
     >>> place("America/New_York")
     'New York'

@@ -1,4 +1,4 @@
-"""Pictures of what changed: one column, a pair of columns, and either over time."""
+"""Charts of what changed: one column, a pair of columns, and either over time."""
 
 from collections.abc import Callable
 from zoneinfo import ZoneInfo
@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from tidegauge.report.columns import Column
+from tidegauge.report.columns import BinnedColumn
+from tidegauge.report.formatting import day, percent
 from tidegauge.report.plots import SIDES, Bars, Mark, Plot, Scale, Tick, dots, shaded, stems, steps
-from tidegauge.report.words import day, percent
 from tidegauge.windows import DAY, Periods
 
 _MOST_PERIODS = 90
@@ -17,17 +17,17 @@ _GAP_SLOTS = 3
 _BAR_PAIR = ([0, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 0])
 
 
-def distribution(column: Column) -> Plot | Bars:
+def distribution(column: BinnedColumn) -> Plot | Bars:
     """Each window's histogram, or its share of each level."""
     if column.scale:
         return sketch(column)
     labels = [*column.labels, "(missing)"]
     rows = zip(labels, *column.shares.tolist(), strict=True)
-    caption = "Share of rows" + f" by {column.aspect}" * bool(column.aspect)
+    caption = "Share of rows" + f" by {column.part}" * bool(column.part)
     return Bars(caption=caption, rows=[row for row in rows if row[1] or row[2]])
 
 
-def sketch(column: Column) -> Plot:
+def sketch(column: BinnedColumn) -> Plot:
     """Both windows' bins drawn over each other, legible at the size of a word."""
     shares = column.shares[:, :-1]
     if not column.scale:  # Pairs of bars, the last for missing values if there are any.
@@ -36,19 +36,19 @@ def sketch(column: Column) -> Plot:
     heights = shares / (shares.max() or 1) * 96
     stretched = " (log scale)" if column.scale and column.scale.knee else ""
     return Plot(
-        caption="Distribution" + f" of {column.aspect}" * bool(column.aspect) + stretched,
+        caption="Distribution" + f" of {column.part}" * bool(column.part) + stretched,
         marks=[Mark(f"area {side}", steps(h)) for side, h in zip(SIDES, heights, strict=True)],
         x=column.ticks,
     )
 
 
-def missingness(column: Column) -> Bars:
+def missingness(column: BinnedColumn) -> Bars:
     before, after = column.missing
     rows = [("(missing)", before, after), ("has a value", 1 - before, 1 - after)]
     return Bars(caption="Share of rows", rows=rows)
 
 
-def joint(across: Column, up: Column) -> list[Plot]:
+def joint(across: BinnedColumn, up: BinnedColumn) -> list[Plot]:
     """Where each window's rows lie on two columns, darker where there are more."""
     if up.scale and not across.scale:  # Names are easier to read down the side.
         across, up = up, across
@@ -73,7 +73,7 @@ def joint(across: Column, up: Column) -> list[Plot]:
 
 
 def over_time(
-    columns: list[Column], times: pl.Series, periods: Periods, *, nulls: bool
+    columns: list[BinnedColumn], times: pl.Series, periods: Periods, *, nulls: bool
 ) -> Plot | None:
     """One figure a period: a median with its spread, a share, or a pair's correlation."""
     first, last = columns[0], columns[-1]
@@ -89,8 +89,8 @@ def over_time(
     elif nulls:
         caption, middle, label = "Share missing", value.is_null().mean(), percent
     elif not first.scale:
-        caption, label = f"Share of {first.moved}", percent
-        middle = value.eq_missing(first.mover).mean()
+        level, name = first.most_grown()
+        caption, middle, label = f"Share of {name}", value.eq_missing(level).mean(), percent
     else:
         value = value.clip(first.scale.low, first.scale.high)
         caption, middle = "Median and middle 80%", value.median()

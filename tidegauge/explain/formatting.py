@@ -1,6 +1,4 @@
-"""Levels, shares, numbers and dates, as short as still tells them apart."""
-
-import math
+"""Formatting levels, shares, numbers and dates with just enough digits to tell them apart."""
 
 import numpy as np
 
@@ -19,10 +17,7 @@ def percents(*shares: float) -> str:
     """Shares with as few decimals as tell them apart, and apart from zero."""
     for decimals in range(5):
         texts = [f"{share:.{decimals}%}" if share else "0%" for share in shares]
-        rounded = [round(share, decimals + 2) for share in shares]
-        if len(set(rounded)) == len(shares) and np.count_nonzero(rounded) == np.count_nonzero(
-            shares
-        ):
+        if len({0, *(round(share, decimals + 2) for share in shares)}) == len({0, *shares}):
             break
     return " to ".join(texts)
 
@@ -44,8 +39,4 @@ def figures(*numbers: float) -> list[str]:
 
 
 def _figure(number: float, digits: int) -> str:
-    if not math.isfinite(number) or not 1e-4 <= abs(number) < 1e15:
-        return f"{number:.{digits}g}"
-    decimals = max(digits - 1 - math.floor(math.log10(abs(number))), 0)
-    text = f"{number:,.{decimals}f}"
-    return text.rstrip("0").rstrip(".") if decimals else text
+    return f"{number:,.0f}" if 10 ** (digits - 1) <= abs(number) < 1e15 else f"{number:,.{digits}g}"

@@ -1,4 +1,4 @@
-"""The cells, one a pooled row, in which a change shows."""
+"""The pooled rows, coded by the variable or the pair that a hypothesis is about."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -16,8 +16,8 @@ Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Small numbers, 0 standing for null, and the rows of the segment that they are read in."""
+class CodedRows:
+    """A code for each pooled row, 0 for null. ``within`` marks the rows of the segment tested."""
 
     codes: Codes
     scale: Scale | Literal["joint"]
@@ -26,7 +26,7 @@ class Cells:
 
     @classmethod
     def of(cls, hypothesis: Hypothesis, prepared: Prepared) -> Self:
-        """A variable's codes, or the joint cells of a pair."""
+        """A variable's codes, or a code for each combination of a pair's groups."""
         within = np.full(len(prepared.order), hypothesis.segment is None)
         if hypothesis.segment is not None:
             within[list(prepared.segments.values())[hypothesis.segment]] = True
