@@ -134,8 +134,8 @@ def _our_coreset(x: torch.Tensor, bandwidth: float, g: int, rng: np.random.Gener
     pooled = torch.cat([x, x[:1]])
     kernel = Gaussian.fit(pooled, design, bandwidth=bandwidth, rng=rng)
     sizes = 2**g * np.sqrt(design.counts).astype(int)
-    coreset = compress(pooled, design, kernel, sizes=sizes, oversampling=g, rng=rng)
-    return coreset.rows.cpu().numpy()[coreset.bins == 0]
+    rows = compress(pooled, design, kernel, sizes, g, rng).rows.cpu().numpy()
+    return rows[rows < len(x)]
 
 
 def power(args: Namespace) -> None:

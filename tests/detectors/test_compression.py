@@ -100,7 +100,11 @@ def compressed(x, counts, sizes, oversampling, rng, device="cpu"):
     design = make_design(counts[0], sum(counts[1:]), units=units, bins=64, permutations=19, rng=rng)
     pooled = torch.as_tensor(x, dtype=torch.float32, device=device)
     kernel, sizes = gaussian(pooled, 2.0), sizes(design.counts)
-    return design, compress(pooled, design, kernel, sizes=sizes, oversampling=oversampling, rng=rng)
+    return design, compress(pooled, design, kernel, sizes, oversampling, rng)
+
+
+def bins_of(coreset):
+    return np.repeat(np.argsort(coreset.slots), np.diff(coreset.offsets))
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -120,11 +124,11 @@ def test_bins_of_any_size_keep_their_whole_weight(device, counts, oversampling, 
     design, coreset = compressed(x, counts, sizes, oversampling, rng, device)
     rows = coreset.rows.cpu().numpy()
     assert len(set(rows)) == len(rows)
-    assert np.array_equal(design.row_bins[np.argsort(design.rows)][rows], coreset.bins)
-    assert np.array_equal(np.bincount(coreset.bins, coreset.weights), design.counts)
+    assert np.array_equal(design.row_bins[np.argsort(design.rows)][rows], bins_of(coreset))
+    assert np.array_equal(np.bincount(bins_of(coreset), coreset.weights), design.counts)
     wanted = np.minimum(sizes(design.counts), design.counts)
-    assert np.all(np.bincount(coreset.bins) >= wanted)
-    assert np.all(np.bincount(coreset.bins) <= wanted + np.log2(design.counts))
+    assert np.all(np.bincount(bins_of(coreset)) >= wanted)
+    assert np.all(np.bincount(bins_of(coreset)) <= wanted + np.log2(design.counts))
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -136,7 +140,7 @@ def test_a_coreset_is_unbiased_beats_sampling_and_knows_its_noise(device, oversa
     gaps, noises = np.full((trials, size), -1.0), []
     for gap in gaps:
         _, coreset = compressed(x, [size, 1], lambda _: kept, oversampling, rng, device)
-        first = coreset.bins == 0
+        first = bins_of(coreset) == 0
         gap[coreset.rows.cpu().numpy()[first]] += coreset.weights[first]
         noises.append(coreset.noise[0])
     actual, mean = np.mean((gaps @ k * gaps).sum(1)), gaps.mean(0)

@@ -9,9 +9,8 @@ import torch
 
 from tidegauge.detectors import CTT, MMD, MMDD, AggregatedCTT, LowRankCTT, MMDFuse
 from tidegauge.detectors.design import make_design
-from tidegauge.detectors.kernel.compress import Coreset
 from tidegauge.detectors.kernel.gaussian import Gaussian
-from tidegauge.detectors.kernel.gram import SortedCoreset, blocked_gram, gaussian_gram
+from tidegauge.detectors.kernel.gram import Coreset, blocked_gram, gaussian_gram
 from tidegauge.errors import InputError
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -48,9 +47,7 @@ def test_kernel_sums_agree_with_the_whole_matrix(device, path, columns, scales):
     weights = 2.0 ** rng.integers(4, size=len(x))
     pooled = torch.as_tensor(x, device=device)
     rows = torch.arange(len(x), device=device)
-    coreset = SortedCoreset.of(
-        Coreset(rows=rows, bins=bins, weights=weights, noise=np.zeros(8)), rng
-    )
+    coreset = Coreset(rows, bins, weights, np.zeros(8), rng)
     kernel = Gaussian(bandwidth=bandwidth, centre=pooled[0] / 2, scales=scales)
     if path == "chosen":
         gram = gaussian_gram(pooled, coreset, kernel)

@@ -18,6 +18,7 @@ from tidegauge.errors import InputError
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Float32Array = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 
 FOLDS = 10
 """Folds to ask for when a detector learns from the window labels."""
@@ -54,9 +55,9 @@ class Design:
 
     rows: Integers
     offsets: Integers
-    current: NDArray[np.bool_]
+    current: Mask
     fold: Integers
-    permutations: NDArray[np.bool_]
+    permutations: Mask
     grouped: bool
     paired: bool
 
@@ -183,9 +184,7 @@ def _group_rows(row_bins: Integers, rng: np.random.Generator) -> tuple[Integers,
     return rows[np.argsort(keys, kind="stable")], np.append(0, np.cumsum(np.bincount(keys)))
 
 
-def _permute(
-    current: NDArray[np.bool_], fold: Integers, permutations: int, rng: np.random.Generator
-) -> NDArray[np.bool_]:
+def _permute(current: Mask, fold: Integers, permutations: int, rng: np.random.Generator) -> Mask:
     """The observed labels, then every other permutation within folds, or a sample of them."""
     strata = [np.flatnonzero(fold == k) for k in range(fold.max() + 1)]
     total = math.prod(math.comb(len(bins), int(current[bins].sum())) for bins in strata)

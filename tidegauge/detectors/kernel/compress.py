@@ -1,57 +1,21 @@
 """KT-Compress (Shetty, Dwivedi and Mackey 2022) for bins of any sizes, a level at a time."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from tidegauge.detectors.design import Design, Floats, Integers
+from tidegauge.detectors.design import Design, Integers
 from tidegauge.detectors.kernel import halving, halving_batched
 from tidegauge.detectors.kernel.gaussian import Gaussian, take
+from tidegauge.detectors.kernel.gram import Coreset
 
 _MAX_PAIRS = 2048
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Coreset:
-    """Weighted rows that stand for the bins of a design.
-
-    Attributes
-    ----------
-    rows
-        Positions in the pooled rows, on their device.
-    bins, weights
-        The bin of each, and how many of its rows it stands for.
-    noise
-        For each bin, the expected squared distance in the kernel's space between the weighted
-        sum of its coreset and the sum of its rows.
-    """
-
-    rows: Tensor
-    bins: Integers
-    weights: Floats
-    noise: Floats
-
-    @classmethod
-    def whole(cls, design: Design, device: torch.device, used: np.ndarray | None = None) -> Self:
-        """Every row standing for itself, in all bins or only those marked as ``used``."""
-        chosen = slice(None) if used is None else used[design.row_bins]
-        bins = design.row_bins[chosen]
-        return cls(
-            rows=torch.as_tensor(design.rows[chosen], device=device),
-            bins=bins,
-            weights=np.ones(len(bins)),
-            noise=np.zeros(design.bins),
-        )
 
 
 def compress(
     pooled: Tensor,
     design: Design,
     kernel: Gaussian,
-    *,
     sizes: Integers,
     oversampling: int,
     rng: np.random.Generator,
@@ -88,12 +52,9 @@ def compress(
     noise = np.zeros(design.bins)
     for error, owner, weight in errors:
         noise += weight**2 * np.bincount(owner, error.cpu().numpy(), design.bins)
-    return Coreset(
-        rows=torch.cat([rows for rows, _, _ in left]),
-        bins=np.concatenate([owner for _, owner, _ in left]),
-        weights=np.concatenate([np.full(len(owner), float(weight)) for _, owner, weight in left]),
-        noise=noise,
-    )
+    kept, owners, weights = zip(*left, strict=True)
+    each_weight = np.repeat(weights, [len(owner) for owner in owners])
+    return Coreset(torch.cat(kept), np.concatenate(owners), each_weight, noise, rng)
 
 
 def _ranks(counts: Integers) -> Integers:

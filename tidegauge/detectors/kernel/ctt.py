@@ -9,17 +9,11 @@ from torch import Tensor
 
 from tidegauge.detectors.checks import check_settings
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
-from tidegauge.detectors.design import Design, Integers
+from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.evidence import Details, Evidence, details_of, tail_probability
-from tidegauge.detectors.kernel.compress import Coreset, compress
+from tidegauge.detectors.kernel.compress import compress
 from tidegauge.detectors.kernel.gaussian import Gaussian
-from tidegauge.detectors.kernel.gram import (
-    Block,
-    SortedCoreset,
-    block_size,
-    gaussian_gram,
-    statistics,
-)
+from tidegauge.detectors.kernel.gram import Block, Coreset, block_size, gaussian_gram, statistics
 from tidegauge.detectors.kernel.halving_batched import has_triton
 from tidegauge.detectors.threads import borrowed_threads, iter_in_threads
 
@@ -66,7 +60,7 @@ class CTT(Detector):
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         pooled = pooled.flatten(1).contiguous()
-        kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
+        kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
         gram, coreset = self._gram(pooled, design, kernel, rng)
         details = _details(design, kernel, coreset)
         return Evidence.from_statistics(statistics(gram, design)[0], details=details)
@@ -78,9 +72,9 @@ class CTT(Detector):
         share = max(self.bins / design.bins, 1) if design.grouped else 1
         usual = 2**self.oversampling * np.sqrt(design.counts * share)
         least = design.counts * (self.least_kept / len(design.rows))
-        sizes = np.ceil(np.maximum(usual, least)).astype(np.int64)
-        coreset = _coreset(pooled, design, kernel, sizes, self.oversampling, rng)
-        gram = gaussian_gram(pooled, SortedCoreset.of(coreset, rng), kernel)
+        sizes = _coreset_sizes(design, np.maximum(usual, least))
+        coreset = compress(pooled, design, kernel, sizes, self.oversampling, rng)
+        gram = gaussian_gram(pooled, coreset, kernel)
         return _subtract_noise(gram, coreset) if kernel.scales == 1 else gram, coreset
 
 
@@ -112,7 +106,7 @@ class AggregatedCTT(CTT):
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         pooled = pooled.flatten(1).contiguous()
-        kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
+        kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
         widths = kernel.bandwidth / 2 ** np.arange(self.bandwidths)
         # Unequal bins need each bandwidth's own noise taken off, and so their own compression.
         if design.grouped:
@@ -166,21 +160,16 @@ class LowRankCTT(Detector):
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         pooled = pooled.flatten(1).contiguous()
-        kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
-        sizes = -(-design.counts // 2**self.halvings)
-        coreset = _coreset(pooled, design, kernel, sizes, self.oversampling, rng)
-        gram = _fourier_gram(pooled, SortedCoreset.of(coreset, rng), kernel, self.features, rng)
-        gram = _subtract_noise(gram, coreset)
+        kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
+        sizes = _coreset_sizes(design, design.counts / 2**self.halvings)
+        coreset = compress(pooled, design, kernel, sizes, self.oversampling, rng)
+        gram = _subtract_noise(_fourier_gram(pooled, coreset, kernel, self.features, rng), coreset)
         details = _details(design, kernel, coreset)
         return Evidence.from_statistics(statistics(gram, design)[0], details=details)
 
 
 def _fourier_gram(
-    pooled: Tensor,
-    coreset: SortedCoreset,
-    kernel: Gaussian,
-    features: int,
-    rng: np.random.Generator,
+    pooled: Tensor, coreset: Coreset, kernel: Gaussian, features: int, rng: np.random.Generator
 ) -> Tensor:
     waves = features // 2
     # On transformed points the kernel is 2^(-|x - y|^2 / 2), whose spectrum has variance ln 2.
@@ -200,17 +189,9 @@ def _fourier_gram(
     return coreset.unfold((sums @ sums.T / waves)[None])
 
 
-def _coreset(
-    pooled: Tensor,
-    design: Design,
-    kernel: Gaussian,
-    sizes: Integers,
-    oversampling: int,
-    rng: np.random.Generator,
-) -> Coreset:
-    if len(design.rows) <= _MAX_UNCOMPRESSED_ROWS:
-        return Coreset.whole(design, pooled.device)
-    return compress(pooled, design, kernel, sizes=sizes, oversampling=oversampling, rng=rng)
+def _coreset_sizes(design: Design, wanted: Floats) -> Integers:
+    small = len(design.rows) <= _MAX_UNCOMPRESSED_ROWS
+    return design.counts if small else np.ceil(wanted).astype(np.int64)
 
 
 def _subtract_noise(gram: Tensor, coreset: Coreset) -> Tensor:

@@ -12,9 +12,8 @@ from tidegauge.detectors.checks import check_rows, check_settings
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design, Integers
 from tidegauge.detectors.evidence import Evidence, details_of
-from tidegauge.detectors.kernel.compress import Coreset
 from tidegauge.detectors.kernel.gaussian import Gaussian, neg_exp, squared_distances
-from tidegauge.detectors.kernel.gram import SortedCoreset, gaussian_gram, statistics
+from tidegauge.detectors.kernel.gram import Coreset, gaussian_gram, statistics
 from tidegauge.detectors.threads import borrowed_threads
 from tidegauge.detectors.training import Adam, Linear, initialise
 from tidegauge.errors import InputError
@@ -68,15 +67,13 @@ class MMDD(Detector):
         pooled = pooled.flatten(1)
         scaled = Scaler(pooled, rng)(pooled)
         kernel = _DeepKernel(pooled.shape[1], self.width, rng).to(pooled.device)
-        transformed = Gaussian.fit(scaled, design, rng=rng).transform(scaled)
+        transformed = Gaussian.fit(scaled, design, rng).transform(scaled)
         tested = design.fold % 2 == 1
-        windows = [
-            design.rows[(~tested & (design.current == side))[design.row_bins]]
-            for side in (False, True)
-        ]
+        sides = ~tested & ~design.current, ~tested & design.current
+        windows = [design.rows[side[design.row_bins]] for side in sides]
         self._train(kernel, transformed, windows, rng)
 
-        coreset = SortedCoreset.of(Coreset.whole(design, pooled.device, tested), rng)
+        coreset = Coreset.whole(pooled, design, rng, tested)
         gram = kernel.gram(kernel(transformed), coreset)
         values = statistics(gram, design, design.counts * tested)[0]
         details = details_of(design, pooled) | {"held_out_rows": len(coreset.rows)}
@@ -129,18 +126,13 @@ class _DeepKernel(nn.Module):
         return torch.cat([deep * (self.network(self.gain * rows) - origin), plain * rows], 1)
 
     def matrix(self, x: Tensor, y: Tensor) -> Tensor:
-        deep, plain = (
-            neg_exp(squared_distances(x[:, part], y[:, part]))
-            for part in (slice(self.width), slice(self.width, None))
-        )
+        deep = neg_exp(squared_distances(x[:, : self.width], y[:, : self.width]))
+        plain = neg_exp(squared_distances(x[:, self.width :], y[:, self.width :]))
         return (deep + self.logit_eps.sigmoid() * (1 - deep)) * plain
 
-    def gram(self, points: Tensor, coreset: SortedCoreset) -> Tensor:
+    def gram(self, points: Tensor, coreset: Coreset) -> Tensor:
         """Sums of ``matrix``, as a blend of two Gaussian kernels, which have compiled code."""
-        both, plain = (
-            gaussian_gram(
-                part, coreset, Gaussian(bandwidth=1, centre=part.new_zeros(part.shape[1]))
-            )
-            for part in (points, points[:, self.width :].contiguous())
-        )
+        rows = points[:, self.width :].contiguous()
+        both = gaussian_gram(points, coreset, Gaussian(1, points.new_zeros(points.shape[1])))
+        plain = gaussian_gram(rows, coreset, Gaussian(1, rows.new_zeros(rows.shape[1])))
         return both + self.logit_eps.sigmoid() * (plain - both)

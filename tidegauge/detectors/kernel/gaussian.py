@@ -21,7 +21,7 @@ _PAIRS = 1024
 _CENTRAL_ROWS = 33
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Gaussian:
     """Gaussian kernels at ``scales`` bandwidths, each half of the last.
 
@@ -38,16 +38,14 @@ class Gaussian:
         cls,
         pooled: Tensor,
         design: Design,
-        *,
-        bandwidth: float | None = None,
         rng: np.random.Generator,
+        bandwidth: float | None = None,
     ) -> Self:
         """By default the bandwidth is the median distance between rows that differ."""
         if bandwidth is None:
             bandwidth = float(np.median(sample_distances(pooled, design, rng=rng)))
         central = np.sort(_sample(pooled, design, _CENTRAL_ROWS, rng), axis=0)[_CENTRAL_ROWS // 2]
-        centre = torch.as_tensor(central, device=pooled.device)
-        return cls(bandwidth=bandwidth, centre=centre)
+        return cls(bandwidth, torch.as_tensor(central, device=pooled.device))
 
     @property
     def stretch(self) -> float:

@@ -1,7 +1,6 @@
 """The bins x bins matrix of kernel sums, and from it the statistic of every permutation."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -9,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tidegauge.detectors.design import Design, Float32Array, Floats, Integers
+from tidegauge.detectors.design import Design, Floats, Integers, Mask
 from tidegauge.detectors.kernel import tiles
-from tidegauge.detectors.kernel.compress import Coreset
 from tidegauge.detectors.kernel.gaussian import Gaussian, take
+from tidegauge.detectors.kernel.simd import WIDTH
 from tidegauge.detectors.threads import in_threads, iter_in_threads
 
 Kernels = Callable[[Tensor, Tensor], Iterable[Tensor]]
@@ -31,30 +30,33 @@ class Block(NamedTuple):
     weights: Tensor
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class SortedCoreset:
-    """A coreset sorted into ``slots``, a random order of its bins.
+class Coreset:
+    """Weighted rows that stand for the bins of a design, sorted into ``slots``.
 
-    Rounding depends on where a bin stands. In the design's order that would tell the windows
-    apart, and decide the test when the data are so tied that all permutations are nearly equal.
+    ``rows`` are positions in the pooled rows, on their device. A bin's ``noise`` is the expected
+    squared distance, in the kernel's space, between its weighted sum and the sum of all its rows.
+
+    The slots are the bins in a random order, because rounding depends on where a bin stands. In the
+    design's order it would tell the windows apart, and decide the test on heavily tied data.
     """
 
-    rows: Tensor
-    weights: Float32Array
-    offsets: Integers
-    slots: Integers
+    def __init__(
+        self, rows: Tensor, bins: Integers, weights: Floats, noise: Floats, rng: np.random.Generator
+    ) -> None:
+        self.noise, self.slots = noise, rng.permutation(len(noise))
+        keys = self.slots[bins].astype(np.min_scalar_type(len(noise)))
+        order = np.argsort(keys, kind="stable")
+        self.rows, self.weights = take(rows, order), weights[order].astype(np.float32)
+        self.offsets = np.append(0, np.cumsum(np.bincount(keys, minlength=len(noise))))
 
     @classmethod
-    def of(cls, coreset: Coreset, rng: np.random.Generator) -> Self:
-        slots = rng.permutation(len(coreset.noise))
-        keys = slots[coreset.bins].astype(np.min_scalar_type(len(slots)))
-        order = np.argsort(keys, kind="stable")
-        return cls(
-            rows=take(coreset.rows, order),
-            weights=coreset.weights[order].astype(np.float32),
-            offsets=np.append(0, np.cumsum(np.bincount(keys, minlength=len(slots)))),
-            slots=slots,
-        )
+    def whole(
+        cls, pooled: Tensor, design: Design, rng: np.random.Generator, used: Mask | None = None
+    ) -> Self:
+        """Every row standing for itself, in all bins or only those marked as ``used``."""
+        chosen = slice(None) if used is None else used[design.row_bins]
+        rows = torch.as_tensor(design.rows[chosen], device=pooled.device)
+        return cls(rows, design.row_bins[chosen], np.ones(len(rows)), np.zeros(design.bins), rng)
 
     def blocks(self, size: int) -> Iterator[Block]:
         """The points, ``size`` at a time."""
@@ -74,31 +76,37 @@ class SortedCoreset:
         return upper[:, torch.minimum(slots[:, None], slots), torch.maximum(slots[:, None], slots)]
 
 
-def gaussian_gram(pooled: Tensor, coreset: SortedCoreset, kernel: Gaussian) -> Tensor:
+def gaussian_gram(pooled: Tensor, coreset: Coreset, kernel: Gaussian) -> Tensor:
     """``blocked_gram`` for Gaussian kernels, which have compiled code on the CPU."""
     if not pooled.is_cpu:
         return blocked_gram(kernel.transform(pooled[coreset.rows]), coreset, kernel.matrices)
-    size, bins = len(coreset.rows), len(coreset.slots)
-    points = tiles.scratch(size + tiles.HEIGHT, pooled.shape[1] + 1)
-    stretch = np.float32(kernel.stretch)
-    tiles.gather(pooled.numpy(), coreset.rows.numpy(), size, kernel.centre.numpy(), stretch, points)
-    width = int(np.clip(_STRIP_VALUES // pooled.shape[1] // 64 * 64, *_STRIP_POINTS))
+    rows, weights, offsets = coreset.rows.numpy(), coreset.weights, coreset.offsets
+    size, columns, bins = len(rows), pooled.shape[1], len(coreset.slots)
+    points, stretch = tiles.scratch(size + tiles.HEIGHT, columns + 1), np.float32(kernel.stretch)
+    tiles.gather(pooled.numpy(), rows, size, kernel.centre.numpy(), stretch, points)
+    width = int(np.clip(_STRIP_VALUES // columns // 64 * 64, *_STRIP_POINTS))
 
-    def work(first: int) -> Floats:
+    def strip_sums(first: int) -> Floats:
+        """Scales x the slots up to a strip's last x the slots that the strip touches."""
         last = min(first + width, size)
-        return tiles.strip_sums(
-            points, coreset.weights, coreset.offsets, kernel.scales, first, last
-        )
+        low, high = np.searchsorted(offsets, [first, last - 1], side="right")
+        edges = np.clip(offsets[low - 1 : high + 1], first, last) - first
+        panels = tiles.scratch(-(-(last - first) // WIDTH), columns + 1, WIDTH)
+        tiles.pack(points, first, last - first, panels)
+        sums = np.zeros((kernel.scales, high, len(edges) - 1))
+        buffers = tiles.scratch(kernel.scales, len(panels) * WIDTH), tiles.scratch(tiles.RUN, WIDTH)
+        tiles.add_strip(points, weights, offsets, panels, weights[first:], edges, *buffers, sums)
+        return sums
 
     upper = np.zeros((kernel.scales, bins, bins))
     # The longest strips go first, and all are added in one order whatever the threads.
-    for sums in iter_in_threads(work, range(0, size, width)[::-1]):
+    for sums in iter_in_threads(strip_sums, range(0, size, width)[::-1]):
         _, high, span = sums.shape
         upper[:, :high, high - span : high] += sums
     return coreset.unfold(torch.from_numpy(upper))
 
 
-def blocked_gram(points: Tensor, coreset: SortedCoreset, kernels: Kernels) -> Tensor:
+def blocked_gram(points: Tensor, coreset: Coreset, kernels: Kernels) -> Tensor:
     """Weighted kernel sums, kernels x bins x bins in float64, holding one block at a time."""
     bins, count = len(coreset.slots), len(list(kernels(points[:1], points[:1])))
     upper = points.new_zeros(count, bins, bins, dtype=torch.float64)
@@ -123,19 +131,14 @@ def block_size(points: Tensor) -> int:
     return 512 if points.is_cpu else 8192
 
 
-def centred(gram: Tensor, counts: Integers) -> Tensor:
-    """The sums after moving the pooled mean in the kernel's space to the origin."""
-    sizes = torch.as_tensor(counts, dtype=gram.dtype, device=gram.device)
-    means = gram.sum(-1) / sizes.sum()
-    means = means - sizes * (means.sum(-1, keepdim=True) / sizes.sum() / 2)
-    shift = means[..., None] * sizes
-    return (gram - shift).sub_(shift.mT)
-
-
 def statistics(gram: Tensor, design: Design, counts: Integers | None = None) -> Floats:
     """nm / (n + m) times the squared MMD, kernels x permutations."""
     contrasts = torch.as_tensor(design.contrasts(counts), device=gram.device)
-    matrices = centred(gram, design.counts if counts is None else counts)
+    sizes = gram.new_tensor(design.counts if counts is None else counts)
+    # Move the pooled mean in the kernel's space to the origin.
+    means = gram.sum(-1) / sizes.sum()
+    shift = (means - sizes * (means.sum(-1, keepdim=True) / sizes.sum() / 2))[..., None] * sizes
+    matrices = (gram - shift).sub_(shift.mT)
     parts = contrasts.split(max(_PRODUCTS_AT_ONCE // matrices.numel(), 256))
     values = in_threads(lambda part: (part @ matrices * part).sum(2), parts, on_cpu=gram.is_cpu)
     return torch.cat(values, 1).cpu().numpy()

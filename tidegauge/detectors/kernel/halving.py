@@ -9,12 +9,11 @@ import threading
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from tidegauge.detectors.design import Float32Array, Integers
+from tidegauge.detectors.design import Float32Array, Integers, Mask
 from tidegauge.detectors.kernel.gaussian import Gaussian
-from tidegauge.detectors.kernel.simd import WIDTH, compiled, load, min_lane, minimum, splat, store
+from tidegauge.detectors.kernel.simd import WIDTH, compiled, load, min_lane, splat, store
 from tidegauge.detectors.kernel.tiles import HEIGHT, fill_square, gather, narrower_kernel, scratch
 from tidegauge.detectors.threads import in_threads, thread_count
 
@@ -45,9 +44,8 @@ def halve_groups(
     width = -(-2 * int(pairs.max()) // WIDTH) * WIDTH
     columns = pooled.shape[1] + 1
     source = pooled.numpy(), kernel.centre.numpy(), np.float32(kernel.stretch), kernel.scales
-    groups = rows.numpy(), starts, pairs, ends - pairs, uniforms
+    groups = rows.numpy(), starts, pairs, ends - pairs, uniforms, kept, errors
     jobs = min(len(pairs), _JOBS_PER_THREAD * thread_count())
-
     own = threading.local()
 
     def work(job: int) -> None:
@@ -61,34 +59,17 @@ def halve_groups(
                 np.empty(width, dtype=np.bool_),
                 np.empty(width, dtype=np.int64),
             )
-        _halve_share(job, jobs, *source, *groups, *own.buffers, kept, errors)
+        _halve_share(job, jobs, source, groups, own.buffers)
 
     in_threads(work, range(jobs))
     return torch.from_numpy(kept), torch.from_numpy(errors)
 
 
 @compiled
-def _halve_share(
-    job: int,
-    jobs: int,
-    pooled: Float32Array,
-    centre: Float32Array,
-    stretch: np.float32,
-    scales: int,
-    rows: Integers,
-    starts: Integers,
-    pairs: Integers,
-    firsts: Integers,
-    uniforms: Float32Array,
-    points: Float32Array,
-    panels: Float32Array,
-    matrix: Float32Array,
-    state: Float32Array,
-    keep: NDArray[np.bool_],
-    chosen: Integers,
-    kept: Integers,
-    errors: Float32Array,
-) -> None:
+def _halve_share(job: int, jobs: int, source: tuple, groups: tuple, buffers: tuple) -> None:
+    pooled, centre, stretch, scales = source
+    rows, starts, pairs, firsts, uniforms, kept, errors = groups
+    points, panels, matrix, state, keep, chosen = buffers
     for group in range(job * len(pairs) // jobs, (job + 1) * len(pairs) // jobs):
         size, start, out = 2 * pairs[group], starts[group], firsts[group]
         gather(pooled, rows[start:], size, centre, stretch, points)
@@ -123,7 +104,7 @@ def halve(
     diagonal: int,
     uniforms: Float32Array,
     state: Float32Array,
-    keep: NDArray[np.bool_],
+    keep: Mask,
 ) -> float:
     """Mark in ``keep`` half of ``size`` points whose kernel k(x, x) is ``diagonal``.
 
@@ -143,7 +124,7 @@ def halve(
 
 
 @compiled
-def _best_of_three(matrix: Float32Array, diagonal: int, keep: NDArray[np.bool_]) -> float:
+def _best_of_three(matrix: Float32Array, diagonal: int, keep: Mask) -> float:
     """Four points have three splits, and the best has the least alike points on each side."""
     one = matrix[0, 1] + matrix[2, 3]
     two = matrix[0, 2] + matrix[1, 3]
@@ -155,7 +136,7 @@ def _best_of_three(matrix: Float32Array, diagonal: int, keep: NDArray[np.bool_])
 
 
 @compiled
-def _take_alternating_if_better(size: int, state: Float32Array, keep: NDArray[np.bool_]) -> None:
+def _take_alternating_if_better(size: int, state: Float32Array, keep: Mask) -> None:
     alternating = 0.0
     for a in range(0, size, 2):
         alternating += state[_ALTERNATING, a] - state[_ALTERNATING, a + 1]
@@ -166,7 +147,7 @@ def _take_alternating_if_better(size: int, state: Float32Array, keep: NDArray[np
 
 
 @compiled
-def _error(size: int, state: Float32Array, keep: NDArray[np.bool_]) -> float:
+def _error(size: int, state: Float32Array, keep: Mask) -> float:
     error = 0.0
     for i in range(size):
         error += state[_BALANCE, i] * (2 * keep[i] - 1)
@@ -180,7 +161,7 @@ def _split(
     diagonal: int,
     uniforms: Float32Array,
     state: Float32Array,
-    keep: NDArray[np.bool_],
+    keep: Mask,
 ) -> None:
     """Keep one of each pair, leaning to the one that restores the balance."""
     for j in range(0, size, WIDTH):
@@ -202,9 +183,7 @@ def _split(
 
 
 @compiled
-def _swap(
-    matrix: Float32Array, size: int, diagonal: int, state: Float32Array, keep: NDArray[np.bool_]
-) -> None:
+def _swap(matrix: Float32Array, size: int, diagonal: int, state: Float32Array, keep: Mask) -> None:
     """Exchange each point that the split kept for the dropped one that lowers the error most."""
     for j in range(0, size, WIDTH):
         store(state, (_EXCLUDED, j), splat(np.inf))
@@ -215,7 +194,7 @@ def _swap(
         i = 2 * pair + keep[2 * pair + 1]
         lowest = splat(np.inf)
         for j in range(0, size, WIDTH):
-            lowest = minimum(lowest, _costs(matrix, state, i, j))
+            lowest = min(lowest, _costs(matrix, state, i, j))
         cost = min_lane(lowest)
         if cost + 2 * diagonal + MIN_GAIN < state[_BALANCE, i]:
             best = 0

@@ -11,14 +11,13 @@ from tidegauge.detectors.checks import check_rows
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design
 from tidegauge.detectors.evidence import Evidence, details_of
-from tidegauge.detectors.kernel.compress import Coreset
 from tidegauge.detectors.kernel.gaussian import (
     Gaussian,
     neg_exp,
     sample_distances,
     squared_distances,
 )
-from tidegauge.detectors.kernel.gram import SortedCoreset, blocked_gram, gaussian_gram, statistics
+from tidegauge.detectors.kernel.gram import Coreset, blocked_gram, gaussian_gram, statistics
 from tidegauge.detectors.threads import borrowed_threads
 
 _SPREAD_ROWS = 512
@@ -29,12 +28,8 @@ _FUSED_BANDWIDTHS = 10
 class MMD(Detector):
     """The complete Gaussian-kernel MMD test (Gretton et al. 2012): quadratic time, linear memory.
 
-    The statistic is nm / (n + m) times the squared MMD between the two samples.
-
-    Parameters
-    ----------
-    bins, bandwidth, permutations
-        As for ``CTT``.
+    The statistic is nm / (n + m) times the squared MMD between the two samples. The settings are
+    as for ``CTT``.
 
     Examples
     --------
@@ -51,11 +46,10 @@ class MMD(Detector):
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         check_rows("mmd", design, max_rows=4_000_000)
         pooled = pooled.flatten(1).contiguous()
-        kernel = Gaussian.fit(pooled, design, bandwidth=self.bandwidth, rng=rng)
-        coreset = SortedCoreset.of(Coreset.whole(design, pooled.device), rng)
-        values = statistics(gaussian_gram(pooled, coreset, kernel), design)[0]
+        kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
+        gram = gaussian_gram(pooled, Coreset.whole(pooled, design, rng), kernel)
         details = details_of(design, pooled) | {"bandwidth": kernel.bandwidth}
-        return Evidence.from_statistics(values, details=details)
+        return Evidence.from_statistics(statistics(gram, design)[0], details=details)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,12 +57,8 @@ class MMDFuse(Detector):
     """MMD-FUSE (Biggs, Schrab and Gretton 2023): a soft maximum over twenty kernels.
 
     Gaussian and Laplace kernels each take ten bandwidths, from half the 5% to twice the 95%
-    quantile of the pooled distances. No rows are set aside to choose among them.
-
-    Parameters
-    ----------
-    bins, permutations
-        As for ``CTT``.
+    quantile of the pooled distances. No rows are set aside to choose among them. The settings are
+    as for ``CTT``.
 
     Examples
     --------
@@ -84,11 +74,9 @@ class MMDFuse(Detector):
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         check_rows("mmd_fuse", design, max_rows=400_000)
         pooled = pooled.flatten(1).contiguous()
-        base = Gaussian.fit(pooled, design, rng=rng)
-        gaussian, laplace = (
-            base.stretch * _bandwidths(sample_distances(pooled, design, norm=norm, rng=rng))
-            for norm in (2, 1)
-        )
+        base = Gaussian.fit(pooled, design, rng)
+        gaussian = base.stretch * _bandwidths(sample_distances(pooled, design, rng=rng))
+        laplace = base.stretch * _bandwidths(sample_distances(pooled, design, norm=1, rng=rng))
 
         def kernels(x: Tensor, y: Tensor) -> Iterator[Tensor]:
             families = (squared_distances(x, y), 2 * gaussian**2), (torch.cdist(x, y, 1), laplace)
@@ -96,7 +84,7 @@ class MMDFuse(Detector):
                 for scale in scales:
                     yield neg_exp(distances, 1 / scale)
 
-        coreset = SortedCoreset.of(Coreset.whole(design, pooled.device), rng)
+        coreset = Coreset.whole(pooled, design, rng)
         points = base.transform(pooled[coreset.rows])
         gram = blocked_gram(points, coreset, kernels)
         # The pairs of a row with itself add this much on average, whatever the permutation.

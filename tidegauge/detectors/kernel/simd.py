@@ -101,6 +101,7 @@ def _maximum(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
 
 
 def _define(function: Any, emit: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> None:
+    """Let a built-in function of two numbers work on two vectors, lane by lane."""
     type_callable(function)(lambda _: lambda a, b: _vector if a == b == _vector else None)
     lower_builtin(function, _vector, _vector)(lambda _, builder, __, pair: emit(builder, *pair))
 
@@ -108,18 +109,8 @@ def _define(function: Any, emit: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
-
-
-@intrinsic
-def minimum(_: Any, a: Any, b: Any) -> Any:
-    """The smaller of two vectors, lane by lane."""
-    return _vector(a, b), lambda _, builder, __, pair: _minimum(builder, *pair)
-
-
-@intrinsic
-def maximum(_: Any, a: Any, b: Any) -> Any:
-    """The larger of two vectors, lane by lane."""
-    return _vector(a, b), lambda _, builder, __, pair: _maximum(builder, *pair)
+_define(min, _minimum)
+_define(max, _maximum)
 
 
 @intrinsic

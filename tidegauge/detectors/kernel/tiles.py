@@ -16,7 +16,6 @@ from tidegauge.detectors.kernel.simd import (
     exp2,
     load,
     load_splat,
-    maximum,
     prefetch,
     reordered,
     splat,
@@ -26,7 +25,7 @@ from tidegauge.detectors.kernel.simd import (
 HEIGHT = 8
 """Points in a tile. Arrays that ``fill`` reads or writes need this many spare rows."""
 
-_RUN = 128
+RUN = 128
 _LOOKAHEAD = 12
 _CACHE_LINE = 64
 
@@ -104,14 +103,8 @@ def fill(
             t5 = t5 + load_splat(points, (i + 5, k)) * y
             t6 = t6 + load_splat(points, (i + 6, k)) * y
             t7 = t7 + load_splat(points, (i + 7, k)) * y
-        store(out, (row, at), exp2(t0))
-        store(out, (row + 1, at), exp2(t1))
-        store(out, (row + 2, at), exp2(t2))
-        store(out, (row + 3, at), exp2(t3))
-        store(out, (row + 4, at), exp2(t4))
-        store(out, (row + 5, at), exp2(t5))
-        store(out, (row + 6, at), exp2(t6))
-        store(out, (row + 7, at), exp2(t7))
+        for below, exponents in enumerate((t0, t1, t2, t3, t4, t5, t6, t7)):
+            store(out, (row + below, at), exp2(exponents))
 
 
 @compiled
@@ -143,35 +136,13 @@ def _exponents(points: Float32Array, size: int, out: Float32Array) -> None:
 @compiled
 def narrower_kernel(values):  # type: ignore[no-untyped-def]
     """A vector of kernel values at half the bandwidth."""
-    floored = maximum(values, splat(MIN_KERNEL_VALUE))
+    floored = max(values, splat(MIN_KERNEL_VALUE))
     squared = floored * floored
     return squared * squared
 
 
-def strip_sums(
-    points: Float32Array,
-    weights: Float32Array,
-    offsets: Integers,
-    scales: int,
-    first: int,
-    last: int,
-) -> Floats:
-    """Weighted kernel sums, scales x bins x bins, against the points from ``first`` to ``last``.
-
-    The columns are the bins that those points belong to; the rows, all bins up to the last one.
-    """
-    low, high = np.searchsorted(offsets, [first, last - 1], side="right")
-    edges = np.clip(offsets[low - 1 : high + 1], first, last) - first
-    panels = scratch(-(-(last - first) // WIDTH), points.shape[1], WIDTH)
-    pack(points, first, last - first, panels)
-    sums = np.zeros((scales, high, len(edges) - 1))
-    totals, tile = scratch(scales, len(panels) * WIDTH), scratch(_RUN, WIDTH)
-    _add_strip(points, weights, offsets, panels, weights[first:last], edges, totals, tile, sums)
-    return sums
-
-
 @reordered
-def _add_strip(
+def add_strip(
     points: Float32Array,
     weights: Float32Array,
     offsets: Integers,
@@ -185,8 +156,8 @@ def _add_strip(
     """Sum short runs of rows in float32 and the runs in float64: the signal is a tiny residue."""
     scales, bins, strip_bins = sums.shape
     for a in range(bins):
-        for first in range(offsets[a], offsets[a + 1], _RUN):
-            count = min(_RUN, offsets[a + 1] - first)
+        for first in range(offsets[a], offsets[a + 1], RUN):
+            count = min(RUN, offsets[a + 1] - first)
             for panel in range(len(panels)):
                 fill(points, first, count, panels, panel, tile, np.int64(0))
                 for scale in range(scales):
