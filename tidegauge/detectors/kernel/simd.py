@@ -85,13 +85,6 @@ def _splat(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
     return builder.shuffle_vector(first, first, ir.Constant(_INTEGERS, None))
 
 
-def _address(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-    kind = signature.args[0]
-    array = context.make_array(kind)(context, builder, arguments[0])
-    index = cgutils.unpack_tuple(builder, arguments[1])
-    return cgutils.get_item_pointer(context, builder, kind, array, index)
-
-
 def _minimum(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
@@ -119,84 +112,72 @@ def splat(_: Any, value: Any) -> Any:
     return _vector(types.float32), lambda _, builder, __, values: _splat(builder, values[0])
 
 
-@intrinsic
-def load_splat(_: Any, array: Any, index: Any) -> Any:
-    """``array[index]`` in every lane."""
+def _instruction(result: types.Type) -> Callable[[Callable[..., Any]], Any]:
+    """Let compiled code call a function that emits LLVM, and get a ``result`` from it.
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        return _splat(builder, builder.load(_address(context, builder, signature, arguments)))
+    Callers leave out the builder, and give an array and a tuple of indices for an address.
+    """
 
-    return _vector(array, index), emit
+    def define(emit: Callable[..., Any]) -> Any:
+        @lower_builtin(emit, types.VarArg(types.Any))
+        def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+            if isinstance(kind := signature.args[0], types.Array):
+                array = context.make_array(kind)(context, builder, values[0])
+                index = cgutils.unpack_tuple(builder, values[1])
+                values = cgutils.get_item_pointer(context, builder, kind, array, index), *values[2:]
+            return emit(builder, *values)
+
+        type_callable(emit)(lambda _: lambda first, second=None, third=None: result)
+        return emit
+
+    return define
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The ``WIDTH`` values of a float32 array that start at a tuple of indices."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
-
-    return _vector(array, index), emit
+@_instruction(_vector)
+def load_splat(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    """The value at an address in every lane."""
+    return _splat(builder, builder.load(address))
 
 
-@intrinsic
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+@_instruction(_vector)
+def load(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    """The ``WIDTH`` values of a float32 array that start at an address."""
+    return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+
+@_instruction(types.void)
+def store(builder: ir.IRBuilder, address: ir.Value, vector: ir.Value) -> None:
     """The reverse of ``load``."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        builder.store(arguments[2], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
-
-    return types.void(array, index, vector), emit
+    builder.store(vector, builder.bitcast(address, _FLOATS.as_pointer()), align=4)
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start bringing ``array[index]`` into the cache."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(
-            _address(context, builder, signature, arguments), cgutils.voidptr_t
-        )
-        # For reading, into every level of the cache, as data.
-        operands = [address, *map(ir.IntType(32), (0, 3, 1))]
-        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), operands
-        )
-
-    return types.void(array, index), emit
+@_instruction(types.void)
+def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Start bringing the value at an address into every level of the cache, as data to read."""
+    operands = [builder.bitcast(address, cgutils.voidptr_t), *map(ir.IntType(32), (0, 3, 1))]
+    kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch", kind.args[:1], kind), operands)
 
 
-@intrinsic
-def min_lane(_: Any, vector: Any) -> Any:
+@_instruction(types.float32)
+def min_lane(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
     """The smallest lane."""
-
-    def emit(_: Any, builder: ir.IRBuilder, __: Any, arguments: Any) -> ir.Value:
-        value, step = arguments[0], WIDTH
-        while step := step // 2:
-            across = ir.Constant(_INTEGERS, [lane ^ step for lane in range(WIDTH)])
-            value = _minimum(builder, value, builder.shuffle_vector(value, value, across))
-        return builder.extract_element(value, ir.IntType(32)(0))
-
-    return types.float32(vector), emit
+    step = WIDTH
+    while step := step // 2:
+        across = ir.Constant(_INTEGERS, [lane ^ step for lane in range(WIDTH)])
+        vector = _minimum(builder, vector, builder.shuffle_vector(vector, vector, across))
+    return builder.extract_element(vector, ir.IntType(32)(0))
 
 
-@intrinsic
-def exp2(_: Any, vector: Any) -> Any:
+@_instruction(_vector)
+def exp2(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
     """Two to the power of each lane, clipped to [-100, 0] to keep clear of subnormal numbers."""
-
-    def emit(_: Any, builder: ir.IRBuilder, __: Any, arguments: Any) -> ir.Value:
-        power = _minimum(builder, _maximum(builder, arguments[0], _constant(-100)), _constant(0))
-        rounded = builder.fadd(power, _constant(_ROUNDER))
-        fraction = builder.fsub(power, builder.fsub(rounded, _constant(_ROUNDER)))
-        value = _constant(_POLYNOMIAL[0])
-        for coefficient in _POLYNOMIAL[1:]:
-            product = builder.fmul(value, fraction, flags=_FUSE)
-            value = builder.fadd(product, _constant(coefficient), flags=_FUSE)
-        shift = ir.Constant(_INTEGERS, [23] * WIDTH)
-        exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), shift)
-        return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), _FLOATS)
-
-    return _vector(vector), emit
+    power = _minimum(builder, _maximum(builder, vector, _constant(-100)), _constant(0))
+    rounded = builder.fadd(power, _constant(_ROUNDER))
+    fraction = builder.fsub(power, builder.fsub(rounded, _constant(_ROUNDER)))
+    value = _constant(_POLYNOMIAL[0])
+    for coefficient in _POLYNOMIAL[1:]:
+        product = builder.fmul(value, fraction, flags=_FUSE)
+        value = builder.fadd(product, _constant(coefficient), flags=_FUSE)
+    exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), _INTEGERS([23] * WIDTH))
+    return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), _FLOATS)
