@@ -19,7 +19,7 @@ def test_a_rare_flag_gets_the_deviance_of_the_g_test():
     made = design(6000, 2000)
     flags = np.ones(8000, dtype=np.uint8)
     flags[:10] = flags[-25:] = 2
-    permutations, used = SubsetDesign.of(made, made.counts), flags[made.rows]
+    permutations, used = SubsetDesign(made, made.counts), flags[made.rows]
     table = np.array([[0], [0], [1]], dtype=np.float32)
     deviances = permutations.deviances(histogram(used, permutations), table, np.arange(3) > 0)
     counts = stats.contingency.crosstab(used, made.rows >= 6000).count

@@ -76,7 +76,7 @@ class Scan(Detector):
                 pairs = math.ceil(pairs * min(_PAIR_BUDGETS / len(segments), 1))
             counts = np.bincount(design.row_bins[rows], minlength=design.bins)
             part = replace(variables, codes=np.ascontiguousarray(codes[:, rows]))
-            subset = SubsetDesign.of(design, counts)
+            subset = SubsetDesign(design, counts)
             found, blocks = zip(*_families(part, subset, pairs), strict=True)
             hypotheses, scores = list(chain(*found)), np.concatenate(blocks) + math.log(share)
             # Below zero a hypothesis cannot be significant, but each family keeps its best.
@@ -126,7 +126,7 @@ def _families(variables: Variables, subset: SubsetDesign, max_pairs: int) -> Ite
 
     eligible = np.array([v for v in varying if parts[columns[v]] == 1])
     if len(eligible) > 1 and max_pairs:
-        coarse = CoarseCodes.of(codes, pooled, scales)
+        coarse = CoarseCodes(codes, pooled, scales)
         pairs = choose_pairs(coarse, eligible, max_pairs)
         blocks = np.array_split(pairs, math.ceil(len(pairs) / _PAIRS_PER_JOB))
         neg_log_ps = in_threads(lambda block: scan_pairs(coarse, block, subset), blocks)

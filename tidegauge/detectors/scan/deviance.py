@@ -4,21 +4,17 @@ The approximations here only decide how the budget is shared between features. T
 from the permutations, and is exact whatever they give.
 """
 
-from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from tidegauge.detectors.design import Design, Float32Array, Integers
+from tidegauge.detectors.design import Design, Float32Array, Integers, Mask
 from tidegauge.detectors.jit import jit
 
 _MAX_SIZE_RATIO = 1.05
 
 
-@dataclass(frozen=True, kw_only=True)
 class SubsetDesign:
     """A design's permutations, applied to some of its rows.
 
@@ -34,28 +30,19 @@ class SubsetDesign:
         Whether there are many units, and those of one window have more rows each.
     """
 
-    offsets: Integers
-    contrasts: Float32Array
-    shares: Float32Array
-    dof: int
-    unbalanced: bool
-
-    @classmethod
-    def of(cls, design: Design, counts: Integers) -> Self:
-        shares = design.permutations @ counts / counts.sum()
+    def __init__(self, design: Design, counts: Integers) -> None:
         filled = np.flatnonzero(counts)
+        self.offsets = np.append(0, np.cumsum(counts[filled]))
+        self.contrasts = np.ascontiguousarray(design.contrasts(counts).T[filled], dtype=np.float32)
+        shares = np.where(design.paired, 0.5, design.permutations @ counts / counts.sum())
+        self.shares = shares.clip(1e-6, 1 - 1e-6).astype(np.float32)
         units = len(filled) // (2 if design.paired else 1)
+        self.dof = max(units - 2, 1) if design.grouped else 0
         sizes = [design.counts[window].mean() for window in (design.current, ~design.current)]
-        return cls(
-            offsets=np.append(0, np.cumsum(counts[filled])),
-            contrasts=np.ascontiguousarray(design.contrasts(counts).T[filled], dtype=np.float32),
-            shares=np.where(design.paired, 0.5, shares).clip(1e-6, 1 - 1e-6).astype(np.float32),
-            dof=max(units - 2, 1) if design.grouped else 0,
-            unbalanced=design.folds > 1 and max(sizes) > _MAX_SIZE_RATIO * min(sizes),
-        )
+        self.unbalanced = design.folds > 1 and max(sizes) > _MAX_SIZE_RATIO * min(sizes)
 
     def deviances(
-        self, histograms: Float32Array, tables: Float32Array, present: NDArray[np.bool_]
+        self, histograms: Float32Array, tables: Float32Array, present: Mask
     ) -> Float32Array:
         """Chi-squared statistics with one degree of freedom, as (..., features, permutations).
 

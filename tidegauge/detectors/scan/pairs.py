@@ -1,8 +1,6 @@
 """The tests of how two variables move together."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -17,21 +15,16 @@ _SCREENED_ROWS = 2000
 _BOTH_PRESENT = np.outer(np.arange(GROUPS) != NULL, np.arange(GROUPS) != NULL).ravel()
 
 
-@dataclass(frozen=True)
 class CoarseCodes:
     """Variables in 16 groups each, with three functions of the group."""
 
-    groups: Codes
-    bases: Float32Array
-
-    @classmethod
-    def of(cls, codes: Codes, counts: list[Float32Array], scales: list[Scale]) -> Self:
-        groups, bases = np.empty_like(codes), []
-        for row, (pooled, scale) in enumerate(zip(counts, scales, strict=True)):
+    def __init__(self, codes: Codes, counts: list[Float32Array], scales: list[Scale]) -> None:
+        self.groups = np.empty_like(codes)
+        self.bases = np.empty((len(codes), GROUPS, _BASIS), np.float32)
+        for v, (pooled, scale) in enumerate(zip(counts, scales, strict=True)):
             mapping = coarsen(pooled, scale, GROUPS)
-            np.take(mapping.astype(np.uint8), codes[row], out=groups[row], mode="clip")
-            bases.append(_basis(np.bincount(mapping, pooled, GROUPS), scale))
-        return cls(groups, np.array(bases, np.float32))
+            np.take(mapping.astype(np.uint8), codes[v], out=self.groups[v], mode="clip")
+            self.bases[v] = _basis(np.bincount(mapping, pooled, GROUPS), scale)
 
 
 def choose_pairs(coarse: CoarseCodes, eligible: Integers, max_pairs: int) -> Integers:
@@ -62,9 +55,7 @@ def scan_pairs(coarse: CoarseCodes, pairs: Integers, subset: SubsetDesign) -> Fl
     unrelated /= np.maximum(joint.sum((1, 2), keepdims=True), 1)
     independence_ratio = ((unrelated + 0.5) / (joint + 1)).reshape(len(pairs), -1, 1)
     independence_ratio *= not subset.unbalanced
-    tables = np.concatenate(
-        [products.reshape(len(pairs), GROUPS**2, -1), independence_ratio], axis=2
-    )
+    tables = np.dstack([products.reshape(len(pairs), GROUPS**2, -1), independence_ratio])
 
     used = np.asarray(tables.any(axis=(0, 1)))
     used[[0, -1]] = True
