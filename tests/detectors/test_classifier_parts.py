@@ -10,6 +10,7 @@ import torch
 from tidegauge.detectors import SSLC2STM, Pretraining
 from tidegauge.detectors.classifier.shrinkage import RunningSums, shrink
 from tidegauge.detectors.classifier.wide import WidePath
+from tidegauge.detectors.design import make_design
 from tidegauge.detectors.training import Adam, Linear, initialise
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -81,10 +82,10 @@ def test_the_wide_path_is_the_weighted_sum_of_its_features(rng):
 
 
 def test_the_tally_gives_standard_scores_although_rows_share_units(rng):
-    tally = RunningSums.like(torch.zeros(5000))
-    for position in range(200):
-        rows = normal(rng, 5, 5000) + normal(rng, 1, 5000)
-        tally.add(rows.sum(0), 5, position >= 150)
+    design = make_design(750, 250, bins=200, permutations=19, rng=rng)
+    sums = [(normal(rng, rows, 5000) + normal(rng, 1, 5000)).sum(0) for rows in design.counts]
+    tally = RunningSums(torch.zeros(5000))
+    tally.add(sums, design)
     assert tally.zscores().std() == pytest.approx(1, abs=0.04)
 
 

@@ -7,8 +7,9 @@ what lets their statistics be combined into one p-value.
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,6 +85,11 @@ class Design:
         """The share of permutations that tie with the observed one whatever the data."""
         same = self.permutations == self.permutations[0]
         return float(np.mean(same.all(axis=1) | ~same.any(axis=1)))
+
+    def subset(self, chosen: Mask) -> Self:
+        """The same bins and permutations with only the chosen ``rows``, so bins may be empty."""
+        places = np.flatnonzero(chosen)
+        return replace(self, rows=self.rows[places], offsets=np.searchsorted(places, self.offsets))
 
     def contrasts(self, counts: NDArray[np.number] | None = None) -> Floats:
         """Weights, permutations x bins, that turn per-bin sums into a difference of means.

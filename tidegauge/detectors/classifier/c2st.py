@@ -9,7 +9,6 @@ from typing import Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
@@ -21,10 +20,10 @@ from tidegauge.detectors.classifier.period_classifier import (
     classify_periods,
     max_block_size,
 )
-from tidegauge.detectors.classifier.progressive import HeldOutStage, ProgressiveValidation
+from tidegauge.detectors.classifier.progressive import HeldOutStage, classify_windows
 from tidegauge.detectors.classifier.wide import BLOCK, WidePath
 from tidegauge.detectors.contract import PERMUTATIONS, Detector, EncodedTable
-from tidegauge.detectors.design import FOLDS, Design, Floats
+from tidegauge.detectors.design import FOLDS, Design, Float32Array, Floats
 from tidegauge.detectors.evidence import Evidence, details_of, tail_probability
 from tidegauge.detectors.threads import borrowed_threads
 from tidegauge.detectors.training import chunk_rows, sample_rows
@@ -67,8 +66,7 @@ class C2ST(Detector):
     def evaluate_table(
         self, table: EncodedTable, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
-        autoencoder = table.autoencoder if self.pretraining else None
-        return self.evaluate(table.features(), design, rng=rng, autoencoder=autoencoder)
+        return self.evaluate(table.features(), design, rng=rng, autoencoder=table.autoencoder)
 
     @borrowed_threads()
     def evaluate(
@@ -83,8 +81,8 @@ class C2ST(Detector):
         if autoencoder is None and self.pretraining:
             autoencoder = self.pretraining.fit(pooled, rng=rng)
         autoencoder = autoencoder or Autoencoder(pooled, width=Pretraining.width, rng=rng)
-        by_period = design.folds == 1
-        stages = 2 if self._compared == "hidden" else self.stages
+        by_period, hidden = design.folds == 1, self._compared == "hidden"
+        stages = 2 if hidden else self.stages
         stages = stages if by_period else min(stages, design.folds)
         # Classes x windows: the network's classes are the bins, or else the windows themselves.
         counts = design.counts[:, None] * np.eye(2)[design.current.astype(int)]
@@ -100,14 +98,14 @@ class C2ST(Detector):
         classifier = Classifier(trainer.scaler, trainer.network, wide, counts).to(pooled.device)
         logits = np.full(len(pooled), np.nan, dtype=np.float32)
         if by_period:
-            result = classify_periods(classifier, trainer, design, stages, self._compared)
-            statistics, logits[result.rows] = result.statistics, result.logits
+            statistics, logits[design.rows] = classify_periods(
+                classifier, trainer, design, stages, self._compared
+            )
         else:
-            validation = ProgressiveValidation(classifier, trainer, design)
-            held_out = list(validation.run(stages, hidden=self._compared == "hidden"))
+            held_out = list(classify_windows(classifier, trainer, design, stages, hidden=hidden))
             statistics = self._combine(held_out, rng)
             for stage in held_out:
-                logits[stage.rows] = stage.logits
+                logits[stage.design.rows] = stage.logits
         scores = _sigmoid(logits)
         unscored = np.isnan(scores)
         rest = torch.as_tensor(np.flatnonzero(unscored), device=pooled.device)
@@ -142,7 +140,7 @@ class C2ST(Detector):
 
     def _compare(self, stage: HeldOutStage) -> Floats:
         """Equation 1 or 2 of the SSL-C2ST paper; for outputs, the signed root of the latter."""
-        if stage.hidden is not None:
+        if self._compared == "hidden":
             return np.square(stage.compare(stage.hidden)).sum(1)
         scores = _sigmoid(stage.logits)
         values = (scores > 0.5).astype(np.float32) if self._compared == "accuracy" else scores
@@ -192,7 +190,7 @@ class SSLC2STM(SSLC2ST, C2STM):
     """
 
 
-def _sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+def _sigmoid(logits: Float32Array) -> Float32Array:
     return torch.from_numpy(logits).sigmoid().numpy()
 
 

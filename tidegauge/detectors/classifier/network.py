@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from tidegauge.detectors.autoencoder import Autoencoder
 from tidegauge.detectors.checks import check_settings
+from tidegauge.detectors.design import Design, Float32Array, Integers
 from tidegauge.detectors.threads import iter_in_threads
 from tidegauge.detectors.training import Adam, Linear, chunk_rows, initialise
 from tidegauge.errors import InputError
@@ -92,7 +93,7 @@ class Trainer:
         self.shape = (-(-settings.steps // stages), size)
         self.curves: list[Tensor] = []
 
-    def train(self, rows: NDArray[np.int64], labels: NDArray[np.integer | np.bool_]) -> None:
+    def train(self, rows: Integers, labels: NDArray[np.integer | np.bool_]) -> None:
         """Run one stage. Classes are drawn equally often, so logits are log likelihood ratios."""
         order = np.argsort(labels.astype(np.uint16), kind="stable")
         sizes = np.bincount(labels)
@@ -106,17 +107,14 @@ class Trainer:
         return nn.functional.cross_entropy(self.network(scaled), batch[1])
 
     def map_chunks(
-        self,
-        work: Callable[[Tensor, list[int]], tuple[Tensor, Tensor]],
-        rows: NDArray[np.int64],
-        counts: NDArray[np.int64],
+        self, work: Callable[[Tensor, list[int]], tuple[Tensor, Tensor]], design: Design
     ) -> tuple[Tensor, Tensor]:
-        """Values for each of ``rows`` and sums for each bin, which holds ``counts`` of them.
+        """Values for each of a design's rows, and sums for each of its bins.
 
         ``work`` gives both for a chunk of scaled rows, and how many belong to each bin in turn.
         """
-        index, size = torch.as_tensor(rows, device=self.pooled.device), chunk_rows(self.pooled)
-        offsets = np.append(0, np.cumsum(counts))
+        rows, offsets, size = design.rows, design.offsets, chunk_rows(self.pooled)
+        index = torch.as_tensor(rows, device=self.pooled.device)
 
         def chunk(start: int) -> tuple[slice, slice, Tensor, Tensor]:
             stop = min(start + size, len(rows))
@@ -130,11 +128,11 @@ class Trainer:
             # Filled in place: small results kept between large chunks would fragment the heap.
             if run.start == 0:
                 values = some_values.new_empty(len(rows), *some_values.shape[1:])
-                sums = some_sums.new_zeros(len(counts), *some_sums.shape[1:])
+                sums = some_sums.new_zeros(design.bins, *some_sums.shape[1:])
             values[run] = some_values
             sums[bins] += some_sums
         return values, sums
 
     @property
-    def losses(self) -> NDArray[np.float32]:
+    def losses(self) -> Float32Array:
         return torch.cat(self.curves).cpu().numpy()

@@ -5,7 +5,6 @@ out. One that predicts periods (the design's bins) uses no window label, so it s
 permutation alike, which keeps the p-value exact.
 """
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -23,15 +22,6 @@ _NETWORK_WEIGHT = 0.3
 _MAX_SUMS = 2**24
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOutResult:
-    """The statistic of every permutation, and the rows that were held out, with their logits."""
-
-    statistics: Floats
-    rows: Integers
-    logits: Float32Array
-
-
 def max_block_size(bins: int, columns: int) -> int:
     """The widest block of the wide path whose sums can be kept for every bin."""
     return int(np.clip(_MAX_SUMS // (VIEWS * bins * columns), 1, BLOCK))
@@ -39,27 +29,28 @@ def max_block_size(bins: int, columns: int) -> int:
 
 def classify_periods(
     classifier: Classifier, trainer: Trainer, design: Design, stages: int, compared: Compared
-) -> HeldOutResult:
-    """How much more often held-out rows are placed in their own window, in every permutation."""
+) -> tuple[Floats, Float32Array]:
+    """How much more often held-out rows are placed in their own window, in every permutation.
+
+    With it comes the logit of each of the design's rows, or NaN for those not held out.
+    """
     paths = np.zeros((len(design.rows), 2), dtype=np.float32)
     statistics, paths[:, 0] = _network_statistics(classifier, trainer, design, stages, compared)
     if classifier.wide is not None:
         by_ridge, paths[:, 1] = _ridge_statistics(classifier.wide, trainer, design)
         statistics = _standardise(by_ridge) + _NETWORK_WEIGHT * _standardise(statistics)
     held = ~np.isnan(paths[:, 0])
-    current = design.current[design.row_bins][held]
-    tensor = torch.as_tensor(paths[held], device=trainer.pooled.device)
+    current, tensor = design.current[design.row_bins][held], trainer.pooled.new_tensor(paths)
     if classifier.wide is not None and 0 < current.sum() < len(current):
         gaps = paths[held][current].mean(0) - paths[held][~current].mean(0)
-        classifier.blend(tensor, tensor.new_tensor(gaps).clamp(min=0))
-    return HeldOutResult(statistics, design.rows[held], classifier.logits(tensor).cpu().numpy())
+        classifier.blend(tensor.new_tensor(paths[held]), tensor.new_tensor(gaps).clamp(min=0))
+    return statistics, classifier.logits(tensor).cpu().numpy()
 
 
 def _split_rows(design: Design, parts: int, rng: np.random.Generator) -> Integers:
     """A part for each of the design's rows, even within every bin, and none of them empty."""
-    part = (
-        np.arange(len(design.rows)) + rng.integers(parts, size=design.bins)[design.row_bins]
-    ) % parts
+    shifts = rng.integers(parts, size=design.bins)
+    part = (np.arange(len(design.rows)) + shifts[design.row_bins]) % parts
     if (part == part[0]).all():  # only a handful of one-row bins can agree like this
         return _split_rows(design, parts, rng)
     return (np.cumsum(np.bincount(part) > 0) - 1)[part]
@@ -72,9 +63,8 @@ def _network_statistics(
     network, bins = trainer.network, design.row_bins
     stage = _split_rows(design, stages, trainer.rng)
     scores = np.full(len(bins), np.nan)
-    sums = np.zeros(
-        (design.bins, network.head.in_features if compared == "hidden" else design.bins)
-    )
+    width = network.head.in_features if compared == "hidden" else design.bins
+    sums = np.zeros((design.bins, width))
 
     def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
         values = network.hidden(scaled)
@@ -88,12 +78,11 @@ def _network_statistics(
 
     for k in range(1, stage.max() + 1):
         trainer.train(design.rows[stage < k], bins[stage < k])
-        counts = np.bincount(bins[stage == k], minlength=design.bins)
-        scored = trainer.map_chunks(work, design.rows[stage == k], counts)
-        scores[stage == k], totals = (each.cpu().numpy() for each in scored)
-        centred = totals - np.outer(counts / counts.sum(), totals.sum(0))
+        part = design.subset(stage == k)
+        scores[stage == k], totals = (each.cpu().numpy() for each in trainer.map_chunks(work, part))
+        centred = totals - np.outer(part.counts / len(part.rows), totals.sum(0))
         sums += np.where(np.abs(centred) > 1e-6 * np.abs(totals), centred, 0)
-    differences = design.contrasts(np.bincount(bins[stage > 0], minlength=design.bins)) @ sums
+    differences = design.subset(stage > 0).contrasts() @ sums
     weights = differences if compared == "hidden" else design.contrasts() * design.counts
     return (differences * weights).sum(1), scores
 
@@ -104,14 +93,17 @@ def _ridge_statistics(wide: WidePath, trainer: Trainer, design: Design) -> tuple
     The regression discounts whatever varies from bin to bin anyway, such as the weather.
     """
     half = _split_rows(design, 2, trainer.rng)
-    rows = [design.rows[half == h] for h in (0, 1)]
-    counts = [np.bincount(design.row_bins[half == h], minlength=design.bins) for h in (0, 1)]
-    residuals = [_residuals(wide, trainer, *part) for part in zip(rows, counts, strict=True)]
+    halves = [design.subset(half == h) for h in (0, 1)]
+    residuals = [_residuals(wide, trainer, each) for each in halves]
     precision = ((residuals[0] + residuals[1]).square().mean(0) / 2).clamp(min=1).rsqrt()
     residuals = [each.mul_(precision) for each in residuals]
-    contrasts = [design.contrasts(each) * np.sqrt(each) for each in counts]
+    contrasts = [each.contrasts() * np.sqrt(each.counts) for each in halves]
     statistics, scores = np.zeros(len(design.permutations)), np.zeros(len(half))
     total = torch.zeros_like(wide.weights)
+
+    def score(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
+        return wide(scaled), scaled.new_zeros(len(sizes))
+
     for train, test in ((0, 1), (1, 0)):
         gram = (residuals[train] @ residuals[train].T).double()
         gram.diagonal().add_(torch.linalg.eigvalsh(gram).median() + design.bins / 4)
@@ -121,26 +113,19 @@ def _ridge_statistics(wide: WidePath, trainer: Trainer, design: Design) -> tuple
         observed = (head @ head.new_tensor(contrasts[train][0])).float()
         wide.weights = (observed @ residuals[train] * precision).view_as(total)
         total += wide.weights / 2
-        scores[half == test] = _wide_scores(wide, trainer, rows[test])
+        scores[half == test] = trainer.map_chunks(score, halves[test])[0].cpu().numpy()
     wide.weights = total
     return statistics, scores
 
 
-def _wide_scores(wide: WidePath, trainer: Trainer, rows: Integers) -> Floats:
-    def work(scaled: Tensor, _: list[int]) -> tuple[Tensor, Tensor]:
-        return wide(scaled), scaled.new_zeros(1)
-
-    return trainer.map_chunks(work, rows, np.array([len(rows)]))[0].cpu().numpy()
-
-
-def _residuals(wide: WidePath, trainer: Trainer, rows: Integers, counts: Integers) -> Tensor:
+def _residuals(wide: WidePath, trainer: Trainer, design: Design) -> Tensor:
     """Bins x features: each bin's mean less the overall mean, times the root of its size."""
 
     def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
         return scaled.new_empty(len(scaled), 0), wide.expand(scaled).sums(sizes)
 
-    sums = trainer.map_chunks(work, rows, counts)[1].triu_().flatten(1)
-    mean, sizes = sums.sum(0) / len(rows), sums.new_tensor(counts)[:, None]
+    sums = trainer.map_chunks(work, design)[1].triu_().flatten(1)
+    mean, sizes = sums.sum(0) / len(design.rows), sums.new_tensor(design.counts)[:, None]
     return sums.addcmul_(sizes, mean, value=-1).div_(sizes.clamp(min=1).sqrt())
 
 

@@ -39,7 +39,7 @@ class SequentialC2ST(C2ST):
 
     def _combine(self, held_out: list[HeldOutStage], rng: np.random.Generator) -> Floats:
         wealth = np.cumsum([0, *map(_log_evalue, held_out)])
-        permutations = len(held_out[0].contrasts)
+        permutations = len(held_out[0].design.permutations)
         bound = np.log(permutations / rng.permutation(np.arange(1, permutations)))
         return np.append(wealth.max(), bound)
 
@@ -47,6 +47,6 @@ class SequentialC2ST(C2ST):
 def _log_evalue(stage: HeldOutStage) -> float:
     """The labels' likelihood over its mean across permutations, so of mean 1 without drift."""
     # The observed contrast takes two values, and scaling their gap to 1 sums the current logits.
-    log_likelihoods = stage.compare(stage.logits) / np.ptp(stage.contrasts[0])
+    log_likelihoods = stage.compare(stage.logits) / np.ptp(stage.design.contrasts()[0])
     log_mean = np.logaddexp.reduce(log_likelihoods) - np.log(len(log_likelihoods))
     return float(log_likelihoods[0] - log_mean)

@@ -1,33 +1,29 @@
 """Estimating many differences of means at once, when most or all of them are zero."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
+from tidegauge.detectors.design import Design
 
-@dataclass
+
 class RunningSums:
     """Running sums over bins, from which each feature's difference of means is standardised."""
 
-    sums: list[Tensor]
-    squares: Tensor
-    rows: list[int]
-    bins: int = 0
+    def __init__(self, like: Tensor) -> None:
+        *self.sums, self.squares = like.new_zeros(3, *like.shape)
+        self.rows, self.bins = [0, 0], 0
 
-    @classmethod
-    def like(cls, features: Tensor) -> Self:
-        reference, current, squares = features.new_zeros(3, *features.shape)
-        return cls(sums=[reference, current], squares=squares, rows=[0, 0])
-
-    def add(self, sums: Tensor, rows: int, current: bool) -> None:
-        """Count one bin, given its sum of each feature."""
-        self.sums[current].add_(sums)
-        self.squares.addcmul_(sums, sums, value=1 / rows)
-        self.rows[current] += rows
-        self.bins += 1
+    def add(self, sums: Iterable[Tensor], design: Design) -> None:
+        """Count the bins of a design, given each one's sum of each feature."""
+        bins = zip(sums, design.counts.tolist(), design.current.tolist(), strict=True)
+        for each, rows, current in bins:
+            self.sums[current].add_(each)
+            self.squares.addcmul_(each, each, value=1 / rows)
+            self.rows[current] += rows
+        self.bins += design.bins
 
     @property
     def error(self) -> float:

@@ -68,16 +68,14 @@ class MMDD(Detector):
         scaled = Scaler(pooled, rng)(pooled)
         kernel = _DeepKernel(pooled.shape[1], self.width, rng).to(pooled.device)
         transformed = Gaussian.fit(scaled, design, rng).transform(scaled)
-        tested = design.fold % 2 == 1
-        sides = ~tested & ~design.current, ~tested & design.current
-        windows = [design.rows[side[design.row_bins]] for side in sides]
+        odd, current = (design.fold % 2 == 1)[design.row_bins], design.current[design.row_bins]
+        windows = [design.rows[~odd & ~current], design.rows[~odd & current]]
         self._train(kernel, transformed, windows, rng)
 
-        coreset = Coreset.whole(pooled, design, rng, tested)
-        gram = kernel.gram(kernel(transformed), coreset)
-        values = statistics(gram, design, design.counts * tested)[0]
-        details = details_of(design, pooled) | {"held_out_rows": len(coreset.rows)}
-        return Evidence.from_statistics(values, details=details)
+        tested = design.subset(odd)
+        gram = kernel.gram(kernel(transformed), Coreset.whole(pooled, tested, rng))
+        details = details_of(design, pooled) | {"held_out_rows": len(tested.rows)}
+        return Evidence.from_statistics(statistics(gram, tested)[0], details=details)
 
     def _train(
         self, kernel: "_DeepKernel", rows: Tensor, windows: list[Integers], rng: np.random.Generator

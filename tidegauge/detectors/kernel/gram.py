@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tidegauge.detectors.design import Design, Floats, Integers, Mask
+from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.kernel import tiles
 from tidegauge.detectors.kernel.gaussian import Gaussian, take
 from tidegauge.detectors.kernel.simd import WIDTH
@@ -50,13 +50,10 @@ class Coreset:
         self.offsets = np.append(0, np.cumsum(np.bincount(keys, minlength=len(noise))))
 
     @classmethod
-    def whole(
-        cls, pooled: Tensor, design: Design, rng: np.random.Generator, used: Mask | None = None
-    ) -> Self:
-        """Every row standing for itself, in all bins or only those marked as ``used``."""
-        chosen = slice(None) if used is None else used[design.row_bins]
-        rows = torch.as_tensor(design.rows[chosen], device=pooled.device)
-        return cls(rows, design.row_bins[chosen], np.ones(len(rows)), np.zeros(design.bins), rng)
+    def whole(cls, pooled: Tensor, design: Design, rng: np.random.Generator) -> Self:
+        """Every row standing for itself."""
+        rows = torch.as_tensor(design.rows, device=pooled.device)
+        return cls(rows, design.row_bins, np.ones(len(rows)), np.zeros(design.bins), rng)
 
     def blocks(self, size: int) -> Iterator[Block]:
         """The points, ``size`` at a time."""
@@ -119,9 +116,8 @@ def blocked_gram(points: Tensor, coreset: Coreset, kernels: Kernels) -> Tensor:
     for block in blocks:
         others = [other for other in blocks if other.span.stop > block.span.start]
         against = partial(work, block.run, block.weights.double())
-        for other, sums in zip(
-            others, in_threads(against, others, on_cpu=points.is_cpu), strict=True
-        ):
+        parts = in_threads(against, others, on_cpu=points.is_cpu)
+        for other, sums in zip(others, parts, strict=True):
             upper[:, block.span, other.span] += sums
     return coreset.unfold(upper)
 
@@ -131,10 +127,10 @@ def block_size(points: Tensor) -> int:
     return 512 if points.is_cpu else 8192
 
 
-def statistics(gram: Tensor, design: Design, counts: Integers | None = None) -> Floats:
+def statistics(gram: Tensor, design: Design) -> Floats:
     """nm / (n + m) times the squared MMD, kernels x permutations."""
-    contrasts = torch.as_tensor(design.contrasts(counts), device=gram.device)
-    sizes = gram.new_tensor(design.counts if counts is None else counts)
+    contrasts = torch.as_tensor(design.contrasts(), device=gram.device)
+    sizes = gram.new_tensor(design.counts)
     # Move the pooled mean in the kernel's space to the origin.
     means = gram.sum(-1) / sizes.sum()
     shift = (means - sizes * (means.sum(-1, keepdim=True) / sizes.sum() / 2))[..., None] * sizes
