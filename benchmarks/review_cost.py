@@ -15,10 +15,11 @@ import numpy as np
 import polars as pl
 
 from tests.servers import mlflow_running
-from tidegauge import api, report, tracking
-from tidegauge.check_state import CheckState, Sample
+from tidegauge import pipeline, report, tracking
+from tidegauge.check_state import CheckState
 from tidegauge.config.monitor import Monitor
 from tidegauge.monitor.store import lock
+from tidegauge.reading import read_tables
 from tidegauge.windows import DAY
 
 AS_OF = datetime(2024, 3, 2, tzinfo=UTC)
@@ -27,7 +28,7 @@ AS_OF = datetime(2024, 3, 2, tzinfo=UTC)
 def drifted_check(monitor: Monitor, rows: int, columns: int) -> CheckState:
     """Windows of ``rows`` each. A fifth of the columns are categories; six numbers shift."""
     rng, bounds = np.random.default_rng(0), monitor.bounds(AS_OF)
-    samples = []
+    frames = []
     for window, shift in ((bounds.reference, 0), (bounds.current, 0.5)):
         days = pl.datetime_range(window.start, window.end - DAY, eager=True)
         table = {"at": days.gather(rng.integers(len(days), size=rows))}
@@ -35,8 +36,8 @@ def drifted_check(monitor: Monitor, rows: int, columns: int) -> CheckState:
             table[f"category_{k}"] = pl.Series(rng.zipf(1.5, rows) % 200).cast(pl.String)
         for k in range(columns - columns // 5):
             table[f"number_{k}"] = rng.normal(shift * (k < 6), size=rows)
-        samples.append(Sample(frame=pl.DataFrame(table), seen=rows, window=window))
-    return api.check(*samples, monitor.settings, seed=0, periods=bounds.periods)
+        frames.append(pl.DataFrame(table))
+    return pipeline.check(read_tables(*frames, monitor.settings, seed=0, periods=bounds.periods))
 
 
 def main() -> None:

@@ -9,12 +9,15 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from tidegauge import api, tracking
+from tidegauge import pipeline, tracking
 from tidegauge.backtest import backtest
-from tidegauge.check_state import CheckState, Sample
+from tidegauge.check_state import CheckState
 from tidegauge.config.monitor import Monitor
 from tidegauge.monitor import store
-from tidegauge.results import Backtest, Expectation
+from tidegauge.reading.samples import read_samples
+from tidegauge.results import Backtest
+from tidegauge.schema import Schema
+from tidegauge.sources.frames import from_memory
 
 AS_OF = datetime(2024, 3, 2, tzinfo=UTC)
 SCRIPT = "<script>document.title='run'</script>"
@@ -59,18 +62,14 @@ def table(*, drift: bool = True) -> pl.DataFrame:
 def check(frame: pl.DataFrame, config: Monitor, as_of: datetime = AS_OF, *, drop=()) -> CheckState:
     """Check ``frame`` as a run would, after dropping some columns from the current window."""
     bounds = config.bounds(as_of)
-    samples = []
-    for window, dropped in ((bounds.reference, ()), (bounds.current, drop)):
+    windows, tables = (bounds.reference, bounds.current), []
+    for window, dropped in zip(windows, ((), drop), strict=True):
         rows = frame.filter(window.holds(pl.col(config.time_column)))
-        rows = pl.DataFrame([column for column in rows if column.name not in dropped])
-        samples.append(Sample(frame=rows, seen=len(rows), window=window))
-    state = api.check(*samples, config.settings, seed=1, periods=bounds.periods)
-    validation = [
-        Expectation(description=f"`{name}` is present", passed=name not in drop, column=name)
-        for name in frame.columns
-    ]
-    update = {"monitor": config.name, "validation": validation}
-    return replace(state, result=state.result.model_copy(update=update))
+        tables.append(from_memory(rows, "rows", config.source).without(dropped))
+    state = pipeline.check(
+        read_samples(tables, windows, Schema(), config.settings, bounds.periods, 1)
+    )
+    return replace(state, result=state.result.model_copy(update={"monitor": config.name}))
 
 
 def log(state: CheckState, config: Monitor, check_id: str = "x", report: str = "<p>âge</p>"):

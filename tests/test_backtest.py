@@ -9,13 +9,13 @@ import polars as pl
 import pytest
 
 from tests.tables import START, days
-from tidegauge import api
+from tidegauge import pipeline
 from tidegauge.backtest import backtest
 from tidegauge.backtest.cores import in_processes
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
+from tidegauge.reading import pull
 from tidegauge.results import Backtest
-from tidegauge.sources import pull
 
 FIRST, LAST = START + timedelta(days=37), START + timedelta(days=43)
 
@@ -53,9 +53,7 @@ def test_each_check_has_the_numbers_of_a_live_one(config, outcome):
     monitor = load_monitor(config)
     bounds = monitor.bounds(FIRST)
     seed = monitor.seed_for(bounds)
-    live = api.check(
-        *pull(monitor, bounds, seed=seed), monitor.settings, seed=seed, periods=bounds.periods
-    )
+    live = pipeline.check(pull(monitor, bounds, seed=seed))
     assert (outcome.checks[0].pvalue, outcome.checks[0].effect) == (
         live.result.pvalue,
         live.result.effect,

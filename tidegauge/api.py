@@ -1,32 +1,22 @@
-"""Comparing two tables, without Prefect or a server. The flow runs these same steps as tasks."""
+"""Comparing two tables, without Prefect or a server."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 from pydantic import PrivateAttr
 
-from tidegauge.check_state import CheckState, Prepared, Sample
+from tidegauge import pipeline
+from tidegauge.check_state import CheckState
 from tidegauge.config.base import Length, Names, Section
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
-from tidegauge.detection import detect, pretrain
-from tidegauge.detectors import Autoencoder, Evidence
-from tidegauge.detectors.combining import decide
 from tidegauge.detectors.devices import resolve_device
-from tidegauge.errors import InputError, InsufficientData, UncheckableData
-from tidegauge.explain import explain, headline
-from tidegauge.preparation import prepare, summarise
-from tidegauge.results import DetectorResult, Result, severity_of
-from tidegauge.sources import read_tables
-from tidegauge.windows import DAY, Periods, format_duration
-
-__all__ = ["Comparison", "check", "compare", "conclude", "detect", "prepare", "pretrain", "refuse"]
-
-Progress = Callable[[str], object]
+from tidegauge.errors import InputError
+from tidegauge.reading import read_tables
+from tidegauge.results import Result
+from tidegauge.windows import DAY, Periods
 
 
 class Comparison(Result):
@@ -65,7 +55,7 @@ def compare(
     *,
     period: str | timedelta = DAY,
     parsing: Mapping[str, Any] | Parsing | None = None,
-    progress: Progress | None = None,
+    progress: Callable[[str], object] | None = None,
     **settings: Any,
 ) -> Comparison:
     """Test whether ``current`` has drifted from ``reference``, and say how.
@@ -119,118 +109,10 @@ def compare(
         periods=periods,
         parsing=Parsing.parse(parsing or {}),
     )
-    state = check(*samples, checked, seed=seed, periods=periods, progress=step)
+    state = pipeline.check(samples, pipeline.Runner(progress=step))
     comparison = Comparison(**dict(state.result))
     comparison._state = state
     return comparison
-
-
-def check(
-    reference: Sample,
-    current: Sample,
-    settings: Settings,
-    *,
-    seed: int,
-    periods: Periods | None = None,
-    progress: Progress = lambda _: None,
-) -> CheckState:
-    """Run every step on two windows."""
-    progress("Encoding")
-    try:
-        prepared = prepare(reference, current, settings, seed=seed, periods=periods)
-    except UncheckableData as error:
-        return CheckState(
-            result=refuse(error, reference, current, settings, seed=seed, periods=periods)
-        )
-    names = settings.detectors.names
-    learners = {name: how for name in names if (how := settings.detectors[name].pretraining)}
-
-    def learn() -> tuple[Autoencoder | None, dict[str, Evidence]]:
-        distinct = {how: name for name, how in learners.items()}
-        fitted = {how: pretrain(name, prepared) for how, name in distinct.items()}
-        learned = {name: detect(name, prepared, fitted[how]) for name, how in learners.items()}
-        return next(iter(fitted.values()), None), learned
-
-    progress(f"Running {', '.join(names)}")
-    if learners:
-        prepared.features()  # Once, before two threads ask for them.
-    # Training keeps one core busy, so the other detectors run beside it.
-    with ThreadPoolExecutor(1) as pool:
-        learning = pool.submit(learn)
-        others = {name: detect(name, prepared, None) for name in names if name not in learners}
-        autoencoder, learned = learning.result()
-    evidence = {name: (learned | others)[name] for name in names}
-    progress("Explaining")
-    return CheckState(
-        result=conclude(prepared, evidence),
-        prepared=replace(prepared),  # A copy, which lets go of the features.
-        autoencoder=autoencoder,
-        evidence=evidence,
-    )
-
-
-def conclude(prepared: Prepared, evidence: dict[str, Evidence]) -> Result:
-    """Decide from all the evidence, and explain the decision."""
-    settings, verdict = prepared.settings, decide(evidence)
-    explanation = explain(prepared, evidence, verdict.pvalue, verdict.hypotheses)
-    drift, effect = verdict.pvalue <= settings.alpha, explanation.effect
-    severity = severity_of(effect.size) if drift else None
-    return Result(
-        status="drift" if drift else "no_drift",
-        summary=headline(severity, verdict.pvalue, effect, explanation.findings),
-        pvalue=verdict.pvalue,
-        smallest_pvalue=prepared.design.smallest_pvalue,
-        effect=effect.size,
-        effect_interval=effect.interval,
-        severity=severity,
-        alerting=drift and effect.size >= settings.min_effect,
-        findings=explanation.findings,
-        columns=explanation.columns,
-        segments=explanation.segments,
-        examples=explanation.examples,
-        detectors={
-            name: DetectorResult(pvalue=e.pvalue, statistic=e.statistic, details=e.details)
-            for name, e in evidence.items()
-        },
-        skipped=prepared.skipped,
-        reference=prepared.reference,
-        current=prepared.current,
-        **_context(settings, prepared.seed, prepared.periods),
-    )
-
-
-def refuse(
-    error: UncheckableData,
-    reference: Sample,
-    current: Sample,
-    settings: Settings,
-    *,
-    seed: int,
-    periods: Periods | None = None,
-) -> Result:
-    """The result for windows that cannot be tested."""
-    few = isinstance(error, InsufficientData)
-    more = f" (and {len(error.problems) - 1} more)" if len(error.problems) > 1 else ""
-    return Result(
-        status="insufficient_data" if few else "invalid_data",
-        summary=f"{'Too little' if few else 'Invalid'} data: {error.problems[0]}{more}.",
-        problems=list(error.problems),
-        alerting=True,
-        reference=summarise(reference),
-        current=summarise(current),
-        **_context(settings, seed, periods),
-    )
-
-
-def _context(settings: Settings, seed: int, periods: Periods | None) -> dict[str, Any]:
-    unit = settings.unit or ("period" if settings.time_column else "row")
-    return {
-        "alpha": settings.alpha,
-        "unit": unit,
-        "time_column": settings.time_column,
-        "period": format_duration((periods or Periods()).length) if unit == "period" else None,
-        "seed": seed,
-    }
 
 
 def _seed(rng: int | np.random.Generator | None) -> int:

@@ -1,6 +1,7 @@
 """What the steps of a comparison hand to each other, and to the report and the log."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,11 @@ from tidegauge.detectors.autoencoder import Autoencoder
 from tidegauge.detectors.design import Design
 from tidegauge.encoding import Encoding
 from tidegauge.results import Result, Segment, WindowSummary
-from tidegauge.windows import Periods, Window
+from tidegauge.schema import Schema
+from tidegauge.windows import FEWEST_ROWS, Periods, Window
+
+_FEWEST_PERIODS = 6
+_ENCODING = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,17 +31,49 @@ class Sample:
         How many rows the window has; more than the frame when it was sampled.
     positions
         Where each row of a sampled frame stood among those seen.
+    strays
+        The cells that do not fit their column's type, which ``frame`` has as nulls.
+    stored
+        The columns that the source keeps in another type, as it keeps them, for the user's rules.
     """
 
     frame: pl.DataFrame
     seen: int
     window: Window | None = None
     positions: NDArray[np.int64] | None = None
+    strays: dict[str, pl.Series] = field(default_factory=dict)
+    stored: dict[str, pl.Series] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Both windows, typed by their schema, and how to compare them."""
+
+    reference: Sample
+    current: Sample
+    schema: Schema
+    settings: Settings
+    periods: Periods
+    seed: int
+
+    @property
+    def time_column(self) -> str | None:
+        """The event time, unless the reference lacks it, as a training file may."""
+        time = self.schema.time_column
+        return time if time is not None and time in self.reference.frame else None
+
+    @property
+    def are_enough(self) -> bool:
+        """Whether the schema was inferred from enough rows and periods to be kept."""
+        before, time = self.reference.frame, self.time_column
+        periods = self.periods.index(before[time].alias("time")).n_unique() if time else None
+        enough = min(len(before), len(self.current.frame)) >= FEWEST_ROWS
+        return enough and (periods is None or periods >= _FEWEST_PERIODS)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prepared:
-    """Both windows, pooled, encoded and dealt into bins.
+    """Both windows, pooled, encoded and split into bins.
 
     Attributes
     ----------
@@ -65,6 +102,7 @@ class Prepared:
     positions: NDArray[np.int64]
     reference: WindowSummary
     current: WindowSummary
+    schema: Schema
     settings: Settings
     periods: Periods | None
     encoding: Encoding
@@ -80,7 +118,8 @@ class Prepared:
 
     def features(self) -> NDArray[np.float32]:
         """Rows x features, as the autoencoder and the joint detectors take them."""
-        return self._features
+        with _ENCODING:  # Two detectors may ask at once.
+            return self._features
 
     @cached_property
     def _features(self) -> NDArray[np.float32]:

@@ -1,5 +1,6 @@
 """Polars columns by the family of their type, whatever its width."""
 
+import re
 from typing import Literal
 
 import numpy as np
@@ -50,6 +51,15 @@ def as_text(values: pl.Series) -> pl.Series:
     """Levels, with whole numbers spelt alike whether they were stored as floats or integers."""
     text = values.alias("values").cast(pl.String)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def shape_of(text: str) -> str:
+    """Text with its letters and digits masked.
+
+    >>> shape_of("12 Mar. 2024")
+    '99 aaa. 9999'
+    """
+    return re.sub(r"\d", "9", re.sub(r"[^\s\d!-/:-@\[-`{-~]", "a", text))
 
 
 def factorise(values: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:

@@ -1,88 +1,67 @@
-"""From two windows of raw rows to codes and a permutation design."""
+"""From two typed windows to codes and a permutation design."""
 
-from dataclasses import replace
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 
-from tidegauge.check_state import Prepared, Sample
+from tidegauge.check_state import Prepared, Sample, Samples
 from tidegauge.config.detectors import BINS
 from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import FOLDS, Design, Integers, make_design
 from tidegauge.detectors.variables import Codes
-from tidegauge.dtypes import as_text, factorise, match_names
+from tidegauge.dtypes import as_text, factorise, unnamed
 from tidegauge.encoding import fit_encoding
 from tidegauge.encoding.copies import group_copies
-from tidegauge.encoding.media import with_images
-from tidegauge.encoding.schema import align
-from tidegauge.encoding.skipping import calendar_parts, screen
-from tidegauge.encoding.units import Units, choose_units, fill_unknown
+from tidegauge.encoding.units import fill_unknown, number_units
 from tidegauge.errors import InputError, InsufficientData, InvalidData
 from tidegauge.results import Segment, WindowSummary
-from tidegauge.windows import Periods
+from tidegauge.schema import pool
+from tidegauge.windows import FEWEST_ROWS
 
-FEWEST_ROWS = 20
 MOST_SEGMENTS = 300
 
 
-def prepare(
-    reference: Sample,
-    current: Sample,
-    settings: Settings,
-    *,
-    seed: int,
-    periods: Periods | None = None,
-) -> Prepared:
-    """Pool and encode the windows, and deal their units into bins.
+def prepare(samples: Samples, broken: Collection[str] = ()) -> Prepared:
+    """Pool and encode the windows without their ``broken`` columns, and split them into bins.
 
     Raises
     ------
     InvalidData, InsufficientData
         If the windows cannot be tested.
     """
-    require_rows(reference, current)
-    periods, parts = periods or Periods(), {}
-    if settings.time_column in set(current.frame.columns) - set(reference.frame.columns):
-        # A training file often has no times, and so no periods, but it may have their parts.
-        parts = calendar_parts(current.frame, settings, periods.length)
-        columns = settings.columns.model_copy(update={"ignore": (*settings.columns.ignore, *parts)})
-        unit = None if settings.unit == "period" else settings.unit
-        settings = settings.model_copy(
-            update={"time_column": None, "unit": unit or "row", "columns": columns}
-        )
-    before, after = align(reference.frame, current.frame, settings)
-    pooled, n = before.vstack(after), len(before)
-    settings = with_images(pooled, settings)
-    units = choose_units(pooled, n, settings, periods)
-    screening = screen(pooled, n, settings, units, len(pooled) / (reference.seen + current.seen))
-    if not screening.watched:
-        reasons = [f"`{name}` is {reason}" for name, reason in screening.skipped.items()]
-        raise InvalidData(f"no column is left to test ({', '.join(reasons[:10])}); declare a type")
+    reference, current, schema = samples.reference, samples.current, samples.schema
+    time, unit, n = samples.time_column, schema.unit, len(reference.frame)
+    pooled = pool(reference.frame, current.frame, sorted(reference.frame.columns))
+    watched, nulls_only, skipped = _sort_columns(samples, pooled, broken)
+    segmented = tuple(name for name in samples.settings.segments if name not in broken)
+    settings = samples.settings.model_copy(
+        update={"unit": unit, "time_column": time, "segments": segmented}
+    )
     encoding, codes = fit_encoding(
         pooled,
         settings,
-        watched=screening.watched,
-        nulls_only=screening.nulls_only,
-        origin=units.time_column,
+        watched=watched,
+        nulls_only=nulls_only,
+        coarse=[name for name in watched if schema.columns[name].role == "period_constant"],
+        lists=schema.names("list"),
+        origin=time,
     )
-
-    if units.labels is None:
-        watched = pl.DataFrame([pooled[name] for name in screening.watched])
-        units = replace(units, labels=group_copies(watched, n))
+    labels = _units(samples, pooled, watched)
     segments = [as_text(pooled[name]) for name in settings.segments]
-    order = _content_order(codes, n, units.labels, segments)
-    rng = np.random.default_rng([seed, 0])
-    labels = None if units.labels is None else fill_unknown(units, units.labels[order], n, rng)
+    order = _content_order(codes, n, labels, segments)
+    rng = np.random.default_rng([samples.seed, 0])
+    labels = None if labels is None else fill_unknown(labels[order], n, unit, rng)
     design = make_design(
         n,
-        len(after),
+        len(current.frame),
         units=labels,
         bins=BINS,
         folds=FOLDS,
         permutations=settings.permutation_count,
         rng=rng,
     )
-    _require_resolution(design, settings.alpha, units)
+    _require_resolution(design, settings.alpha, unit)
     used = design.rows[design.rows < n], design.rows[design.rows >= n]
     positions = [
         np.arange(len(s.frame)) if s.positions is None else s.positions
@@ -95,14 +74,15 @@ def prepare(
         positions=np.concatenate(positions)[order],
         reference=summarise(reference, used[0], labels),
         current=summarise(current, used[1], labels),
-        settings=settings.model_copy(update={"unit": units.name, "time_column": units.time_column}),
-        periods=units.periods,
+        schema=schema,
+        settings=settings,
+        periods=samples.periods if time else None,
         encoding=encoding,
         codes=np.take(codes, order, axis=1),
-        skipped=screening.skipped | _unpooled(reference, current, settings) | parts,
+        skipped=skipped,
         segments=_segments(settings, [levels[order] for levels in segments], n),
         design=design,
-        seed=seed,
+        seed=samples.seed,
     )
 
 
@@ -125,37 +105,68 @@ def summarise(
     )
 
 
-def _unpooled(reference: Sample, current: Sample, settings: Settings) -> dict[str, str]:
-    shared = match_names(reference.frame.columns, current.frame.columns).values()
-    extra = sorted(set(current.frame.columns) - set(shared))
-    ignored = dict.fromkeys(settings.columns.ignore, "ignored")
-    return dict.fromkeys(extra, "only in the current window") | ignored
+def _sort_columns(
+    samples: Samples, pooled: pl.DataFrame, broken: Collection[str]
+) -> tuple[list[str], list[str], dict[str, str]]:
+    """The columns to test, those of which only the nulls are, and why the others are not."""
+    ignored, watched, nulls_only = samples.settings.columns.ignore, [], []
+    skipped: dict[str, str] = {}
+    for name, column in sorted(samples.schema.columns.items()):
+        if name not in pooled:
+            skipped |= {name: "only in the current window"} if name in samples.current.frame else {}
+        elif name in broken:
+            skipped[name] = "invalid"
+        elif column.since:
+            skipped[name] = "new, and so held to rules until the reference has it throughout"
+        elif not (count := pooled[name].count()):
+            skipped[name] = "null in both windows"
+        elif name in ignored:
+            continue
+        elif not column.reason:
+            watched.append(name)
+        elif count < len(pooled):
+            nulls_only.append(name)
+            skipped[name] = f"{column.reason}; its nulls are tested"
+        else:
+            skipped[name] = column.reason
+    skipped |= dict.fromkeys(ignored, "ignored")
+    # Constant columns beside text that could not be read would give "no drift" on any data.
+    opaque = any(c.reason and c.type in ("text", "other") for c in samples.schema.columns.values())
+    if not any(not opaque or _varies(unnamed(pooled, name)) for name in watched):
+        reasons = ", ".join([f"`{name}` is {reason}" for name, reason in skipped.items()][:10])
+        what = "only constant columns are" if watched else "no column is"
+        raise InvalidData(f"{what} left to test ({reasons}); declare a type under columns")
+    return watched, nulls_only, skipped
 
 
-def require_rows(reference: Sample, current: Sample) -> None:
-    """Refuse a window too short to test."""
-    problems = []
-    for name, sample in (("reference", reference), ("current", current)):
-        if (rows := len(sample.frame)) < FEWEST_ROWS:
-            remedy = f"check that the data arrived, or widen windows.{name}"
-            problems.append(
-                f"the {name} window has {rows} rows and {FEWEST_ROWS} are needed; "
-                + (remedy if sample.window else "give it more")
-            )
-    if problems:
-        raise InsufficientData(*problems)
+def _varies(values: pl.Series) -> bool:
+    return values.dtype.is_nested() or values.head(100).n_unique() > 1 or values.n_unique() > 1
 
 
-def _require_resolution(design: Design, alpha: float, units: Units) -> None:
+def _units(samples: Samples, pooled: pl.DataFrame, watched: list[str]) -> Integers | None:
+    """The unit of each pooled row, or None if each row is its own."""
+    time, unit, n = samples.time_column, samples.schema.unit, len(samples.reference.frame)
+    if time and not pooled[time].count():
+        raise InvalidData(f"the time column `{time}` holds no timestamps; name another")
+    if unit == "row":
+        return group_copies(pl.DataFrame([pooled[name] for name in watched]), n)
+    if unit != "period":
+        return number_units(unnamed(pooled, unit), n)
+    if time is None:
+        raise InvalidData("unit is 'period' but there is no time column; name one")
+    return number_units(samples.periods.index(unnamed(pooled, time)), n)
+
+
+def _require_resolution(design: Design, alpha: float, unit: str) -> None:
     if design.smallest_pvalue <= alpha:
         return
     current = int(design.current.sum())
     counts = f"{design.bins - current} reference and {current} current"
-    if units.name == "period":
+    if unit == "period":
         found = f"{counts} periods"
         remedy = "lengthen the reference, or shorten the period if those in a row are unrelated"
     else:
-        found, remedy = f"{counts} values of `{units.name}`", "choose a unit with more values"
+        found, remedy = f"{counts} values of `{unit}`", "choose a unit with more values"
     raise InsufficientData(
         f"{found} allow no p-value below {design.smallest_pvalue:.3g}, "
         f"and alpha is {alpha:g}; {remedy}"

@@ -15,6 +15,8 @@ import polars as pl
 from tidegauge.errors import InputError
 
 DAY = timedelta(days=1)
+FEWEST_ROWS = 20
+"""A window with fewer rows is not tested."""
 _UNITS = {
     "w": 7 * DAY,
     "d": DAY,
@@ -95,6 +97,10 @@ class Window:
         if start.time() == end.time() == datetime.min.time():
             return " to ".join(dict.fromkeys(f"{day:%Y-%m-%d}" for day in (start, end - DAY)))
         return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M %Z}"
+
+    def widened(self) -> tuple[datetime, datetime]:
+        """Bounds that hold the window's rows, on whichever clock their times or dates are."""
+        return self.start - 2 * DAY, self.end + 2 * DAY
 
     def holds(self, times: pl.Expr) -> pl.Expr:
         """Whether each of the UTC ``times`` lies in the window."""

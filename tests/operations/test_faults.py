@@ -15,12 +15,12 @@ from tidegauge.errors import MissingSource
 from tidegauge.flows.receipt import Unfinished
 
 STAGES = {
-    "pull": "tidegauge.sources.pull",
+    "pull": "tidegauge.reading.pull",
     "validate": "tidegauge.validation.validate",
-    "encode": "tidegauge.api.prepare",
-    "pretrain": "tidegauge.api.pretrain",
-    "detect": "tidegauge.api.detect",
-    "decide": "tidegauge.api.conclude",
+    "encode": "tidegauge.preparation.prepare",
+    "pretrain": "tidegauge.detection.pretrain",
+    "detect": "tidegauge.detection.detect",
+    "decide": "tidegauge.verdict.decide",
     "keep": "tidegauge.monitor.upload_queue.enqueue",
     "open the run": "tidegauge.tracking.open_run",
     "record": "tidegauge.tasks.publish.record_result",
@@ -123,11 +123,11 @@ def test_a_webhook_that_answers_500_fails_the_run_and_gets_its_alert_later(site,
 
 @pytest.mark.parametrize("scheduled", [True, False])
 def test_only_a_scheduled_run_waits_for_a_missing_file(site, monkeypatch, scheduled):
-    from tidegauge import sources
+    from tidegauge import reading
 
     if scheduled:
         monkeypatch.setenv("PREFECT__RUNTIME__DEPLOYMENT__ID", "any")
-    away, real = site.data.rename(site.folder / "away"), sources.pull
+    away, real = site.data.rename(site.folder / "away"), reading.pull
 
     def pull_then_return(*arguments, **keywords):
         try:
@@ -136,7 +136,7 @@ def test_only_a_scheduled_run_waits_for_a_missing_file(site, monkeypatch, schedu
             if away.exists():
                 away.rename(site.data)
 
-    monkeypatch.setattr(sources, "pull", pull_then_return)
+    monkeypatch.setattr(reading, "pull", pull_then_return)
     with nullcontext() if scheduled else pytest.raises(MissingSource, match="no such file"):
         site.check(1)
     assert site.webhook.news == [("opened", "drift" if scheduled else "check_failed")]

@@ -7,7 +7,7 @@ from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 
 from tests.operations.sites import Webhook, command, day, flow_runs, table
 from tests.servers import eventually
-from tidegauge import api, sources
+from tidegauge import pipeline, reading
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.flows.receipt import Unfinished
@@ -17,13 +17,12 @@ def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect)
     monitor = load_monitor(site.configure(detectors=None))
     bounds = monitor.bounds(day(1))
     seed = monitor.seed_for(bounds)
-    windows = sources.pull(monitor, bounds, seed=seed)
-    expected = api.check(*windows, monitor.settings, seed=seed, periods=bounds.periods).result
+    expected = pipeline.check(reading.pull(monitor, bounds, seed=seed)).result
 
     receipt = site.check(1)
 
     result = receipt.result
-    assert result.model_copy(update={"monitor": None, "validation": []}) == expected
+    assert result.model_copy(update={"monitor": None}) == expected
     assert (result.status, result.monitor) == ("drift", site.name)
     assert [rule.passed for rule in result.validation] == [True] * 5
     [run], [alert] = site.runs(), site.webhook.received

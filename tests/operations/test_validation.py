@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date
 from itertools import product
 
@@ -10,11 +11,10 @@ import polars as pl
 import pytest
 
 from tests.operations.test_incidents import monitor_of
-from tidegauge.check_state import Sample
 from tidegauge.config.settings import Columns, Settings
-from tidegauge.encoding.schema import align
 from tidegauge.errors import InputError, InsufficientData, InvalidData
-from tidegauge.validation import validate, with_expected_columns
+from tidegauge.reading import read_tables
+from tidegauge.validation import Suite, validate, with_expected_columns
 
 ROWS = 30
 SCALARS = {
@@ -33,8 +33,9 @@ PEOPLE = pl.DataFrame({"age": range(ROWS), "name": [f"private{k}" for k in range
 
 
 def _validate(reference, current, *, seen=None, **settings):
-    samples = Sample(frame=reference, seen=ROWS), Sample(frame=current, seen=seen or len(current))
-    return validate(*samples, monitor_of(**settings))
+    monitor = monitor_of(**settings)
+    samples = read_tables(reference, current, Settings(columns=monitor.columns), seed=0)
+    return validate(samples, Suite(monitor, replace(samples.current, seen=seen or len(current))))
 
 
 def _own(*rules, **more):
@@ -42,20 +43,20 @@ def _own(*rules, **more):
 
 
 @pytest.mark.parametrize("declared", [None, "categorical"])
-def test_the_derived_suite_fails_just_the_columns_that_compare_refuses(declared):
+def test_great_expectations_and_polars_fail_the_same_columns(declared):
     offered = SCALARS | {"lists": pl.Series([[1.0, 2.0]] * ROWS), "missing": None}
     pairs = {f"^{a} to {b}$": (SCALARS[a], offered[b]) for a, b in product(SCALARS, offered)}
     reference = pl.DataFrame({name: before for name, (before, _) in pairs.items()})
     current = pl.DataFrame({name: after for name, (_, after) in pairs.items() if after is not None})
     columns = {declared: list(pairs)} if declared else {}
-    with pytest.raises(InvalidData) as refusal:
-        align(reference, current, Settings(columns=Columns(**columns)))
+    samples = read_tables(reference, current, Settings(columns=Columns(**columns)), seed=0)
 
     validated = _validate(reference, current, columns=columns)
 
-    assert validated.error.problems == refusal.value.problems
+    assert validated.expectations == validate(samples).expectations
+    assert validated.error.problems == validate(samples).error.problems
     failed = {rule.column for rule in validated.expectations if not rule.passed}
-    assert len(failed) == len(refusal.value.problems)
+    assert len(failed) == len(validated.error.problems)
     assert {"^dates to integers$", "^words to missing$", "^floats to lists$"} <= failed
     assert ("^integers to words$" in failed) == (declared is None)
     assert not failed & {"^narrow to floats$", "^levels to words$", "^floats to nothing$"}
@@ -65,7 +66,7 @@ def test_ordinary_shift_passes():
     current = PEOPLE.with_columns(age=pl.col("age") * 1e6, name=None, more=1).head(20)
     validated = _validate(PEOPLE, current.rename({"age": " AGE"}))
     assert validated.error is None
-    assert [rule.passed for rule in validated.expectations] == [True] * 3
+    assert [rule.passed for rule in validated.expectations] == [True] * 4
 
 
 @pytest.mark.parametrize("rows", [0, 1, 7])

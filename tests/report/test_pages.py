@@ -45,7 +45,7 @@ def test_a_drifted_check_leads_with_its_verdict_and_draws_each_finding():
         "What changed",
         "Could it be chance?",
         "Map of the rows",
-        "All 8 expectations passed",
+        "All 9 expectations passed",
         "2 columns left out",
         "tidegauge run 'a<b.yaml'",
         state.result.current.digest,
@@ -72,11 +72,12 @@ def test_a_quiet_check_names_no_cause():
 
 @pytest.mark.parametrize("days", [0, 5])
 def test_data_that_could_not_be_checked_never_reads_as_no_drift(days):
-    monitor, as_of = checks.monitor(), checks.AS_OF + timedelta(days)
+    monitor = checks.monitor(windows={"reference": "28d", "timezone": "Asia/Tokyo"})
+    as_of = checks.AS_OF + timedelta(days)
     state = checks.check(checks.table(), monitor, as_of, drop=[] if days else [checks.SCRIPT])
     text = text_of(report.render(state, timezone="Asia/Tokyo"))
     assert ("Too little data" if days else f"Invalid data shop {checks.SCRIPT} is missing") in text
-    assert "Whether it has drifted is not known" in text
+    assert ("Whether it has drifted is not known" if days else "other columns were tested") in text
     assert "(Tokyo)" in text
     assert "No drift" not in text
 

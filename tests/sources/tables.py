@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
-from tidegauge.sources import pull, read_tables
+from tidegauge.reading import pull, read_tables
 
 PASSWORD = "correct-horse"
 START = datetime(2024, 3, 1, tzinfo=UTC)
@@ -43,10 +43,15 @@ def monitor(source, folder=None, **settings):
     return Monitor.parse(given | settings, folder=folder)
 
 
-def windows(source, as_of=AS_OF, **settings):
-    """The reference's and the current window's samples."""
+def pulled(source, as_of=AS_OF, **settings):
     config = monitor(source, **settings)
     return pull(config, config.bounds(as_of), seed=1)
+
+
+def windows(source, as_of=AS_OF, **settings):
+    """The reference's and the current window's samples."""
+    samples = pulled(source, as_of, **settings)
+    return samples.reference, samples.current
 
 
 def frames(reference, current=None, parsing=None, **settings):
@@ -58,7 +63,7 @@ def frames(reference, current=None, parsing=None, **settings):
         seed=1,
         parsing=Parsing.parse(parsing or {}),
     )
-    return [sample.frame for sample in samples]
+    return [samples.reference.frame, samples.current.frame]
 
 
 def assert_same_rows(left, right):

@@ -2,17 +2,19 @@
 
 import shlex
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
 from tests.sources.tables import START, events
-from tidegauge import api
+from tidegauge import pipeline
 from tidegauge.cli import app
+from tidegauge.config.detectors import Detectors
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
-from tidegauge.sources import pull
+from tidegauge.reading import pull
 
 
 @pytest.fixture
@@ -27,11 +29,8 @@ def init(tmp_path, monkeypatch, capsys):
         assert (tmp_path / file).read_text("utf-8") == printed.out
         monitor = load_monitor(file)
         bounds = monitor.bounds(datetime.fromisoformat(as_of))
-        settings = monitor.settings.parse(
-            monitor.settings.model_dump(exclude_unset=True) | {"detectors": ["scan"]}
-        )
-        samples = pull(monitor, bounds, seed=0)
-        return monitor, api.check(*samples, settings, seed=0, periods=bounds.periods).result
+        quick = monitor.model_copy(update={"detectors": Detectors.model_validate(["scan"])})
+        return monitor, pipeline.check(pull(quick, bounds, seed=0)).result
 
     return run
 
@@ -50,7 +49,10 @@ def test_it_finds_the_time_the_keys_and_the_codes(init):
     ).write_parquet("my orders (1).parquet")
     monitor, result = init("my orders (1).parquet")
     assert (monitor.name, monitor.time_column) == ("my-orders-1", "at")
-    assert set(monitor.columns.ignore) == {"no: ${ID}\n#", "month"}
+    assert not monitor.columns.ignore
+    config = Path("my-orders-1.yaml").read_text("utf-8")
+    assert "# Held to rules: month is the month of `at`" in config
+    assert "# Tested as numbers: amount, store_code, units" in config
     assert monitor.columns.categorical == ("store_code",)
     assert result.status == "no_drift"
     assert (result.reference.units, result.current.rows_seen) == (36, 120)  # Not the part-day.

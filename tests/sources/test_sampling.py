@@ -10,11 +10,12 @@ from scipy.stats import chi2_contingency, kstest
 from tests.sources.tables import START, assert_same_rows, events
 from tidegauge import compare
 from tidegauge.config.settings import Settings
-from tidegauge.sources import read_tables, sampling
+from tidegauge.reading import read_tables, sampling
 
 
 def _samples(reference, current, seed=0, **settings):
-    return read_tables(reference, current, Settings(max_rows=1000, **settings), seed=seed)
+    samples = read_tables(reference, current, Settings(max_rows=1000, **settings), seed=seed)
+    return samples.reference, samples.current
 
 
 def _days(sizes, first=0):
@@ -81,7 +82,7 @@ def test_wide_rows_get_a_smaller_budget_unless_one_is_set(monkeypatch):
     monkeypatch.setattr(sampling, "MOST_CELLS", 120_000)
     table = pl.DataFrame({"vector": np.zeros((15_000, 9)), "x": np.arange(15_000)})
     for settings, rows in ((Settings(), 12_000), (Settings(max_rows=10**6), 15_000)):
-        assert len(read_tables(table, table, settings, seed=0)[0].frame) == rows
+        assert len(read_tables(table, table, settings, seed=0).reference.frame) == rows
 
 
 def test_the_result_tells_rows_seen_and_used():

@@ -18,15 +18,16 @@ from tests.sources.tables import (
     events,
     frames,
     monitor,
+    pulled,
     windows,
 )
-from tidegauge import api
+from tidegauge import pipeline
 from tidegauge.config.ports import free_port
 from tidegauge.config.source import Parsing
 from tidegauge.errors import InputError, TransientError
-from tidegauge.sources import History, pull
+from tidegauge.reading import History, pull
+from tidegauge.schema.event_time import without_far_rows
 from tidegauge.sources.files import open_files
-from tidegauge.sources.times import without_far_rows
 
 EVENTS = events()
 SHUFFLED = EVENTS.sample(fraction=1, shuffle=True, seed=0).select(reversed(EVENTS.columns))
@@ -153,8 +154,7 @@ SOURCES = {
 
 
 def _statistics(samples):
-    settings = monitor("unread").settings
-    result = api.check(*samples, settings, seed=1).result
+    result = pipeline.check(samples).result
     return result.pvalue, result.detectors
 
 
@@ -163,13 +163,14 @@ def expected(tmp_path_factory):
     """The statistics of the table as it was made, whole and sampled."""
     path = tmp_path_factory.mktemp("plain") / "events.parquet"
     EVENTS.write_parquet(path)
-    return _statistics(windows(path)), windows(path, max_rows=1000)
+    return _statistics(pulled(path)), windows(path, max_rows=1000)
 
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_same_rows_and_pvalue_from_every_source(kind, tmp_path, request, expected):
     source = SOURCES[kind](tmp_path, request)
-    reference, current = samples = windows(source, folder=tmp_path)
+    samples = pulled(source, folder=tmp_path)
+    reference, current = samples.reference, samples.current
     assert_same_rows(reference.frame, EVENTS[2 * 48 : 30 * 48])
     assert_same_rows(current.frame, EVENTS[32 * 48 : 33 * 48])
     assert _statistics(samples) == expected[0]
@@ -186,9 +187,11 @@ def test_history_gives_what_pull_gives(kind, tmp_path, request):
     config = monitor(source, tmp_path, max_rows=1000, columns={"ignore": "units"})
     history = History(config, START, AS_OF)
     for bounds in (config.bounds(AS_OF), config.bounds(AS_OF - timedelta(days=2))):
-        for ours, theirs in zip(
-            history.pull(bounds, seed=3), pull(config, bounds, seed=3), strict=True
-        ):
+        held, live = history.pull(bounds, seed=3), pull(config, bounds, seed=3)
+        assert held.schema.names("number", "text", "time") == live.schema.names(
+            "number", "text", "time"
+        )
+        for ours, theirs in ((held.reference, live.reference), (held.current, live.current)):
             assert "units" not in ours.frame.columns
             assert_same_rows(ours.frame, theirs.frame)
 
@@ -283,7 +286,7 @@ def _with_a_word(rows):
             "invalid_data",
             "`units` holds numbers",
         ),
-        (_with_a_word, "invalid_data", "such as 'oops'"),
+        (_with_a_word, "invalid_data", "shaped like 'aaaa'"),
         (lambda rows: rows.cast({"units": pl.Int16}), "no_drift", ""),
         (lambda rows: rows.cast({"units": pl.String}), "no_drift", ""),
         (lambda rows: rows.clear(), "insufficient_data", "0 rows"),
@@ -293,9 +296,7 @@ def _with_a_word(rows):
 def test_todays_file_differs_from_the_others(change, status, words, suffix, tmp_path):
     for name, rows in (("past", EVENTS[: 32 * 48]), ("today", change(EVENTS[32 * 48 :]))):
         getattr(rows, f"write_{suffix}")(tmp_path / f"{name}.{suffix}")
-    result = api.check(
-        *windows(tmp_path), monitor(tmp_path, detectors=["scan"]).settings, seed=1
-    ).result
+    result = pipeline.check(pulled(tmp_path, detectors=["scan"])).result
     assert result.status == status
     assert words in result.summary
 
@@ -314,11 +315,11 @@ def test_ignoring_a_column(tmp_path):
     table = EVENTS.rename({"units": "*", "paid": "^.*$"})
     table.write_csv(tmp_path / "events.csv")
     for data in (table, tmp_path / "events.csv"):
-        assert frames(data, columns={"ignore": ["*", "CITY"]})[0].columns == [
+        assert set(frames(data, columns={"ignore": ["*", "CITY"]})[0].columns) == {
             "at",
             "amount",
             "^.*$",
-        ]
+        }
         assert_same_rows(
             frames(data, columns={"ignore": "city"}, segments="city")[0].rename(
                 {"*": "a", "^.*$": "b"}

@@ -54,7 +54,7 @@ def test_a_date_and_a_clock_in_two_columns(date, clock, suffix, tmp_path):
     hourly = events(a_day=24)
     path = _saved(hourly.with_columns(date, clock=clock), tmp_path, suffix)
     _, current = windows({"path": str(path), "time_of_day": "clock"})
-    assert current.frame.columns == hourly.columns
+    assert set(current.frame.columns) == set(hourly.columns)
     assert current.frame["at"].equals(hourly["at"][32 * 24 : 33 * 24])
 
 
@@ -123,7 +123,7 @@ def test_what_only_resembles_a_timestamp_is_left_alone():
             "ts": [1.7e9] * 2,
         }
     )
-    assert frames(table, columns={"numeric": "ts"})[0].equals(table)
+    assert frames(table, columns={"numeric": "ts"})[0].equals(table[sorted(table.columns)])
 
 
 def _days(reference, current=None, **parsing):

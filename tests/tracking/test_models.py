@@ -26,7 +26,7 @@ print(json.dumps([mlflow.pyfunc.load_model(uri).predict(rows).tolist() for uri i
 
 
 def saved(state, kind, folder):
-    models.save(kind, models.networks(state)[kind], state.prepared.encoding, folder / kind)
+    models.save(kind, models.networks(state)[kind], state.prepared, folder / kind)
     return models._load_pyfunc(folder / kind)
 
 
@@ -74,6 +74,19 @@ def test_rows_score_the_same_in_any_form(unit, mlflow_server, monkeypatch):
     assert np.isfinite(model.predict(pl.DataFrame({name: [None] for name in rows.columns}))).all()
     with pytest.raises(TidegaugeError, match="script"):
         model.predict(table.drop(columns=checks.SCRIPT))
+
+
+def test_a_model_parses_rows_as_its_check_did(tmp_path):
+    x, weight = np.random.default_rng(0).normal(10, size=(2, 400)).round(2)
+    x[200:] += 1
+    payloads = [json.dumps({"x": value}) for value in x]
+    rows = pl.DataFrame({"payload": payloads, "weight": [f"{value} kg" for value in weight]})
+    state = tidegauge.compare(rows[:200], rows[200:])._state
+    model = saved(state, "classifier", tmp_path)
+    with torch.no_grad():
+        expected = model.network(torch.from_numpy(state.prepared.features()))
+    for form in (rows, rows.to_pandas(), rows.to_dicts()):
+        np.testing.assert_allclose(model.predict(form)[state.prepared.order], expected, atol=1e-5)
 
 
 def test_each_ssl_detector_starts_from_its_own_autoencoder_and_the_first_is_logged(tmp_path):

@@ -5,7 +5,7 @@ from typing import Any
 
 import joblib
 
-from tidegauge.backtest.trials import Trial
+from tidegauge.check_state import Samples
 from tidegauge.detectors.devices import resolve_device
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
@@ -15,7 +15,7 @@ _CHECKS_WORTH_A_PROCESS = 25
 _BYTES_AT_ONCE = 2**28  # Of rows. A check takes several times as much.
 
 
-def processes_for(checks: int, like: Trial) -> int:
+def processes_for(checks: int, like: Samples) -> int:
     """How many are worth starting and fit in memory. A GPU is fed from one."""
     if resolve_device(like.settings.device).type != "cpu":
         return 1

@@ -14,8 +14,9 @@ from tidegauge.backtest.trials import Trial
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor.incidents import Step, advance
+from tidegauge.reading import History
 from tidegauge.results import Backtest, Replayed, Result
-from tidegauge.sources import History
+from tidegauge.schema import Schema
 from tidegauge.windows import Bounds
 
 MOST_CHECKS = 20_000
@@ -58,18 +59,22 @@ def backtest(
         monitor, min([start, *(w.start for w in shared)]), max([end, *(w.end for w in shared)])
     )
 
+    schemas: dict[Bounds, Schema | None] = {}
+
     def trial(bounds: Bounds) -> Trial:
         seed = monitor.seed_for(bounds)
-        reference, current = history.pull(bounds, seed=seed)
-        return Trial(
-            reference=reference,
-            current=current,
-            settings=monitor.settings,
-            periods=bounds.periods,
-            seed=seed,
-        )
+        return Trial(history.pull(bounds, seed=seed, schema=schemas.get(bounds)))
 
-    mapped = spread or in_processes(processes_for(len(schedule) + trials, trial(schedule[-1])))
+    def in_order() -> Iterator[Trial]:
+        """Each check starts from the schema that the last one would have stored."""
+        schema = None
+        for bounds in schedule:
+            schemas[bounds] = schema
+            yield (latest := trial(bounds))
+            schema = latest.samples.schema if latest.samples.are_enough else schema
+
+    workers = processes_for(len(schedule) + trials, trial(schedule[-1]).samples)
+    mapped = spread or in_processes(workers)
 
     def run(
         label: str, work: Callable[[Trial], Any], jobs: Iterable[Trial], count: int
@@ -80,7 +85,7 @@ def backtest(
             progress(f"{label} {len(outcomes)} of {count}")
         return outcomes
 
-    results: list[Result] = run("Check", Trial.run, map(trial, schedule), len(schedule))
+    results: list[Result] = run("Check", Trial.run, in_order(), len(schedule))
     timed = [k for k, r in enumerate(results) if r.pvalue and r.time_column == monitor.time_column]
     rng = np.random.default_rng(monitor.seed_for(schedule[-1]))
 

@@ -4,19 +4,16 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 import polars as pl
 
-from tidegauge import api
+from tidegauge import pipeline
 from tidegauge.backtest import faults
-from tidegauge.check_state import Sample
-from tidegauge.config.settings import Settings
+from tidegauge.check_state import Sample, Samples
 from tidegauge.dtypes import type_of, unnamed
-from tidegauge.encoding.schema import align
 from tidegauge.results import Result
-from tidegauge.windows import Periods
+from tidegauge.schema import pool
 
 SHIFTS = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
 NULL_RATES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.3)
@@ -24,36 +21,32 @@ NULL_RATES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.3)
 Fault = Callable[[pl.DataFrame, str, float, np.random.Generator], pl.DataFrame]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Trial:
-    """Two windows and how to check them."""
+    """Two windows to check."""
 
-    reference: Sample
-    current: Sample
-    settings: Settings
-    periods: Periods
-    seed: int
+    samples: Samples
 
     def run(self) -> Result:
-        arguments = self.reference, self.current, self.settings
-        return api.check(*arguments, seed=self.seed, periods=self.periods).result
+        return pipeline.check(self.samples).result
 
     def drifts(self) -> bool:
         return self.run().status == "drift"
 
-    def dealt(self, rng: np.random.Generator) -> Self:
+    def dealt(self, rng: np.random.Generator) -> "Trial":
         """The same rows with their periods dealt at random into the windows."""
-        assert self.settings.time_column
-        before, after = align(self.reference.frame, self.current.frame, self.settings)
-        pooled = before.vstack(after)
-        periods = self.periods.index(unnamed(pooled, self.settings.time_column))
+        samples, before = self.samples, self.samples.reference.frame
+        assert samples.time_column
+        pooled = pool(before, samples.current.frame, before.columns)
+        periods = samples.periods.index(unnamed(pooled, samples.time_column))
         frames = faults.deal_periods(pooled, periods, periods[len(before) :].n_unique(), rng)
         reference, current = (Sample(frame=frame, seen=len(frame)) for frame in frames)
-        return replace(self, reference=reference, current=current, seed=int(rng.integers(2**32)))
+        seed = int(rng.integers(2**32))
+        return Trial(replace(samples, reference=reference, current=current, seed=seed))
 
     def smallest_faults(self, columns: Sequence[str]) -> tuple[float | None, float]:
         """The least shift and null rate found in one of ``columns``; None if none has numbers."""
-        rng, frame = np.random.default_rng(self.seed), self.current.frame
+        rng, frame = np.random.default_rng(self.samples.seed), self.samples.current.frame
         numbers = [
             name
             for name in columns
@@ -66,7 +59,8 @@ class Trial:
 
     def _smallest(self, fault: Fault, name: str, sizes: Sequence[float]) -> float:
         def found(size: float) -> bool:
-            frame = fault(self.current.frame, name, size, np.random.default_rng(self.seed))
-            return replace(self, current=replace(self.current, frame=frame)).drifts()
+            current, rng = self.samples.current, np.random.default_rng(self.samples.seed)
+            faulty = replace(current, frame=fault(current.frame, name, size, rng))
+            return Trial(replace(self.samples, current=faulty)).run().status != "no_drift"
 
         return [*sizes, math.inf][bisect_left(sizes, True, key=found)]

@@ -31,7 +31,7 @@ def init(
         The event time column, if the guess is wrong.
     """
     with progress() as step:
-        from tidegauge.proposal import command, propose, to_yaml
+        from tidegauge.init import command, propose, to_yaml
 
         step("Reading")
         proposal = propose(data, time=time, parsing=parsing)

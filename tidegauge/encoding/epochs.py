@@ -5,11 +5,19 @@ import polars as pl
 TICKS = (1, 10**3, 10**6, 10**9)
 UTC_TIME = pl.Datetime("us", "UTC")
 SECONDS_A_YEAR = 31_556_952
+_RECENT_SECONDS = 30 * SECONDS_A_YEAR, 70 * SECONDS_A_YEAR
 
 
 def ticks_a_second(number: float) -> int | None:
     """The unit in which an epoch lies between 1973 and 2286, if there is one."""
     return next((ticks for ticks in TICKS if 10**8 <= number / ticks < 10**10), None)
+
+
+def look_like_epochs(numbers: pl.Series) -> pl.Series:
+    """Whether each number is a time from 2000 to 2040, in one of the units."""
+    seconds = (pl.first().cast(pl.Float64) / ticks for ticks in TICKS)
+    recent = pl.any_horizontal(each.is_between(*_RECENT_SECONDS) for each in seconds)
+    return numbers.to_frame().select(recent).to_series()
 
 
 def from_epoch(numbers: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -17,7 +17,7 @@ from tidegauge.config.settings import Settings
 from tidegauge.detectors.autoencoder import Autoencoder, Pretraining
 from tidegauge.detectors.training import repeatable
 from tidegauge.detectors.variables import Codes
-from tidegauge.dtypes import as_text, unnamed
+from tidegauge.dtypes import as_text
 from tidegauge.encoding import pictures, pretrained
 from tidegauge.encoding.columns import Composite
 from tidegauge.encoding.vectors import Vector, as_matrix
@@ -155,31 +155,6 @@ class Image(Media):
         for tensor, part in zip(tensors, weights.split([t.numel() for t in tensors]), strict=True):
             tensor.copy_(part.reshape(tensor.shape))
         return network
-
-
-def with_images(pooled: pl.DataFrame, settings: Settings) -> Settings:
-    """The settings, with the undeclared columns that plainly hold images listed as such."""
-    columns = settings.columns
-    taken = {*columns.embedding, *columns.categorical, *columns.text, *columns.image}
-    found = tuple(
-        name
-        for name, dtype in pooled.schema.items()
-        if name not in taken
-        and not dtype.is_numeric()
-        and pictures.holds_images(unnamed(pooled, name), alone=pooled.width == 1)
-    )
-    columns = columns.model_copy(update={"image": columns.image + found})
-    return settings.model_copy(update={"columns": columns}) if found else settings
-
-
-def row_budget(head: pl.DataFrame, settings: Settings) -> int:
-    """The most rows a window may keep, given its first few."""
-    columns = with_images(head, settings).columns
-    slow = columns.text or any(
-        settings.models.image or not isinstance(head.schema.get(name), pl.Array)
-        for name in columns.image
-    )
-    return min(settings.max_rows, settings.models.max_rows) if slow else settings.max_rows
 
 
 def _device(settings: Settings) -> str:

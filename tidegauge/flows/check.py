@@ -9,11 +9,10 @@ from prefect import flow, get_run_logger
 from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 
-from tidegauge import api
-from tidegauge.check_state import CheckState, Prepared
+from tidegauge import pipeline
 from tidegauge.config.check import Check
 from tidegauge.config.process import spare_the_collector
-from tidegauge.errors import TidegaugeError, UncheckableData
+from tidegauge.errors import TidegaugeError
 from tidegauge.flows.failures import (
     mark_reported,
     on_crashed,
@@ -25,10 +24,12 @@ from tidegauge.flows.placement import placement
 from tidegauge.flows.progress import announce
 from tidegauge.flows.publishing import publish_result
 from tidegauge.flows.receipt import Receipt, Unfinished
+from tidegauge.monitor import store
 from tidegauge.monitor.acceptance import with_accepted_reference
 from tidegauge.monitor.alerts.message import defuse
-from tidegauge.tasks import detect
-from tidegauge.validation import with_expected_columns
+from tidegauge.schema import Schema
+from tidegauge.tasks.detect import as_task, pull
+from tidegauge.validation import Suite, with_expected_columns
 
 for _name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_name).addFilter(without_traceback)
@@ -59,7 +60,7 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
     try:
         with check.monitor.secrets.hidden():
             check = replace(check, monitor=with_accepted_reference(check.monitor, check.as_of))
-            receipt = publish_result(check, _examine(check), backfill=backfill)
+            receipt = _detect(check, backfill=backfill)
     except Exception as error:
         report_failure(check, reason_of(error), backfill=backfill)
         mark_reported(this_run)
@@ -77,52 +78,21 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
     return receipt
 
 
-def _examine(check: Check) -> CheckState:
-    monitor, settings = check.monitor, check.monitor.settings
-    bounds = monitor.bounds(check.as_of)
-    seed = monitor.seed_for(bounds)
-
+def _detect(check: Check, *, backfill: bool) -> Receipt:
+    monitor = check.monitor
+    bounds, stored = monitor.bounds(check.as_of), store.load_schema(monitor.name)
     announce("Reading the windows")
-    reference, current = detect.pull(monitor, bounds, seed)
+    samples = pull(monitor, bounds, Schema.model_validate_json(stored) if stored else None)
     wider = with_expected_columns(monitor)
-    unignored = detect.pull(wider, bounds, seed)[1] if wider else current
-
-    announce("Validating")
-    validated = detect.validate(reference, current, monitor, unignored)
-    announce("Encoding")
-    prepared = validated.error or detect.encode(reference, current, settings, seed, bounds.periods)
-    if isinstance(prepared, UncheckableData):
-        state = CheckState(
-            result=api.refuse(
-                prepared, reference, current, settings, seed=seed, periods=bounds.periods
-            )
-        )
-    else:
-        state = _test(check, prepared)
-    added = {"monitor": monitor.name, "validation": validated.expectations}
-    return replace(state, result=state.result.model_copy(update=added))
-
-
-def _test(check: Check, prepared: Prepared) -> CheckState:
-    encoded = replace(prepared, raw=prepared.raw.clear())  # The raw rows need not travel.
-    with placement(check.monitor) as start:
-        announce("Pretraining the autoencoder")
-        detectors = prepared.settings.detectors
-        learners = {name: how for name in detectors.names if (how := detectors[name].pretraining)}
-        fitted = {
-            how: start(detect.pretrain, name=name, prepared=encoded)()
-            for how, name in {how: name for name, how in learners.items()}.items()
-        }
-        own = {name: fitted[how] for name, how in learners.items()}
-        started = {
-            name: start(detect.detect, name=name, prepared=encoded, autoencoder=own.get(name))
-            for name in detectors.names
-        }
-        evidence = {}
-        for name, finish in started.items():
-            announce(f"Testing with {name}")
-            evidence[name] = finish()
-    announce("Finding the causes")
-    result = detect.decide(prepared, evidence)
-    first = next(iter(fitted.values()), None)
-    return CheckState(result=result, prepared=prepared, autoencoder=first, evidence=evidence)
+    suite = Suite(monitor, (pull(wider, bounds, None) if wider else samples).current)
+    runner = pipeline.Runner(
+        run=lambda step, **arguments: as_task(step)(**arguments),
+        workers=lambda: placement(monitor),
+        progress=announce,
+    )
+    state = pipeline.check(samples, runner, suite)
+    result = state.result.model_copy(update={"monitor": monitor.name})
+    receipt = publish_result(check, replace(state, result=result), backfill=backfill)
+    if samples.are_enough and not backfill:  # A backfill tells nobody of a new column.
+        store.save_schema(monitor.name, samples.schema.model_dump_json())
+    return receipt

@@ -4,20 +4,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from prefect import Task
-
 from tidegauge.config.monitor import Monitor
 from tidegauge.flows.cluster import CONNECT_SECONDS, Cluster, connecting
-
-Start = Callable[..., Callable[[], Any]]
+from tidegauge.pipeline import Start
+from tidegauge.tasks.detect import as_task
 
 
 @contextmanager
 def placement(monitor: Monitor) -> Iterator[Start]:
-    """``start(task, **parameters)``, which gives a function that waits for the task's result."""
+    """Starts each step as a task."""
     if monitor.dask is None:
         # One after another, since each uses every core.
-        yield lambda task, **parameters: lambda: task(**parameters)
+        yield lambda step, **parameters: lambda: as_task(step)(**parameters)
         return
     with connecting():
         import dask
@@ -28,9 +26,9 @@ def placement(monitor: Monitor) -> Iterator[Start]:
         with connecting():
             cluster = Cluster(runner.client, monitor)
 
-        def start(task: Task, **parameters: Any) -> Callable[[], Any]:
+        def start(step: Callable, **parameters: Any) -> Callable[[], Any]:
             with dask.annotate(resources=cluster.resources):
-                future = runner.submit(task, parameters)
+                future = runner.submit(as_task(step), parameters)
 
             def result() -> Any:
                 cluster.wait(future.wrapped_future)

@@ -16,7 +16,6 @@ from tidegauge.errors import InputError, TransientError
 from tidegauge.sources.failures import explained, needing
 from tidegauge.sources.names import unread
 from tidegauge.sources.table import Table, flattened, fold, text_columns
-from tidegauge.sources.times import widened
 from tidegauge.windows import Window
 
 _BATCH_ROWS = 2000  # Many more outlive Python's quick garbage collections, and cost full ones.
@@ -82,7 +81,7 @@ def _read(
 
     if source.query:
         query = sql.text(source.query.strip().rstrip(";") + "\n")
-        bounds = dict(zip(("start", "end"), widened(window) if window else _ALL_TIME, strict=True))
+        bounds = dict(zip(("start", "end"), window.widened() if window else _ALL_TIME, strict=True))
         values: list[Any] = [
             sql.bindparam(k, v) for k, v in bounds.items() if k in query.compile().params
         ]
@@ -115,7 +114,7 @@ def _read(
 
 def _limits(example: Any, window: Window) -> Sequence[Any] | None:
     """Bounds that hold the window, in the form of one value of the time column."""
-    start, end = widened(window)
+    start, end = window.widened()
     match example:
         case datetime() if example.tzinfo:
             return window.start, window.end

@@ -59,7 +59,8 @@ def _csv(file: File, name: str, parsing: Parsing) -> Table:
 
 
 def _json(file: File, name: str, parsing: Parsing) -> Table:
-    return _untyped(flattened(scan_records(file.utf8(parsing.encoding))), name, parsing)
+    rows = flattened(scan_records(file.utf8(parsing.encoding)))
+    return replace(_untyped(rows, name, parsing), sparse=True)
 
 
 def _excel(file: File, name: str, parsing: Parsing) -> Table:

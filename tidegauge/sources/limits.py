@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tidegauge.encoding.schema import MOST_COLUMNS
 from tidegauge.errors import InputError
 
+MOST_COLUMNS = 10_000
 LARGEST_CELL = 10 * 2**20
 MOST_CELLS = 2 * 10**8
 """How many cells are held in memory, for a window or for a backtest's history."""

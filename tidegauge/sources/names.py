@@ -1,9 +1,7 @@
 """Match the columns that the settings name with those that a table has."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-
-import polars as pl
 
 from tidegauge.config.base import nearest
 from tidegauge.config.settings import Settings
@@ -39,17 +37,22 @@ def without_ignored(tables: Sequence[Table], settings: Settings) -> list[Table]:
     if any(len(table.schema) > 1 for table in tables):
         for name in settings.columns.ignore:
             require(name, "columns.ignore", *tables)
-    dropped = unread(settings)
-    return [
-        table.having(
-            table.rows.select(
-                pl.nth([i for i, name in enumerate(table.schema) if name not in dropped])
-            )
-        )
-        if dropped & set(table.schema)
-        else table
-        for table in tables
-    ]
+    return [table.without(unread(settings)) for table in tables]
+
+
+def with_field_names(settings: Settings, names: list[str], records: Collection[str]) -> Settings:
+    """The settings with the fields of each record that they name, such as ``user.age``."""
+
+    def fields(name: str) -> list[str]:
+        whole = name in records or name not in names
+        return [field for field in names if whole and field.startswith(f"{name}.")] or [name]
+
+    parts = {
+        part: tuple(field for name in listed for field in fields(name))
+        for part, listed in settings.columns
+        if part != "key"
+    }
+    return settings.model_copy(update={"columns": settings.columns.model_copy(update=parts)})
 
 
 def unread(settings: Settings) -> set[str]:

@@ -1,5 +1,6 @@
 """A source that has been opened but perhaps not yet read."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import Self
 
 import polars as pl
 
-from tidegauge.config.source import Parsing
+from tidegauge.config.source import Parsing, Source
+from tidegauge.dtypes import shape_of
 from tidegauge.sources.failures import explained, spelling
 
 
@@ -23,6 +25,8 @@ class Table:
         The decimal mark to assume for 1.234 and for 1,234 when no other number settles it.
     optional
         The columns that only some of the files have.
+    sparse
+        Whether a column without values is left out, as a key is in JSON.
     folders
         Where the paths that it holds may start.
     """
@@ -33,6 +37,7 @@ class Table:
     loose: frozenset[str] = frozenset()
     likely: tuple[str | None, str | None] = (".", None)
     optional: frozenset[str] = frozenset()
+    sparse: bool = False
     folders: tuple[Path, ...] = ()
 
     @cached_property
@@ -40,12 +45,20 @@ class Table:
         with explained(self.name, self.parsing):
             return self.rows.collect_schema()
 
+    @cached_property
+    def size(self) -> int:
+        return self.collect(self.rows.select(pl.len())).item()
+
     def column(self, name: str) -> pl.Expr:
         """That column, even if Polars would take its name for a pattern."""
         return pl.nth(self.schema.names().index(name))
 
     def having(self, rows: pl.LazyFrame) -> Self:
         return replace(self, rows=rows)
+
+    def without(self, names: Collection[str]) -> Self:
+        kept = [i for i, name in enumerate(self.schema) if name not in names]
+        return self.having(self.rows.select(pl.nth(kept))) if len(kept) < len(self.schema) else self
 
     def collect(self, rows: pl.LazyFrame | None = None) -> pl.DataFrame:
         """Read these rows, or a query on them."""
@@ -70,6 +83,11 @@ class Table:
     def setting(self, key: str) -> str:
         """How the user of this table spells one of the ``Parsing`` settings."""
         return spelling(key, self.parsing)
+
+    def quote(self, cell: object) -> str:
+        """A cell, for an error. A monitor's errors are stored and sent, so they show its shape."""
+        text = str(cell)[:40]
+        return f"a cell like {shape_of(text)!r}" if isinstance(self.parsing, Source) else repr(text)
 
 
 def flattened(rows: pl.LazyFrame) -> pl.LazyFrame:

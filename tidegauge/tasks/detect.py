@@ -1,18 +1,19 @@
-"""The steps up to the verdict. Only pulling and validating see the monitor and its secrets."""
+"""The steps up to the verdict, as tasks. Only pulling and validating see the monitor."""
+
+from collections.abc import Callable
+from functools import cache
 
 from prefect import Task
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.runtime import deployment
 
-from tidegauge import api, sources, validation
-from tidegauge.check_state import Prepared, Sample
+from tidegauge import reading
+from tidegauge.check_state import Samples
 from tidegauge.config.monitor import Monitor
-from tidegauge.config.settings import Settings
-from tidegauge.detectors import Autoencoder, Evidence
-from tidegauge.errors import MissingSource, TransientError, UncheckableData
-from tidegauge.results import Result
-from tidegauge.tasks import step
-from tidegauge.windows import Bounds, Periods
+from tidegauge.errors import MissingSource, TransientError
+from tidegauge.schema import Schema
+from tidegauge.tasks import Step, step
+from tidegauge.windows import Bounds
 
 PULL_PAUSES = [1, 4, 15]
 
@@ -26,45 +27,13 @@ def _is_transient(task: Task, run: TaskRun, state: State) -> bool:
 
 
 @step(retries=len(PULL_PAUSES), retry_delay_seconds=PULL_PAUSES, retry_condition_fn=_is_transient)
-def pull(monitor: Monitor, bounds: Bounds, seed: int) -> tuple[Sample, Sample]:
+def pull(monitor: Monitor, bounds: Bounds, schema: Schema | None) -> Samples:
     """Read the reference and the current window."""
     with monitor.secrets.hidden():
-        return sources.pull(monitor, bounds, seed=seed)
+        return reading.pull(monitor, bounds, seed=monitor.seed_for(bounds), schema=schema)
 
 
-@step()
-def validate(
-    reference: Sample, current: Sample, monitor: Monitor, unignored: Sample
-) -> validation.Validated:
-    """Hold the current window to the derived suite and the user's own."""
-    with monitor.secrets.hidden():
-        return validation.validate(reference, current, monitor, unignored=unignored)
-
-
-@step()
-def encode(
-    reference: Sample, current: Sample, settings: Settings, seed: int, periods: Periods
-) -> Prepared | UncheckableData:
-    """Pool and encode the windows. Data that cannot be tested is an outcome, not a failure."""
-    try:
-        return api.prepare(reference, current, settings, seed=seed, periods=periods)
-    except UncheckableData as error:
-        return error
-
-
-@step()
-def pretrain(name: str, prepared: Prepared) -> Autoencoder | None:
-    """Train the autoencoder of one detector, which those with equal settings share."""
-    return api.pretrain(name, prepared)
-
-
-@step(task_run_name="detect {name}")
-def detect(name: str, prepared: Prepared, autoencoder: Autoencoder | None) -> Evidence:
-    """Run one detector."""
-    return api.detect(name, prepared, autoencoder)
-
-
-@step()
-def decide(prepared: Prepared, evidence: dict[str, Evidence]) -> Result:
-    """Combine the evidence and name the causes."""
-    return api.conclude(prepared, evidence)
+@cache
+def as_task(function: Callable) -> Step:
+    """A step of the pipeline, under its own name."""
+    return step(task_run_name="detect {name}" if function.__name__ == "detect" else None)(function)

@@ -56,7 +56,7 @@ def save(
         (folder / name).write_text(text, encoding="utf-8")
     if prepared:
         for kind, network in models.networks(state).items():
-            models.save(kind, network, prepared.encoding, folder / MODELS / kind)
+            models.save(kind, network, prepared, folder / MODELS / kind)
 
 
 def read_entry(folder: Path) -> Entry:

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from torch import nn
 
-from tidegauge.check_state import CheckState
+from tidegauge.check_state import CheckState, Prepared
+from tidegauge.config.source import Parsing
 from tidegauge.detectors.autoencoder import Autoencoder
 from tidegauge.detectors.classifier.model import Classifier
 from tidegauge.detectors.classifier.network import Network
@@ -24,6 +25,9 @@ from tidegauge.detectors.evidence import first_with_classifier
 from tidegauge.dtypes import match_names
 from tidegauge.encoding import Encoding
 from tidegauge.errors import InputError
+from tidegauge.schema import Schema, apply_schema
+from tidegauge.schema.records import with_fields
+from tidegauge.sources.frames import from_memory
 
 ModelName = Literal["autoencoder", "classifier"]
 
@@ -39,6 +43,7 @@ class _Card(BaseModel):
     format_version: Literal[1, 2] = 2
     kind: ModelName
     encoding: Encoding
+    table_schema: Schema | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +53,7 @@ class Scorer:
     kind: ModelName
     encoding: Encoding
     network: nn.Module
+    schema: Schema | None = None
 
     def predict(self, rows: Any) -> NDArray[np.float32]:
         """One score a row of a pandas or Polars frame, a list of records or a dict of columns.
@@ -62,13 +68,18 @@ class Scorer:
         return self
 
     def _frame(self, rows: Any) -> pl.DataFrame:
-        if isinstance(rows, pl.DataFrame | pl.LazyFrame):
-            return rows.lazy().collect()
+        """The rows, typed as the check typed them. A model of format 1 has no schema."""
+        schema, records = self.schema, self.schema.records if self.schema else ()
         if hasattr(rows, "iloc"):  # Other columns may hold objects that Polars cannot take.
             rows = rows.rename(columns=str)
-            found = match_names(self.encoding.inputs, list(rows))
+            found = match_names([*self.encoding.inputs, *records], list(rows))
             rows = rows[list(found.values()) or list(rows)]
-        return pl.DataFrame(rows, infer_schema_length=None)
+        table = with_fields(from_memory(rows, "the rows", Parsing()), records)
+        if schema is None:
+            return table.collect()
+        frame = apply_schema(schema, table.collect(), table).frame
+        absent = {n for n, c in schema.columns.items() if c.optional or n.startswith(records)}
+        return frame.with_columns(pl.lit(None).alias(n) for n in absent - set(frame.columns))
 
     @torch.inference_mode()
     def _score(self, frame: pl.DataFrame) -> NDArray[np.float32]:
@@ -87,9 +98,11 @@ def networks(state: CheckState) -> dict[ModelName, nn.Module]:
     return {kind: network for kind, network in found.items() if network}
 
 
-def save(kind: ModelName, network: nn.Module, encoding: Encoding, folder: Path) -> None:
+def save(kind: ModelName, network: nn.Module, prepared: Prepared, folder: Path) -> None:
     folder.mkdir(parents=True)
-    card = _Card(kind=kind, encoding=encoding)
+    columns = {name: prepared.schema.columns[name] for name in prepared.encoding.inputs}
+    schema = prepared.schema.having(columns=columns)
+    card = _Card(kind=kind, encoding=prepared.encoding, table_schema=schema)
     (folder / "model.json").write_text(card.model_dump_json(), encoding="utf-8")
     torch.save(network.state_dict(), folder / "network.pt")
 
@@ -121,7 +134,9 @@ def _load_pyfunc(folder: str) -> Scorer:
     weights = saved.state_dict() if card.format_version == 1 else saved
     network = _untrained(card.kind, weights)
     network.load_state_dict(weights, assign=True)
-    return Scorer(kind=card.kind, encoding=card.encoding, network=network.eval())
+    return Scorer(
+        kind=card.kind, encoding=card.encoding, network=network.eval(), schema=card.table_schema
+    )
 
 
 def _untrained(kind: ModelName, weights: dict[str, torch.Tensor]) -> nn.Module:

@@ -1,38 +1,75 @@
-"""Is the current window fit to test? Great Expectations decides, on two suites.
+"""Is the current window fit to test? It is held to a suite derived from the schema, and the user's.
 
-The derived suite asks only for what the reference implies and a test needs, so that no ordinary
-shift fails it. The user's suite may ask for anything.
+A monitor's check has Great Expectations evaluate both. Elsewhere Polars evaluates the derived
+suite, since importing Great Expectations takes longer than most comparisons.
 """
 
 from dataclasses import dataclass
 
-from tidegauge.check_state import Sample
+from tidegauge.check_state import Sample, Samples
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InsufficientData, InvalidData, UncheckableData
-from tidegauge.preparation import require_rows
 from tidegauge.results import Expectation
-from tidegauge.validation.derived import check_derived
+from tidegauge.validation.derived import derive_rules
 from tidegauge.validation.own import check_own, with_expected_columns
+from tidegauge.validation.rules import in_great_expectations, in_polars
+from tidegauge.windows import FEWEST_ROWS
 
-__all__ = ["Validated", "validate", "with_expected_columns"]
+__all__ = ["Suite", "Validated", "validate", "with_expected_columns"]
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A monitor's own rules, and its current window with the ignored columns that they need."""
+
+    monitor: Monitor
+    current: Sample
 
 
 @dataclass(frozen=True)
 class Validated:
-    """Every rule with its outcome, and the reason not to test the windows if there is one."""
+    """Every rule with its outcome, what is wrong, and whether the other columns can be tested."""
 
     expectations: list[Expectation]
     error: UncheckableData | None
+    broken: frozenset[str] = frozenset()
+    testable: bool = False
 
 
-def validate(
-    reference: Sample, current: Sample, monitor: Monitor, *, unignored: Sample | None = None
-) -> Validated:
-    """Run both suites. ``unignored`` is the current window with the columns the user's needs."""
-    derived, problems = check_derived(reference, current, monitor.columns)
-    try:
-        require_rows(reference, current)
-    except InsufficientData as error:  # Data that has not arrived would fail every other rule.
-        return Validated(derived, error)
-    own, more = check_own(unignored or current, monitor)
-    return Validated(derived + own, InvalidData(*problems, *more) if problems or more else None)
+def validate(samples: Samples, suite: Suite | None = None) -> Validated:
+    """Run the derived suite, and the user's if there is one."""
+    enough = len(samples.current.frame) >= FEWEST_ROWS
+    expectations = [Expectation(description=f"at least {FEWEST_ROWS} rows", passed=enough)]
+    if problems := _too_few_rows(samples):  # Data that has not arrived would fail every rule.
+        return Validated(expectations, InsufficientData(*problems))
+    rules = list(derive_rules(samples))
+    failed: dict[str, str] = {}
+    for rule, outcome in zip(
+        rules, (in_great_expectations if suite else in_polars)(rules), strict=True
+    ):
+        expectations.append(
+            Expectation(description=rule.description, column=rule.column, passed=outcome.passed)
+        )
+        if not outcome.passed:
+            failed.setdefault(rule.column, rule.explain(outcome))
+    problems = list(failed.values())
+    if suite:
+        with suite.monitor.secrets.hidden():
+            own, more = check_own(suite.current, suite.monitor)
+        expectations, problems = expectations + own, problems + more
+    testable = failed.keys().isdisjoint([samples.time_column, samples.schema.unit])
+    error = InvalidData(*problems) if problems else None
+    return Validated(expectations, error, frozenset(failed), testable)
+
+
+def _too_few_rows(samples: Samples) -> list[str]:
+    return [
+        f"the {name} window has {len(sample.frame)} rows and {FEWEST_ROWS} are needed; "
+        + (
+            f"check that the data arrived, or widen windows.{name}"
+            if sample.window
+            else "give it more"
+        )
+        for name, sample in (("reference", samples.reference), ("current", samples.current))
+        if len(sample.frame) < FEWEST_ROWS
+    ]

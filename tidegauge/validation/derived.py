@@ -1,100 +1,80 @@
-"""The suite that follows from the reference: enough rows, its columns, and their types."""
+"""The suite that follows from the schema and the reference.
 
-from typing import NamedTuple
+Every column must be present and of its type. Those that the detectors cannot test must also keep
+what they had: a key its uniqueness and format, a counter its course, a weekday its meaning.
+"""
+
+from collections.abc import Iterator
 
 import polars as pl
 
-from tidegauge.check_state import Sample
-from tidegauge.config.settings import Columns, Settings
-from tidegauge.dtypes import DataType, match_names, type_of
-from tidegauge.encoding.schema import align
-from tidegauge.errors import InvalidData
-from tidegauge.preparation import FEWEST_ROWS
-from tidegauge.results import Expectation
-from tidegauge.validation.engine import Rule, evaluate, evaluate_counts
+from tidegauge.check_state import Samples
+from tidegauge.dtypes import shape_of, type_of, unnamed
+from tidegauge.encoding.rare import common_values
+from tidegauge.schema import TYPE_NAMES, Column, numbers
+from tidegauge.validation.invariants import Invariants
+from tidegauge.validation.rules import Rule
 
-_TYPES: dict[DataType, tuple[str, str]] = {
-    "number": ("float64", "numbers"),
-    "text": ("str", "text"),
-    "boolean": ("bool", "true or false"),
-    "time": ("datetime64[us]", "timestamps"),
-}
-_ANOTHER_TYPE = "category"
-_Case = tuple[DataType, DataType | None]
+_STRAY_SHARE = 0.05
+"""The share of cells that may be unreadable, if the reference has such cells too."""
 
 
-class _Kinds(NamedTuple):
-    """What a column should and does hold, once harmless differences are undone."""
-
-    expected: DataType
-    found: DataType | None
-    problem: str = ""
-
-
-def check_derived(
-    reference: Sample, current: Sample, columns: Columns
-) -> tuple[list[Expectation], list[str]]:
-    """Each rule's outcome, and the problems with the columns in the words that compare uses."""
-    theirs = match_names(reference.frame.columns, current.frame.columns)
-    names = sorted(reference.frame.columns)
-    kinds = [
-        _kinds(
-            reference.frame[name],
-            current.frame[theirs[name]].alias(name) if name in theirs else None,
-            columns,
-        )
-        for name in names
-    ]
-    passed = _evaluate({(kind.expected, kind.found) for kind in kinds})
-    enough = {"type": "expect_table_row_count_to_be_between", "kwargs": {"min_value": FEWEST_ROWS}}
-    [count] = evaluate_counts([enough], len(current.frame))
-    expectations = [Expectation(description=f"at least {FEWEST_ROWS} rows", passed=count.passed)]
-    problems = []
-    for name, (expected, found, problem) in zip(names, kinds, strict=True):
-        holds = f" and holds {_TYPES[expected][1]}" if expected in _TYPES else ""
-        expectations.append(
-            Expectation(
-                description=f"is present{holds}", column=name, passed=passed[expected, found]
+def derive_rules(samples: Samples) -> Iterator[Rule]:
+    """The rules of each column in turn, the most basic first."""
+    reference, current, invariants = (
+        samples.reference.frame,
+        samples.current.frame,
+        Invariants(samples),
+    )
+    for name, column in sorted(samples.schema.columns.items()):
+        if name in current:
+            yield _type_rule(column, samples)
+            if name in reference and name not in samples.settings.columns.ignore:
+                yield from invariants.rules(column)
+        elif name in reference and not (column.since and not reference[name].count()):
+            problem = "is missing from the current window; restore it, or ignore the column"
+            yield Rule(
+                column=name, description="is present", problem=problem, test="exist", values=None
             )
-        )
-        if not passed[expected, found]:
-            problems.append(problem)
-    return expectations, problems
 
 
-def _evaluate(cases: set[_Case]) -> dict[_Case, bool]:
-    """Whether each passes. Types need no rows, so an empty column stands for all of its case."""
-    import pandas as pd
+def _type_rule(column: Column, samples: Samples) -> Rule:
+    name, settings = column.name, samples.settings
+    values, strays = unnamed(samples.current.frame, name), samples.current.strays.get(name)
+    mostly, problem = 1 - _STRAY_SHARE * (name in samples.reference.strays), ""
+    if strays is not None:
+        problem = _describe_strays(column, strays.drop_nulls(), settings.store_values)
+        if name in settings.columns.numeric and type_of(strays.dtype) == "text":
+            # Words are declared to be nulls, but another unit is not.
+            mostly = mostly if numbers.shared_unit(strays) else 1e-9
+    checkable = strays is not None or type_of(values.dtype) in ("number", "text", "boolean", "time")
+    holds = f" and holds {TYPE_NAMES[column.type]}" if checkable else ""
+    return Rule(
+        column=name,
+        description=f"is present{holds}",
+        problem=problem,
+        test="be_of_type" if checkable else "exist",
+        values=values,
+        strays=strays,
+        mostly=mostly,
+    )
 
-    named = {f"{expected} as {found}": (expected, found) for expected, found in cases}
-    columns = {
-        name: pd.Series(dtype=_TYPES[found][0] if found in _TYPES else _ANOTHER_TYPE)
-        for name, (_, found) in named.items()
-        if found
-    }
-    rules = [_rule(name, expected) for name, (expected, _) in named.items()]
-    outcomes = evaluate(rules, pd.DataFrame(columns))
-    return {case: each.passed for case, each in zip(named.values(), outcomes, strict=True)}
 
-
-def _rule(column: str, kind: DataType) -> Rule:
-    if kind not in _TYPES:
-        return {"type": "expect_column_to_exist", "kwargs": {"column": column}}
-    kwargs = {"column": column, "type_": _TYPES[kind][0].partition("[")[0]}
-    return {"type": "expect_column_values_to_be_of_type", "kwargs": kwargs}
-
-
-def _kinds(before: pl.Series, after: pl.Series | None, columns: Columns) -> _Kinds:
-    name, declared_numeric = before.name, before.name in columns.numeric
-    if after is not None and after.dtype == before.dtype and not declared_numeric:
-        return _Kinds(type_of(before.dtype), type_of(after.dtype))
-    declared = {
-        part: (name,) for part in ("numeric", "categorical") if name in getattr(columns, part)
-    }
-    frames = before.to_frame(), pl.DataFrame() if after is None else after.to_frame()
-    try:
-        agreed = type_of(align(*frames, Settings(columns=Columns.parse(declared)))[0].dtypes[0])
-    except InvalidData as error:
-        expected = "number" if declared_numeric else type_of(before.dtype)
-        return _Kinds(expected, None if after is None else type_of(after.dtype), str(error))
-    return _Kinds(agreed, agreed)
+def _describe_strays(column: Column, strays: pl.Series, store_values: bool) -> str:
+    expected, found, example = TYPE_NAMES[column.type], TYPE_NAMES[type_of(strays.dtype)], ""
+    remedy = "mend what writes it, or declare its type under columns"
+    if strays.dtype == pl.String:
+        units = common_values(numbers.units(strays))
+        if column.unit and len(units) and units[0] != column.unit:
+            expected, found, remedy = f"numbers in {column.unit}", units[0], "convert them back"
+            found = f"numbers in {found}"
+        elif len(common := strays if store_values else common_values(strays)):
+            example = f", such as {common[0][:40]!r}"
+        else:
+            example = f", shaped like {shape_of(str(strays.min())[:40])!r}"
+    elif column.type == "vector" and strays.dtype.is_nested():
+        expected, found = f"vectors of {column.size} numbers", "lists of another length"
+    return (
+        f"holds {expected} in the reference but {found} in {{rows}} of the current window's rows"
+        f"{example}; {remedy}"
+    )

@@ -35,7 +35,8 @@ def check_own(current: Sample, monitor: Monitor) -> tuple[list[Expectation], lis
     rules = [_checked(key, rule) for key, rule in _rules(monitor.validation).items()]
     counts = [rule for rule in rules if rule["type"].startswith("expect_table_row_count")]
     others = [rule for rule in rules if rule not in counts]
-    frame = pl.DataFrame([current.frame[name] for name in _needed(current.frame.columns, others)])
+    names = _needed(current.frame.columns, others)
+    frame = pl.DataFrame([current.stored.get(n, current.frame[n]).alias(n) for n in names])
     outcomes = evaluate_counts(counts, current.seen) + evaluate(others, frame.to_pandas())
     expectations, problems = [], []
     for rule, outcome in zip(counts + others, outcomes, strict=True):

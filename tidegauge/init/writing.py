@@ -11,16 +11,9 @@ from pathlib import Path
 from typing import cast
 from zoneinfo import ZoneInfo
 
-from tidegauge.proposal.draft import Proposal
+from tidegauge.init.draft import Proposal
+from tidegauge.schema import TYPE_NAMES
 from tidegauge.windows import format_duration
-
-_KINDS = {
-    "number": "numbers",
-    "text": "categories",
-    "boolean": "true or false",
-    "time": "dates, or offsets if they follow the time column",
-    "vector": "embeddings or images",
-}
 
 
 def to_yaml(proposal: Proposal, file: str) -> str:
@@ -71,21 +64,18 @@ def _seen_from(file: str, path: str) -> str:
 
 
 def _columns(proposal: Proposal) -> Iterator[str]:
-    for kind, names in proposal.kinds.items():
-        if names := [name for name in names if name not in proposal.codes]:
-            watched = f"Watched as {_KINDS[kind]}: {_list(names)[1:-1]}"
-            yield from textwrap.wrap(watched, 100, initial_indent="# ", subsequent_indent="#   ")
-    left_out = proposal.left_out
-    prose = [name for name, why in left_out.items() if why.startswith("free text")]
-    # Ignored columns are not read, so these would then go unnoticed when they fill or empty.
-    ignored = {n: why for n, why in left_out.items() if n not in prose and "null" not in why}
-    for name, why in left_out.items():
-        if name not in ignored and name not in prose:
-            yield f"# Left out: {_scalar(name)} is {_printable(why)}"
+    columns = proposal.schema.columns.values()
+    yield "# The schema, which the first check infers again and stores. To change it, use columns."
+    for column_type, words in TYPE_NAMES.items():
+        if names := [c.name for c in columns if c.type == column_type and not c.reason]:
+            tested = f"Tested as {words}: {_list(names)[1:-1]}"
+            yield from textwrap.wrap(tested, 100, initial_indent="# ", subsequent_indent="#   ")
+    for column in columns:
+        if column.reason and column.role != "time":
+            how = "Not tested" if column.role == "feature" else "Held to rules"
+            yield f"# {how}: {_scalar(column.name)} is {_printable(column.reason)}"
+    prose = [column.name for column in columns if column.role == "free_text"]
     yield "columns:"
-    if ignored:
-        yield "  ignore:"
-        yield from (_line(f"    - {_scalar(name)}", why) for name, why in ignored.items())
     if proposal.codes:
         yield _line(f"  categorical: {_list(proposal.codes)}", "numbers that look like labels")
     if proposal.maybe_codes:

@@ -1,7 +1,6 @@
 """Turn the time column, in whatever form it is kept, into UTC, and cut windows from it."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
 from typing import cast
 from zoneinfo import ZoneInfo
 
@@ -9,18 +8,15 @@ import polars as pl
 
 from tidegauge.encoding.epochs import TICKS, UTC_TIME, from_epoch, ticks_a_second
 from tidegauge.errors import InputError
-from tidegauge.sources import dates
-from tidegauge.sources.cells import BLANKS, choose_reading
+from tidegauge.schema import dates
+from tidegauge.schema.numbers import readings
+from tidegauge.schema.text import BLANKS, choose_reading
 from tidegauge.sources.names import require
-from tidegauge.sources.numbers import readings
 from tidegauge.sources.table import Table, fold
 from tidegauge.windows import Window
 
 # A spreadsheet's numbers for 1982 and 2064, and for 1970.
 _SERIAL_DAYS, _SERIAL_EPOCH = (30_000, 60_000), 25_569
-
-# No clock is further than this from UTC, with a whole day to spare for a column of dates.
-_MARGIN = timedelta(days=2)
 
 
 def with_utc_times(
@@ -52,7 +48,7 @@ def with_utc_times(
         table = table.having(table.rows.filter(_roughly(column, dtype, near)))
     times = column.cast(pl.Datetime("us", getattr(dtype, "time_zone", None)))
     zoned = bool(getattr(dtype, "time_zone", None))
-    rows, clock = table.rows, table.parsing.time_of_day
+    clock = table.parsing.time_of_day
     if clock:
         times = times.dt.replace_time_zone(None).dt.truncate("1d") + _clock_times(table, clock)
     times = (
@@ -60,10 +56,8 @@ def with_utc_times(
         if zoned and not clock
         else dates.localize(times, timezone)
     )
-    rows = rows.with_columns(times.alias(name))
-    if clock:
-        rows = rows.select(pl.nth([i for i, kept in enumerate(table.schema) if kept != clock]))
-    return replace(table, rows=rows, loose=table.loose - {name, clock})
+    rows = table.rows.with_columns(times.alias(name))
+    return replace(table, rows=rows, loose=table.loose - {name, clock}).without({clock or ""})
 
 
 def cut(table: Table, name: str, window: Window) -> Table:
@@ -77,17 +71,12 @@ def without_far_rows(table: Table, name: str, window: Window) -> Table:
     if len(spelt) != 1 or table.parsing.date_format:
         return table
     day = table.column(spelt[0]).str.head(10)
-    first, last = (pl.lit(moment.date().isoformat()) for moment in widened(window))
+    first, last = (pl.lit(moment.date().isoformat()) for moment in window.widened())
     far = day.str.contains(dates.ISO) & ~day.is_between(first, last)
     return table.having(table.rows.remove(far)).held()
 
 
-def widened(window: Window) -> tuple[datetime, datetime]:
-    """Bounds that hold the window's rows on whichever clock their times were written."""
-    return window.start - _MARGIN, window.end + _MARGIN
-
-
-def iso_times(table: Table, name: str) -> pl.Expr | None:
+def _iso_times(table: Table, name: str) -> pl.Expr | None:
     """A column of text as times, if all its cells have one ISO form."""
     text = table.column(name).cast(pl.String)
     first = table.collect(table.rows.select(text).head(100)).to_series()
@@ -102,7 +91,7 @@ def _roughly(column: pl.Expr, dtype: pl.DataType, window: Window) -> pl.Expr:
     if zone := getattr(dtype, "time_zone", None):
         bounds = [moment.astimezone(ZoneInfo(zone)) for moment in (window.start, window.end)]
     else:
-        bounds = [moment.replace(tzinfo=None) for moment in widened(window)]
+        bounds = [moment.replace(tzinfo=None) for moment in window.widened()]
     start, end = pl.Series(bounds).cast(dtype)
     return column.is_between(pl.lit(start, dtype), pl.lit(end, dtype))
 
@@ -116,11 +105,11 @@ def _decoded(
         largest = table.collect(table.rows.select(column.max().cast(pl.Float64))).item()
         if ticks := ticks_a_second(largest or 10**9):
             if near:
-                start, end = (int(moment.timestamp()) for moment in widened(near))
+                start, end = (int(moment.timestamp()) for moment in near.widened())
                 ranges = (column.is_between(start * n, end * n) for n in TICKS if n <= ticks)
                 table = table.having(table.rows.filter(pl.any_horizontal(ranges)))
             return from_epoch(column, table.schema[name]), UTC_TIME, table
-    if not table.parsing.date_format and (iso := iso_times(table, name)) is not None:
+    if not table.parsing.date_format and (iso := _iso_times(table, name)) is not None:
         return iso, table.rows.select(iso).collect_schema().dtypes()[0], table
     raw, cells = _distinct(table, name)
     remedy = f"a date like the others; set {table.setting('date_format')}"
@@ -132,7 +121,7 @@ def _decoded(
         hints = set()
         if len(found) > 1 and other and other.schema.get(name) == pl.String:
             hints = set(dates.readings(_distinct(other, name)[1], None, timezone))
-        times = choose_reading(found, hints, cells, name, table)
+        times = choose_reading(found, [hints], cells.alias(name), table)
     _refuse_unread(cells, times, name, table, remedy)
     return table.recoded(name, raw, times), times.dtype, table
 
@@ -177,6 +166,6 @@ def _distinct(table: Table, name: str) -> tuple[pl.Series, pl.Series]:
 def _refuse_unread(cells: pl.Series, read: pl.Series, name: str, table: Table, what: str) -> None:
     if len(unread := cells.filter(read.is_null())):
         raise InputError(
-            f"{table.name}: {str(unread.min())[:40]!r} in column {name!r} is not {what}, or add it "
-            f"to {table.setting('null_values')} to leave such rows out"
+            f"{table.name}: {table.quote(unread.min())} in column {name!r} is not {what}, or add "
+            f"it to {table.setting('null_values')} to leave such rows out"
         )

@@ -1,29 +1,26 @@
-"""The steps from a source to two samples: open, find the time, cut, type, sample."""
+"""Open two tables, or a monitor's sources, and cut the windows from them."""
 
+import hashlib
 import os
-from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from tidegauge.check_state import Sample
+from tidegauge.check_state import Samples
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing, Source
+from tidegauge.reading.samples import read_samples
+from tidegauge.schema import Schema
+from tidegauge.schema.event_time import cut, with_utc_times, without_far_rows
 from tidegauge.sources.databases import open_database
-from tidegauge.sources.disguised import with_disguised_times
 from tidegauge.sources.files import open_files
 from tidegauge.sources.frames import from_memory
 from tidegauge.sources.functions import call_function
-from tidegauge.sources.inference import typed, without_sentinels
-from tidegauge.sources.limits import MOST_CELLS, limit_cells, limit_columns
-from tidegauge.sources.names import respell, unread, without_ignored
-from tidegauge.sources.sampling import sampled
+from tidegauge.sources.limits import MOST_CELLS
+from tidegauge.sources.names import respell, unread
 from tidegauge.sources.table import Table
-from tidegauge.sources.times import cut, with_utc_times, without_far_rows
 from tidegauge.windows import Bounds, Periods, Window
 
 
@@ -35,7 +32,7 @@ def read_tables(
     seed: int,
     periods: Periods | None = None,
     parsing: Parsing | None = None,
-) -> tuple[Sample, Sample]:
+) -> Samples:
     """Two whole tables, each a path, a data frame or an array."""
     periods, parsing = periods or Periods(), parsing or Parsing()
     tables = [
@@ -50,7 +47,7 @@ def read_tables(
             else table
             for table, other in (tables, tables[::-1])
         ]
-    return _finish(tables, (None, None), settings, periods, seed)
+    return read_samples(tables, (None, None), Schema(), settings, periods, seed)
 
 
 def _open_table(data: Any, name: str, parsing: Parsing) -> Table:
@@ -60,14 +57,14 @@ def _open_table(data: Any, name: str, parsing: Parsing) -> Table:
     return from_memory(data, name, parsing)
 
 
-def pull(monitor: Monitor, bounds: Bounds, *, seed: int) -> tuple[Sample, Sample]:
-    """The reference and the current window of one check."""
+def pull(monitor: Monitor, bounds: Bounds, *, seed: int, schema: Schema | None = None) -> Samples:
+    """The windows of one check, under the ``schema`` that the monitor's last check left."""
     shared = bounds.reference if monitor.reference is None else None
     spans = sorted([*(shared.spans if shared else ()), *bounds.current.spans])
     whole = Window(((spans[0][0], max(end for _, end in spans)),))
     rows = _open(monitor.source, monitor, whole, once=True)
     own = monitor.reference and _open(monitor.reference, monitor, bounds.reference)
-    return _windows(own or rows, rows, monitor, bounds, seed)
+    return _windows(own or rows, rows, monitor, bounds, seed, schema or Schema())
 
 
 class History:
@@ -78,17 +75,17 @@ class History:
         self._rows = self._hold(_open(monitor.source, monitor, Window(((start, end),))))
         self._references: dict[Window | None, Table] = {}
 
-    def pull(self, bounds: Bounds, *, seed: int) -> tuple[Sample, Sample]:
+    def pull(self, bounds: Bounds, *, seed: int, schema: Schema | None = None) -> Samples:
         """The same samples as ``pull`` gives."""
         monitor, window = self._monitor, bounds.reference
         if monitor.reference and window not in self._references:
             self._references[window] = self._hold(_open(monitor.reference, monitor, window))
-        return _windows(self._references.get(window, self._rows), self._rows, monitor, bounds, seed)
+        reference = self._references.get(window, self._rows)
+        return _windows(reference, self._rows, monitor, bounds, seed, schema or Schema())
 
     def _hold(self, table: Table) -> Table:
         """In memory, unless it is so large that scanning it again for each check is the way."""
-        rows = table.collect(table.rows.select(pl.len())).item()
-        if rows * len(table.schema) > MOST_CELLS:
+        if table.size * len(table.schema) > MOST_CELLS:
             return table
         skipped = unread(self._monitor) & set(table.schema)
         return table.having(table.rows.with_columns(pl.lit(None).alias(n) for n in skipped)).held()
@@ -120,52 +117,22 @@ def _open(source: Source, monitor: Monitor, window: Window | None, *, once: bool
 
 
 def _windows(
-    reference: Table, current: Table, monitor: Monitor, bounds: Bounds, seed: int
-) -> tuple[Sample, Sample]:
+    reference: Table, current: Table, monitor: Monitor, bounds: Bounds, seed: int, known: Schema
+) -> Samples:
     windows = bounds.reference, bounds.current
     tables = [
         cut(table, monitor.time_column, window) if window else table
         for table, window in zip((reference, current), windows, strict=True)
     ]
-    return _finish(tables, windows, monitor, bounds.periods, seed)
+    config = _digest(monitor)
+    known = known if known.config == config else Schema(config=config)
+    return read_samples(tables, windows, known, monitor.settings, bounds.periods, seed)
 
 
-def _finish(
-    tables: Sequence[Table],
-    windows: Sequence[Window | None],
-    settings: Settings,
-    periods: Periods,
-    seed: int,
-) -> tuple[Sample, Sample]:
-    tables = without_ignored(tables, settings)
-    for table in tables:
-        limit_columns(len(table.schema), table.name)
-    tables = list(map(without_sentinels, typed(tables, settings.columns, periods.timezone)))
-    tables = with_disguised_times(tables, settings, periods.timezone)
-    samples = sampled(tables, windows, settings, periods, seed)
-    frames = [_as_filed(s.frame, table, settings) for s, table in zip(samples, tables, strict=True)]
-    # A window with no rows says nothing of its columns, and is short of data rather than broken.
-    reference, current = (
-        replace(sample, frame=other.clear() if frame.is_empty() and other.height else frame)
-        for sample, frame, other in zip(samples, frames, frames[::-1], strict=True)
-    )
-    return reference, current
-
-
-def _as_filed(frame: pl.DataFrame, table: Table, settings: Settings) -> pl.DataFrame:
-    """Without the columns that only the files of other windows have, and with whole image paths."""
-    limit_cells(frame, table.name)
-    for name in settings.columns.image:
-        if frame.schema.get(name) == pl.String:
-            frame = frame.with_columns(_whole_paths(frame[name].alias("path"), table).alias(name))
-    absent = {n for n in table.optional if n in frame and frame[n].null_count() == len(frame)}
-    return frame[[name for name in frame.columns if name not in absent]] if absent else frame
-
-
-def _whole_paths(paths: pl.Series, table: Table) -> pl.Series:
-    """Relative paths start beside the data, or else where the config or the command is."""
-    home = table.parsing.folder if isinstance(table.parsing, Source) else Path()
-    some = paths.drop_nulls().head(20)
-    found = (f for f in table.folders if any(os.path.exists(f / path) for path in some))  # noqa: PTH110
-    folder = next(found, home).absolute()
-    return pl.Series([path and str(folder / path) for path in paths], dtype=pl.String)
+def _digest(monitor: Monitor) -> str:
+    """A digest of the settings that decide a schema."""
+    sources = [source for source in (monitor.source, monitor.reference) if source]
+    parsing = [source.model_dump(include=set(Parsing.model_fields)) for source in sources]
+    settings = monitor.model_dump(include={"time_column", "unit", "columns", "segments"})
+    given = settings, monitor.windows.period, parsing, [source.describe() for source in sources]
+    return hashlib.sha256(repr(given).encode()).hexdigest()[:16]

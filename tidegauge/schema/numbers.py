@@ -1,13 +1,15 @@
 """Read numbers that are spelt as text."""
 
+import math
 import re
+from typing import cast
 
 import polars as pl
 
 _MARKS = ".,"
 _EITHER_WAY = r"^[+-]?(\d+|[1-9]\d{0,2}\.\d{3})$"
 _GLANCE = 20
-_UNIT = r"\d( [^\d\s][^\d]{0,11}|°[CF]?)$"
+_UNIT = r"\d ([^\d\s%][^\d]{0,11})$|^-?[\d.,]{1,8}(°[CF]?|[a-z]{1,3})$|(\p{Sc})"
 
 
 def readings(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
@@ -43,13 +45,42 @@ def plain(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
     return {} if unsure and cells.str.contains(_EITHER_WAY).all() else {".": read}
 
 
+def units(cells: pl.Series) -> pl.Series:
+    """The unit or the currency that each cell is written with."""
+    groups = cells.str.extract_groups(_UNIT).struct.unnest()
+    return groups.select(pl.coalesce(pl.all())).to_series()
+
+
+def shared_unit(cells: pl.Series) -> str | None:
+    """The unit of nearly all cells, if there is one.
+
+    >>> shared_unit(pl.Series(["12 kg", "3.5kg"])), shared_unit(pl.Series(["12 kg", "3 lb"]))
+    ('kg', None)
+    """
+    some = units(cells.drop_nulls().gather_every(1 + cells.count() // 200))
+    unit = cast(str | None, some.drop_nulls().mode().min())
+    return unit if unit and (some == unit).sum() >= 0.9 * len(some) else None
+
+
+def without_unit(cells: pl.Series, unit: str | None) -> pl.Series:
+    return cells.str.strip_suffix(unit).str.strip_chars_end() if unit else cells
+
+
+def flat_lists(values: pl.Series) -> pl.Series:
+    """Lists or arrays of numbers, however deeply nested, as plain lists."""
+    if isinstance(values.dtype, pl.Array) and len(values.dtype.shape) > 1:
+        values = values.reshape((len(values), math.prod(values.dtype.shape)))
+    values = values.arr.to_list() if values.dtype == pl.Array else values
+    while cast(pl.List, values.dtype).inner.is_nested():
+        values = values.list.eval(pl.element().explode())
+    return values
+
+
 def _bare(cells: pl.Series) -> pl.Series:
-    """Without a currency or a unit that all cells share, and with the sign in front."""
-    units = cells.str.extract(_UNIT).unique()
-    if len(units) == 1 and units[0]:
-        cells = cells.str.strip_suffix(units[0])
+    """Without a currency or a shared unit, and with the sign in front."""
     return (
-        cells.str.normalize("NFKC")
+        without_unit(cells, shared_unit(cells))
+        .str.normalize("NFKC")
         .str.replace_all(r"\s*[\p{Sc}]\s*|\s*%$", "")
         .str.replace("\N{MINUS SIGN}", "-", literal=True)
         .str.replace(r"^\((.*)\)$|^([\d., ]+)-$", "-$1$2")

@@ -4,6 +4,8 @@ So a sample is the same from any source and in any order. Equal rows get differe
 they would be kept or dropped together.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -14,11 +16,12 @@ from tidegauge.sources.table import Table, fold
 Bits = NDArray[np.uint64]
 
 
-def row_hashes(table: Table, seed: np.random.SeedSequence) -> Bits:
-    """One pass over the rows, of which only a batch is held."""
-    names = sorted(table.schema, key=fold)
+def row_hashes(
+    table: Table, typed: Callable[[pl.DataFrame], pl.DataFrame], seed: np.random.SeedSequence
+) -> Bits:
+    """One pass over the rows, of which only a batch is held and ``typed``."""
     hashed = table.rows.map_batches(
-        lambda batch: pl.DataFrame({"hash": _hash_rows(batch, names)}),
+        lambda batch: pl.DataFrame({"hash": _hash_rows(typed(batch))}),
         schema={"hash": pl.UInt64},
         projection_pushdown=False,
         streamable=True,
@@ -29,17 +32,15 @@ def row_hashes(table: Table, seed: np.random.SeedSequence) -> Bits:
     return _number_copies(hashes, order, seed.generate_state(1, np.uint64)[0])
 
 
-def _hash_rows(batch: pl.DataFrame, names: list[str]) -> Bits:
+def _hash_rows(batch: pl.DataFrame) -> Bits:
     """The same for the same values, in whichever of its types a source gives a column."""
     hashes = np.zeros(len(batch), np.uint64)
-    for name in names:
+    for name in sorted(batch.columns, key=fold):
         values = batch[name].alias("cell")
         if isinstance(values.dtype, pl.Date | pl.Datetime):
             values = values.dt.epoch("us")
         elif isinstance(values.dtype, pl.List | pl.Array) and values.dtype.inner.is_float():
             values = values.cast(pl.List(pl.Float32))
-        elif isinstance(values.dtype, pl.Categorical | pl.Enum):
-            values = values.cast(pl.String)
         if not values.dtype.is_numeric() and values.dtype not in (pl.Boolean, pl.Null):
             values = pl.select(pl.when(values.is_not_null()).then(values.hash())).to_series()
         _absorb(hashes, np.array(values.cast(pl.Float64).to_numpy()))

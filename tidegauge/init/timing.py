@@ -1,22 +1,21 @@
 """Which column is the event time, and which windows the data can fill."""
 
-import re
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import cast
 
 import polars as pl
 
+from tidegauge.config.settings import Settings
 from tidegauge.config.timing import Windows
 from tidegauge.errors import InputError
-from tidegauge.preparation import FEWEST_ROWS
-from tidegauge.sources import dates
+from tidegauge.schema import Schema, dates
+from tidegauge.schema.event_time import with_utc_times
+from tidegauge.schema.time_column import count_minutes, may_be_times, rank_time_columns
+from tidegauge.schema.types import infer_types
 from tidegauge.sources.table import Table
-from tidegauge.sources.times import with_utc_times
-from tidegauge.windows import Periods, Window, smallest_pvalue
+from tidegauge.windows import FEWEST_ROWS, Periods, Window, smallest_pvalue
 
-_TIME_WORDS = r"(?i)time|date|epoch|created|(^|[\W_])(ts|dt|ds|at|day)$"
-_OTHER_TIMES = r"(?i)birth|dob|expir|due|update|modif|sign_?up|regist|last_|end"
 _GLANCE = 1000
 _AMPLE_ROWS = 100
 
@@ -55,36 +54,25 @@ class Timeline:
 
 def find_timelines(table: Table, named: str | None) -> list[Timeline]:
     """The columns that hold times, the likeliest event time first."""
-    head = table.collect(table.rows.head(_GLANCE))
-    names = [named] if named else [c.name for c in head if _may_be_time(c.name, c.alias("cell"))]
-    timelines, errors = [], []
+    glance = table.having(table.rows.head(_GLANCE)).held()
+    head = glance.collect()
+    names = [named] if named else may_be_times(infer_types(Schema(), [glance], Settings()))
+    found, errors = {}, []
     for name in names:
         try:
-            timelines.append(_timeline(table, name, head))
+            found[name] = _timeline(table, name, head)
         except InputError as error:
-            if named or not head[name].dtype.is_numeric():
-                errors.append(error)
-    if not (timelines := [timeline for timeline in timelines if len(timeline.counts)]):
-        raise (
-            errors[0]
-            if errors
-            else InputError(
-                f"{table.name} has no column of dates or times to cut windows by; "
-                "name it with --time, or check two files with `tidegauge compare`"
-            )
-        )
-    most = max(int(timeline.counts["rows"].sum()) for timeline in timelines)
-
-    def merit(timeline: Timeline) -> tuple[bool, bool, bool, int]:
-        days = timeline.per_period(Periods())
-        return (
-            timeline.counts["rows"].sum() >= 0.99 * most and len(timeline.counts) > 1,
-            not re.search(_OTHER_TIMES, timeline.column),
-            len(days) <= 10 * 365,
-            len(timeline.counts) > len(days),
-        )
-
-    return sorted(timelines, key=merit, reverse=True)
+            errors += [error] * bool(named or not head[name].dtype.is_numeric())
+    minutes = {name: each.counts for name, each in found.items() if len(each.counts)}
+    if minutes:
+        return [found[name] for name in rank_time_columns(minutes)]
+    raise next(
+        iter(errors),
+        InputError(
+            f"{table.name} has no column of dates or times to cut windows by; "
+            "name it with --time, or check two files with `tidegauge compare`"
+        ),
+    )
 
 
 def choose_windows(timeline: Timeline, alpha: float) -> tuple[Windows, datetime]:
@@ -114,22 +102,10 @@ def choose_windows(timeline: Timeline, alpha: float) -> tuple[Windows, datetime]
     )
 
 
-def _may_be_time(name: str, values: pl.Series) -> bool:
-    if values.dtype == pl.String:
-        cells = values.str.strip_chars().drop_nulls()
-        if cells.cast(pl.Float64, strict=False).count() < len(cells) / 2:
-            return dates.look_like_dates(cells).sum() > len(cells) / 2
-    elif not values.dtype.is_numeric():
-        return values.dtype in (pl.Date, pl.Datetime)
-    return bool(re.search(_TIME_WORDS, name))
-
-
 def _timeline(table: Table, name: str, head: pl.DataFrame) -> Timeline:
     timezone = getattr(table.schema.get(name), "time_zone", None) or "UTC"
     timed = with_utc_times(table, name, timezone)
-    minute = timed.column(name).dt.truncate("1m").alias("minute")
-    query = timed.rows.group_by(minute).agg(rows=pl.len().cast(pl.Int64))
-    counts = timed.collect(query).drop_nulls().sort("minute")
+    counts = timed.collect(count_minutes(timed.rows.select(timed.column(name))))
     clock = table.parsing.time_of_day
     if not clock and (counts["minute"].dt.hour() == 0).all():
         clock = next((c.name for c in head if c.name != name and _is_clock(c.alias("cell"))), None)

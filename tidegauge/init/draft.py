@@ -10,13 +10,11 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
 from tidegauge.config.timing import Windows
-from tidegauge.dtypes import type_of, unnamed
-from tidegauge.encoding.schema import align
-from tidegauge.encoding.skipping import screen
-from tidegauge.encoding.units import choose_units
+from tidegauge.dtypes import unnamed
 from tidegauge.errors import InputError
-from tidegauge.proposal.timing import choose_windows, find_timelines
-from tidegauge.sources import pull
+from tidegauge.init.timing import choose_windows, find_timelines
+from tidegauge.reading import pull
+from tidegauge.schema import Schema
 from tidegauge.sources.files import open_files
 from tidegauge.sources.names import respell
 
@@ -33,10 +31,6 @@ class Proposal:
     ----------
     as_of
         The end of the latest whole period in the data.
-    kinds
-        The watched columns under each kind of value.
-    left_out
-        Why each of the others is not watched.
     codes, maybe_codes
         Whole numbers that stand for labels by their name, and those that just have few values.
     """
@@ -48,8 +42,7 @@ class Proposal:
     windows: Windows
     as_of: datetime
     rows: tuple[int, int]
-    kinds: dict[str, list[str]]
-    left_out: dict[str, str]
+    schema: Schema
     codes: list[str]
     maybe_codes: list[str]
 
@@ -67,19 +60,12 @@ def propose(path: str, *, time: str | None = None, parsing: Parsing | None = Non
     given = {"name": _name(path), "source": source, "time_column": timeline.column}
     monitor = Monitor.parse(given | {"windows": windows, "max_rows": _LOOKED_AT_ROWS})
     bounds = monitor.bounds(as_of)
-    reference, current = pull(monitor, bounds, seed=0)
-    before, after = align(reference.frame, current.frame, monitor)
-    pooled = before.vstack(after)
-    units = choose_units(pooled, len(before), monitor, bounds.periods)
-    screening = screen(pooled, len(before), monitor, units)
-
-    kinds: dict[str, list[str]] = {}
-    watched = [name for name in reference.frame.columns if name in set(screening.watched)]
-    for name in watched:
-        kinds.setdefault(type_of(pooled.schema[name]), []).append(name)
-    whole = [name for name in watched if pooled.schema[name].is_integer()]
+    samples = pull(monitor, bounds, seed=0)
+    reference, schema = samples.reference.frame, samples.schema
+    tested = [name for name in reference.columns if not schema.columns[name].reason]
+    whole = [name for name in tested if reference.schema[name].is_integer()]
     codes = [name for name in whole if re.search(_CODE_WORDS, name)]
-    few = [name for name in whole if 2 < unnamed(pooled, name).n_unique() <= _FEW_LEVELS]
+    few = [name for name in whole if 2 < unnamed(reference, name).n_unique() <= _FEW_LEVELS]
     return Proposal(
         name=monitor.name,
         source=source,
@@ -87,9 +73,8 @@ def propose(path: str, *, time: str | None = None, parsing: Parsing | None = Non
         other_times=[other.column for other in others],
         windows=windows,
         as_of=as_of,
-        rows=(reference.seen, current.seen),
-        kinds=kinds,
-        left_out={n: why for n, why in screening.skipped.items() if n != timeline.column},
+        rows=(samples.reference.seen, samples.current.seen),
+        schema=schema,
         codes=codes,
         maybe_codes=[name for name in few if name not in codes],
     )

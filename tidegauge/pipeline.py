@@ -1,0 +1,100 @@
+"""The order of a check's steps. The API, the flow and the backtest say how to run them."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tidegauge import detection, preparation, validation, verdict
+from tidegauge.check_state import CheckState, Prepared, Samples
+from tidegauge.errors import UncheckableData
+from tidegauge.validation import Suite
+
+Start = Callable[..., Callable[[], Any]]
+"""``start(step, **arguments)`` starts a step, and gives a function that waits for its result."""
+
+
+@contextmanager
+def in_threads() -> Iterator[Start]:
+    """Training keeps one core busy, so another detector runs beside it."""
+    with ThreadPoolExecutor(2) as pool:
+        yield lambda step, **arguments: pool.submit(step, **arguments).result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner:
+    """How steps are run. By default they are plain calls in this process.
+
+    Attributes
+    ----------
+    run
+        ``run(step, **arguments)`` gives the result of a step that needs the raw rows.
+    workers
+        Opens the place where pretraining and the detectors run.
+    progress
+        Called with the name of each stage as it starts.
+    """
+
+    run: Callable[..., Any] = lambda step, **arguments: step(**arguments)
+    workers: Callable[[], AbstractContextManager[Start]] = in_threads
+    progress: Callable[[str], object] = lambda _: None
+
+
+def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = None) -> CheckState:
+    """Validate two windows, test the columns that are valid, and conclude."""
+    runner = runner or Runner()
+    runner.progress("Validating")
+    validated = runner.run(validation.validate, samples=samples, suite=suite)
+    error, state = validated.error, None
+    if validated.testable:
+        runner.progress("Encoding")
+        prepared = runner.run(encode, samples=samples, broken=validated.broken)
+        if isinstance(prepared, UncheckableData):
+            error = error or prepared
+        else:
+            state = _test(prepared, runner)
+    tested = state.result if state else None
+    result = verdict.complete(samples, validated.expectations, error, tested)
+    return replace(state, result=result) if state else CheckState(result=result)
+
+
+def encode(samples: Samples, broken: frozenset[str]) -> Prepared | UncheckableData:
+    """Data that cannot be tested is an outcome of this step, not a failure."""
+    try:
+        return preparation.prepare(samples, broken)
+    except UncheckableData as error:
+        return error
+
+
+def _test(prepared: Prepared, runner: Runner) -> CheckState:
+    detectors = prepared.settings.detectors
+    learners = {name: how for name in detectors.names if (how := detectors[name].pretraining)}
+    encoded = replace(prepared, raw=prepared.raw.clear())  # The raw rows need not travel.
+    with runner.workers() as start:
+        fitting = {
+            how: start(detection.pretrain, name=name, prepared=encoded)
+            for how, name in {how: name for name, how in learners.items()}.items()
+        }
+        running = {
+            name: start(detection.detect, name=name, prepared=encoded, autoencoder=None)
+            for name in detectors.names
+            if name not in learners
+        }
+        runner.progress("Pretraining the autoencoder")
+        fitted = {how: wait() for how, wait in fitting.items()}
+        running |= {
+            name: start(detection.detect, name=name, prepared=encoded, autoencoder=fitted[how])
+            for name, how in learners.items()
+        }
+        evidence = {}
+        for name in detectors.names:
+            runner.progress(f"Testing with {name}")
+            evidence[name] = running[name]()
+    runner.progress("Finding the causes")
+    return CheckState(
+        result=runner.run(verdict.decide, prepared=prepared, evidence=evidence),
+        prepared=prepared,
+        autoencoder=next(iter(fitted.values()), None),
+        evidence=evidence,
+    )

@@ -1,0 +1,132 @@
+"""From two tables to two typed samples, inferring only what the schema does not yet say."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from tidegauge.check_state import Sample, Samples
+from tidegauge.config.base import nearest
+from tidegauge.config.settings import Settings
+from tidegauge.config.source import Source
+from tidegauge.dtypes import match_names, type_of, unnamed
+from tidegauge.errors import InputError
+from tidegauge.reading.sampling import Positions, choose_rows, take_rows
+from tidegauge.schema import Schema, apply_schema, numbers
+from tidegauge.schema.changes import with_new_columns, without_retyped
+from tidegauge.schema.records import find_records, with_fields
+from tidegauge.schema.roles import infer_roles
+from tidegauge.schema.time_column import infer_unit
+from tidegauge.schema.types import infer_types
+from tidegauge.sources.limits import limit_cells, limit_columns
+from tidegauge.sources.names import with_field_names, without_ignored
+from tidegauge.sources.table import Table
+from tidegauge.windows import Periods, Window
+
+
+def read_samples(
+    opened: Sequence[Table],
+    windows: Sequence[Window | None],
+    known: Schema,
+    given: Settings,
+    periods: Periods,
+    seed: int,
+) -> Samples:
+    """The reference and the current window. ``known`` is the schema so far, perhaps empty."""
+    schema = find_records(known, opened[0], given)
+    tables = [with_fields(table, schema.records) for table in opened]
+    settings = with_field_names(
+        given, sorted({n for t in tables for n in t.schema}), schema.records
+    )
+    tables = without_ignored(tables, settings)
+    for table in tables:
+        limit_columns(len(table.schema), table.name)
+    # Text is parsed once, although several steps go through the rows.
+    tables = [table.held() if table.loose else table for table in tables]
+    schema = infer_types(schema, tables, settings)
+    images = tuple(dict.fromkeys([*settings.columns.image, *schema.names("image")]))
+    settings = settings.model_copy(
+        update={"columns": settings.columns.model_copy(update={"image": images})}
+    )
+
+    names = [settings.time_column] if settings.time_column else schema.names("time")
+    times = [_typed_columns(table, names, schema, periods.timezone) for table in tables]
+    schema, periods = infer_unit(schema, *times, settings=settings, periods=periods)
+    time = schema.time_column or ""
+    by_period = schema.unit == "period" and all(time in side for side in times)
+    numbered = [periods.index(unnamed(side, time)) for side in times if by_period]
+    positions = choose_rows(tables, numbered, schema, settings, seed)
+    reference, current = (
+        _sample(*side, schema, settings, periods.timezone)
+        for side in zip(tables, positions, windows, strict=True)
+    )
+
+    if (renewed := without_retyped(known, reference.frame, reference.strays)) != known:
+        return read_samples(opened, windows, renewed, given, periods, seed)
+    if len(reference.frame) and len(current.frame):
+        _require_named(reference.frame.columns, settings)
+        schema = with_new_columns(schema, reference.frame, current.frame, *windows)
+        kept = len(reference.frame) / reference.seen
+        schema = infer_roles(schema, reference.frame, current.frame, settings, periods, kept)
+    return Samples(reference, current, schema, settings, periods, seed)
+
+
+def _typed_columns(table: Table, names: list[str], schema: Schema, timezone: str) -> pl.DataFrame:
+    twins = match_names(names, list(table.schema)).values()
+    rows = table.collect(table.rows.select(map(table.column, twins)))
+    return apply_schema(schema, rows, table, timezone).frame
+
+
+def _sample(
+    table: Table,
+    positions: Positions | None,
+    window: Window | None,
+    schema: Schema,
+    settings: Settings,
+    timezone: str,
+) -> Sample:
+    rows = take_rows(table, positions)
+    limit_cells(rows, table.name)
+    # Some columns are in the table only because the files of other windows have them.
+    rows = pl.DataFrame([c for c in rows if c.name not in table.optional or c.count()])
+    frame, strays = apply_schema(schema, rows, table, timezone)
+    absent = (n for n, column in schema.columns.items() if column.optional and n not in frame)
+    frame = frame.with_columns(pl.lit(None).alias(name) for name in absent)
+    for name in settings.columns.image:
+        if frame.schema.get(name) == pl.String:
+            frame = frame.with_columns(_whole_paths(unnamed(frame, name), table).alias(name))
+    sample = Sample(frame=frame, seen=table.size, window=window, positions=positions, strays=strays)
+    return replace(sample, stored=_as_stored(rows, frame, table, schema, settings))
+
+
+def _as_stored(
+    rows: pl.DataFrame, typed: pl.DataFrame, table: Table, schema: Schema, settings: Settings
+) -> dict[str, pl.Series]:
+    """The columns to which the schema gave another type than their source has."""
+    stored: dict[str, pl.Series] = {}
+    for name, twin in match_names(typed.columns, rows.columns).items():
+        was, now = type_of(rows.schema[twin]), type_of(typed.schema[name])
+        if twin not in table.loose or name in schema.records:
+            stored |= {name: rows[twin]} if now not in (was, "time") else {}
+        elif name in settings.columns.categorical and now == "text":
+            codes = unnamed(typed, name)
+            if not codes.str.contains(r"^0\d{4}").any() and (read := numbers.plain(codes, ".")):
+                stored[name] = read["."]
+    return stored
+
+
+def _require_named(names: list[str], settings: Settings) -> None:
+    for key, name in settings.named_columns():
+        if name not in names and key != "time_column":
+            raise InputError(f"{key}: no column {name!r}, {nearest(name, names)}")
+
+
+def _whole_paths(paths: pl.Series, table: Table) -> pl.Series:
+    """Relative paths start beside the data, or else where the config or the command is."""
+    home = table.parsing.folder if isinstance(table.parsing, Source) else Path()
+    some = paths.drop_nulls().head(20)
+    found = (f for f in table.folders if any(os.path.exists(f / path) for path in some))  # noqa: PTH110
+    folder = next(found, home).absolute()
+    return pl.Series([path and str(folder / path) for path in paths], dtype=pl.String)

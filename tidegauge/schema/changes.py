@@ -1,0 +1,39 @@
+"""How a schema follows its table: columns that are new, and those whose type changed for good."""
+
+import polars as pl
+
+from tidegauge.schema.model import Schema
+from tidegauge.windows import Window
+
+_FEWEST_CELLS = 20
+
+
+def with_new_columns(
+    schema: Schema,
+    reference: pl.DataFrame,
+    current: pl.DataFrame,
+    before: Window | None,
+    window: Window | None,
+) -> Schema:
+    """The schema with ``since`` set on the columns that a monitor's reference does not yet fill."""
+    columns = dict(schema.columns)
+    for name, column in columns.items():
+        if column.since and before and before.start >= column.since:
+            columns[name] = column.having(since=None)
+        elif window and not column.since and name in current and current[name].count():
+            unseen = name not in reference or not (column.settled or reference[name].count())
+            if unseen and not column.optional and name != schema.time_column:
+                columns[name] = column.having(since=window.end, settled=False)
+    return schema.having(columns=columns)
+
+
+def without_retyped(
+    schema: Schema, reference: pl.DataFrame, strays: dict[str, pl.Series]
+) -> Schema:
+    """The schema without the columns in whose type not one cell of the reference can be read."""
+    retyped = {
+        name
+        for name, cells in strays.items()
+        if cells.count() >= _FEWEST_CELLS and not reference[name].count()
+    }
+    return schema.having(columns={n: c for n, c in schema.columns.items() if n not in retyped})

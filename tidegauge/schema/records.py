@@ -1,0 +1,54 @@
+"""Columns of JSON text, such as a request's payload, whose fields become columns."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from tidegauge.config.settings import Settings
+from tidegauge.schema.model import Schema
+from tidegauge.sources.table import Table, flattened, text_columns
+
+_PROBED_ROWS = 200
+_MOST_FIELDS_A_ROW = 10
+"""With more fields than this for each one that a row fills, the keys are data and not names."""
+
+
+def find_records(schema: Schema, table: Table, settings: Settings) -> Schema:
+    """The schema with the new columns whose first cells are JSON objects with steady keys."""
+    columns = settings.columns
+    taken = {*columns.ignore, *columns.categorical, *columns.text, *settings.segments}
+    taken |= {name for name, column in schema.columns.items() if column.settled}
+    names = text_columns(table.schema) - {*taken, *schema.records, columns.key, settings.unit}
+    head = table.collect(table.rows.select(map(table.column, sorted(names))).head(_PROBED_ROWS))
+    found = []
+    for column in head:
+        cells = column.alias("cell").drop_nulls()
+        if 2 * cells.str.contains(r'^\s*\{\s*"').sum() > len(cells):
+            fields = _fields(cells)
+            filled = sum(field.count() for field in fields) / len(cells)
+            found += [column.name] * (0 < fields.width <= _MOST_FIELDS_A_ROW * filled)
+    return schema.having(records=(*schema.records, *found))
+
+
+def with_fields(table: Table, records: tuple[str, ...]) -> Table:
+    """The table with a column ``record.field`` for each field of each of the records."""
+    for name in set(records) & text_columns(table.schema):
+        cells = table.collect(table.rows.select(cell=table.column(name))).to_series()
+        fields = [field.alias(name + field.name.removeprefix("cell")) for field in _fields(cells)]
+        loose = table.loose | {field.name for field in fields if field.dtype == pl.String}
+        rows = table.rows.with_columns(map(pl.lit, fields))
+        table = replace(table, rows=rows, loose=loose, sparse=True)
+    return table
+
+
+def _fields(cells: pl.Series) -> pl.DataFrame:
+    """A cell that is not a JSON object has a null in every field."""
+    objects = cells.filter(cells.str.contains(r"^\s*\{")).unique()
+    valid = objects.filter(objects.str.json_path_match("$").is_not_null())
+    try:
+        records = cells.set(~cells.is_in(valid.implode()).fill_null(False), None).str.json_decode(
+            infer_schema_length=None
+        )
+    except pl.exceptions.PolarsError:  # A field is a record in some rows and not in others.
+        return pl.DataFrame()
+    return flattened(records.to_frame().lazy()).collect() if len(valid) else pl.DataFrame()
