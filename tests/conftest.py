@@ -3,10 +3,12 @@
 import os
 import shutil
 import tempfile
+from uuid import uuid4
 
 import pytest
 
-from tests.servers import mlflow_running, prefect_running
+from tests.servers import initdb, mlflow_running, postgres_running, prefect_running
+from tests.sources.tables import PASSWORD
 from tidegauge.config.environment import NO_TELEMETRY
 from tidegauge.config.process import spare_the_collector
 
@@ -35,6 +37,29 @@ def home(tmp_path, monkeypatch):
     """A ``TIDEGAUGE_HOME`` for this test alone."""
     monkeypatch.setenv("TIDEGAUGE_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a database on a real PostgreSQL server."""
+    pytest.importorskip("psycopg")
+    if not initdb():
+        pytest.skip("PostgreSQL is not installed; .ci/services installs it")
+    with postgres_running(PASSWORD) as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, home, monkeypatch):
+    """The kind of this test's own store, which is not created yet."""
+    if request.param == "postgresql":
+        server, name = request.getfixturevalue("postgres"), f"store_{uuid4().hex}"
+        import psycopg
+
+        with psycopg.connect(server, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        monkeypatch.setenv("TIDEGAUGE_DATABASE_URL", f"{server.rpartition('/')[0]}/{name}")
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -35,7 +35,7 @@ def webhook():
 
 
 @pytest.fixture
-def site(tmp_path, home, webhook, prefect, mlflow_server):
+def site(tmp_path, database, webhook, prefect, mlflow_server):
     made = Site(tmp_path, f"orders-{uuid4().hex[:8]}", webhook, mlflow_server)
     table().write_parquet(made.data)
     made.configure()
@@ -49,8 +49,8 @@ def trainer(prefect):
 
     name = uuid4().hex
     schema = {"type": "object", "properties": {field: {} for field in Retraining.model_fields}}
-    flow_id = prefect.create_flow_from_name("fit")
-    return f"fit/{name}", prefect.create_deployment(flow_id, name, parameter_openapi_schema=schema)
+    flow_id = prefect.create_flow_from_name(name)  # Idempotency keys are shared within a flow.
+    return f"{name}/fit", prefect.create_deployment(flow_id, "fit", parameter_openapi_schema=schema)
 
 
 @pytest.fixture

@@ -13,30 +13,33 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
-def start(function, *arguments) -> multiprocessing.Process:
-    """Call a function in a new process, with this one's environment."""
-    process = _CONTEXT.Process(target=_call, args=(dict(os.environ), function, arguments))
+def start(function, *arguments, killed_after: str | None = None) -> multiprocessing.Process:
+    """Call a function in a new process, with this one's environment.
+
+    It gets ``kill -9`` as soon as the function that ``killed_after`` names returns.
+    """
+    given = dict(os.environ), function, arguments, killed_after
+    process = _CONTEXT.Process(target=_call, args=given)
     process.start()
     return process
 
 
 def start_check(config, as_of, *, killed_after: str | None = None) -> multiprocessing.Process:
-    """Start the flow, which gets ``kill -9`` as soon as the function named returns."""
-    return start(_check, config, as_of, killed_after)
+    """Start the flow."""
+    return start(_check, config, as_of, killed_after=killed_after)
 
 
-def _call(environment, function, arguments):
+def exit_codes(*processes: multiprocessing.Process) -> list[int]:
+    """Wait for them all."""
+    for process in processes:
+        process.join()
+    return [process.exitcode for process in processes]
+
+
+def _call(environment, function, arguments, killed_after):
     gc.disable()  # It would copy every page that the fork shares.
     os.environ.clear()
     os.environ.update(environment)
-    function(*arguments)
-
-
-def _check(config, as_of, killed_after):
-    from prefect.settings import temporary_settings
-
-    from tidegauge.flows.check import check_window
-
     if killed_after:
         real = resolve_name(killed_after)
 
@@ -45,5 +48,13 @@ def _check(config, as_of, killed_after):
             os.kill(os.getpid(), signal.SIGKILL)
 
         mock.patch(killed_after, fatal).start()
+    function(*arguments)
+
+
+def _check(config, as_of):
+    from prefect.settings import temporary_settings
+
+    from tidegauge.flows.check import check_window
+
     with temporary_settings({"api.url": os.environ["PREFECT_API_URL"]}):
         check_window(str(config), as_of)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 import yaml
 
 from tidegauge.demo.inbox import Inbox
@@ -18,6 +19,13 @@ from tidegauge.windows import DAY
 ONSET = datetime(2025, 4, 1, tzinfo=UTC)
 ROOT = Path(__file__).parents[2]
 TOKEN = "t0ken-in-the-path"
+
+
+def usually_on(kind: str) -> pytest.MarkDecorator:
+    """For a test that takes long: it runs on the other kind of store only with ``-m slow``."""
+    [other] = {"sqlite", "postgresql"} - {kind}
+    kinds = [kind, pytest.param(other, marks=pytest.mark.slow)]
+    return pytest.mark.parametrize("database", kinds, indirect=True)
 
 
 def day(number: int, onset: datetime = ONSET) -> datetime:

@@ -7,22 +7,38 @@ import sqlite3
 import pytest
 from prefect.settings import temporary_settings
 
-from tests.operations.sites import ROOT, TOKEN, Site, command, day, table, tidegauge
+from tests.operations.sites import (
+    ROOT,
+    TOKEN,
+    Site,
+    command,
+    day,
+    sql,
+    table,
+    tidegauge,
+    usually_on,
+)
+from tests.sources.tables import PASSWORD as DATABASE_PASSWORD
 from tidegauge.config.ports import free_port
 from tidegauge.demo.orders import END, orders
 from tidegauge.errors import TidegaugeError, TransientError
+from tidegauge.monitor import store
+from tidegauge.monitor.store.tables import metadata
 
 PASSWORD = "pl4nted-passw0rd"
 
 
-def test_the_demo_and_then_a_run_with_no_servers(tmp_path, home, webhook):
+@usually_on("sqlite")
+def test_the_demo_and_then_a_run_with_no_servers(tmp_path, home, database, webhook):
     user, elsewhere = tmp_path / "user", tmp_path / "elsewhere"
     for folder in (user, elsewhere):
         folder.mkdir()
     del os.environ["PREFECT_HOME"]
+    store.save_schema("tidegauge-demo", "left by an earlier demo")
     demo = tidegauge("demo", env={"HOME": str(user)}, cwd=elsewhere)
     assert (demo.returncode, demo.stderr) == (0, "")
     quiet, drifted, received = demo.stdout.replace("webhook received", "Monday").split("Monday")
+    assert store.load_schema("tidegauge-demo") != "left by an earlier demo"
     assert "No drift" in quiet
     assert "Major drift" in drifted
     assert "distance_km" in received
@@ -55,6 +71,7 @@ def test_a_prefect_server_that_is_down_is_an_alert(site, no_pauses):
     assert PASSWORD not in f"{error.value} {site.webhook.received}"
 
 
+@usually_on("sqlite")
 @pytest.mark.parametrize("name", ["minimal", "production", "fixed-reference", "database"])
 def test_the_example_configs(site, monkeypatch, name):
     orders().write_parquet(site.data)
@@ -108,9 +125,10 @@ def test_secrets_are_in_no_log_parameter_artifact_or_report(
     told = f"{errors} {capfd.readouterr()} {caplog.text} {site.webhook.received}".encode()
     base = tmp_path_factory.getbasetemp()
     stores = [home, *base.glob("prefect[0-9]*"), *base.glob("mlflow[0-9]*")]
-    kept = b"".join(f.read_bytes() for store in stores for f in store.rglob("*") if f.is_file())
+    kept = b"".join(f.read_bytes() for each in stores for f in each.rglob("*") if f.is_file())
     assert b"absent.parquet" in kept
     assert b"<html" in kept
-    for secret in (PASSWORD, TOKEN):
+    kept += str([sql(f"SELECT * FROM {name}") for name in metadata.tables]).encode()
+    for secret in (PASSWORD, TOKEN, DATABASE_PASSWORD):
         assert secret.encode() not in told
         assert secret.encode() not in kept

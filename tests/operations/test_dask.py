@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.operations.sites import ROOT, command, day
+from tests.operations.sites import ROOT, command, day, usually_on
 from tests.operations.test_incidents import monitor_of
 from tests.servers import running
 from tidegauge.config.ports import free_port
@@ -28,6 +28,7 @@ def cluster():
         yield local
 
 
+@usually_on("sqlite")
 def test_only_the_heavy_steps_go_to_the_gpu_worker_and_give_the_same_result(site, cluster, prefect):
     site.configure(detectors=None, dask={"address": cluster.scheduler_address})
     worker = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
@@ -53,6 +54,7 @@ def test_only_the_heavy_steps_go_to_the_gpu_worker_and_give_the_same_result(site
     assert remote == site.check(1).result
 
 
+@usually_on("sqlite")
 def test_a_cluster_without_a_gpu_says_so(site, cluster):
     site.configure(dask={"address": cluster.scheduler_address, "wait": "1s"})
     with pytest.raises(DeviceError, match="no Dask worker has the GPU resource"):

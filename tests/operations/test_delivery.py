@@ -18,7 +18,7 @@ from tidegauge.monitor.alerts.message import defuse
 from tidegauge.monitor.recording import record_result
 from tidegauge.tasks.routes import channel_routes
 
-pytestmark = pytest.mark.usefixtures("home", "no_pauses")
+pytestmark = pytest.mark.usefixtures("database", "no_pauses")
 
 
 def _send(channels: list[dict], letters: str = "", **changes):

@@ -8,11 +8,13 @@ from unittest.mock import Mock
 import pytest
 from mlflow import MlflowClient
 
-from tests.operations.dying import start_check
-from tests.operations.sites import Site, Webhook, command, day, flow_runs, sql
+from tests.operations.dying import exit_codes, start_check
+from tests.operations.sites import Site, Webhook, command, day, flow_runs, sql, table
+from tests.sources.tables import PASSWORD
 from tidegauge.config.ports import free_port
-from tidegauge.errors import MissingSource
+from tidegauge.errors import MissingSource, TransientError
 from tidegauge.flows.receipt import Unfinished
+from tidegauge.monitor import store
 
 STAGES = {
     "pull": "tidegauge.reading.pull",
@@ -150,13 +152,60 @@ def test_a_report_that_cannot_be_written_does_not_stop_the_alert(site, monkeypat
 
 
 def test_four_monitors_and_a_double_start_together_on_a_new_store(site, home):
-    store = f"sqlite:///{home}/mlflow.db"
-    sites = [Site(site.folder, f"{site.name}-{k}", site.webhook, store) for k in range(4)]
+    uri = f"sqlite:///{home}/mlflow.db"
+    sites = [Site(site.folder, f"{site.name}-{k}", site.webhook, uri) for k in range(4)]
     configs = [each.configure(tracking=None) for each in sites]
     processes = [start_check(config, day(1)) for config in [*configs, configs[0]]]
-    for process in processes:
-        process.join()
-    assert [process.exitcode for process in processes] == [0] * 5
+    assert exit_codes(*processes) == [0] * 5
     assert sorted(alert["monitor"] for alert in site.webhook.received) == [s.name for s in sites]
     assert [each.logged() for each in sites] == [["drift"]] * 4
-    assert len(MlflowClient(store).search_experiments()) == 5  # With the default one.
+    assert len(MlflowClient(uri).search_experiments()) == 5  # With the default one.
+
+
+def test_two_checks_of_one_window_at_once_end_as_if_run_once(
+    site, database, prefect, trainer, monkeypatch
+):
+    site.configure(retrain={"deployment": trainer[0], "after": 1})
+    processes = []
+    for worker in ("first", "second"):
+        if database == "postgresql":
+            monkeypatch.setenv("TIDEGAUGE_HOME", str(site.folder / worker))
+        processes.append(start_check(site.config, day(1)))
+    assert exit_codes(*processes) == [0, 0]
+    _assert_all_happened_once(site, prefect, trainer[1], repeats=0, logged=["drift"])
+    assert site.webhook.received[0]["mlflow_run_id"] == site.runs()[0].info.run_id
+    assert [check.status for check in store.read_checks(site.name)] == ["drift"]
+    assert store.pending_uploads(site.name) == []
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_workers_that_share_only_postgresql_finish_each_others_work(
+    site, prefect, trainer, monkeypatch
+):
+    retrain, homes = {"deployment": trainer[0]}, [site.folder / name for name in "abc"]
+    site.configure(retrain=retrain, tracking={"uri": f"http://127.0.0.1:{free_port()}"})
+    site.webhook.statuses.append(404)
+    monkeypatch.setenv("TIDEGAUGE_HOME", str(homes[0]))
+    with pytest.raises(Unfinished, match="did not get its alert"):
+        site.check(1)
+
+    site.configure(retrain=retrain)
+    table(lasting=2).write_parquet(site.data)
+    for number, home in zip((2, 3), homes[1:], strict=True):
+        monkeypatch.setenv("TIDEGAUGE_HOME", str(home))
+        site.check(number)
+    assert site.webhook.news == [("opened", "drift"), ("recovered", "no_drift")]
+    assert site.logged() == ["drift", "drift", "no_drift"]
+    assert len(flow_runs(prefect, trainer[1])) == 1
+    assert [file for home in homes for file in home.rglob("*")] == []
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_a_store_that_is_down_fails_the_check_and_alerts(site, monkeypatch, caplog):
+    down = f"postgresql://monitor:{PASSWORD}@127.0.0.1:{free_port()}/store"
+    monkeypatch.setenv("TIDEGAUGE_DATABASE_URL", down)
+    with pytest.raises(TransientError, match="cannot be used"):
+        site.check(1)
+    assert site.webhook.news == [("notice", "check_failed")]
+    assert "check that PostgreSQL is running" in site.webhook.received[0]["causes"][0]
+    assert PASSWORD not in f"{caplog.text} {site.webhook.received}"

@@ -11,6 +11,7 @@ from tidegauge import pipeline, reading
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.flows.receipt import Unfinished
+from tidegauge.monitor import store
 
 
 def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect):
@@ -25,6 +26,7 @@ def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect)
     assert result.model_copy(update={"monitor": None}) == expected
     assert (result.status, result.monitor) == ("drift", site.name)
     assert [rule.passed for rule in result.validation] == [True] * 5
+    assert [check.result for check in store.read_checks(site.name)] == [result]
     [run], [alert] = site.runs(), site.webhook.received
     assert alert["mlflow_run_id"] == run.info.run_id
     assert alert["mlflow_run_url"] in alert["text"]
@@ -90,6 +92,9 @@ def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
     assert command("run", site.config, "--as-of", "2025-04-01") == 0
     assert site.webhook.news == [("opened", "check_failed"), ("recovered", "no_drift")]
     assert "--as-of 2025-04-01T00:00:00Z" in site.webhook.received[0]["text"]
+    failed, mended = store.read_checks(site.name)
+    assert (failed.status, mended.status) == ("check_failed", "no_drift")
+    assert "no_such" in failed.error
 
 
 def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
@@ -97,6 +102,11 @@ def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
     site.configure(retrain={"deployment": name})
     assert command("backfill", site.config, "--from", "2025-04-01", "--to", "2025-04-03") == 0
     assert site.logged() == ["no_drift", "drift", "drift"]
+    site.configure(columns={"key": "no_such"})
+    assert command("backfill", site.config, "--from", "2025-04-04", "--to", "2025-04-04") == 2
+    stored = [(check.status, check.backfill) for check in store.read_checks(site.name)]
+    assert stored == [(status, True) for status in [*site.logged(), "check_failed"]]
+    assert store.read_state(site.name) == store.MonitorState()
     assert site.webhook.received == []
     assert not flow_runs(prefect, deployment_id)
 

@@ -1,5 +1,6 @@
 """Which results alert and retrain, and what the state makes of reruns."""
 
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -7,15 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.operations.sites import day
+from tests.operations.sites import day, usually_on
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor.acceptance import accept, revoke, with_accepted_reference
-from tidegauge.monitor.incidents import advance
+from tidegauge.monitor.alerts.delivery import Route, deliver
+from tidegauge.monitor.incidents import Step, advance
 from tidegauge.monitor.recording import record_failure, record_result
 from tidegauge.monitor.store import read_state
-from tidegauge.results import Finding, Result, WindowSummary, severity_of
+from tidegauge.results import Expectation, Finding, Result, WindowSummary, severity_of
 
 FIXED = {"reference": {"from": "2025-02-01", "to": "2025-03-01"}}
 # One letter a window: quiet, negligible, minor, major, another column, invalid, too few rows.
@@ -136,11 +138,11 @@ def _record(*runs: tuple[int, str]) -> list[str]:
         ([(99_999, "."), (1, "D"), (2, "D")], ["opened"]),
     ],
 )
-def test_reruns_and_windows_out_of_order(home, runs, alerts):
+def test_reruns_and_windows_out_of_order(database, runs, alerts):
     assert _record(*runs) == alerts
 
 
-def test_a_retraining_added_during_an_incident_starts(home):
+def test_a_retraining_added_during_an_incident_starts(database):
     for number, monitor in enumerate([monitor_of(retrain=None)] * 2 + [monitor_of()]):
         assert read_state(monitor.name).retraining is None
         check, result = Check(monitor, day(number), Path()), result_of("D", day(number), monitor)
@@ -149,7 +151,7 @@ def test_a_retraining_added_during_an_incident_starts(home):
 
 
 @pytest.mark.parametrize("settings", [{}, {"windows": FIXED}, {"reference": {"path": "train.csv"}}])
-def test_an_accepted_reference_rolls_until_it_is_all_new_rows(home, settings):
+def test_an_accepted_reference_rolls_until_it_is_all_new_rows(database, settings):
     monitor = monitor_of(**settings)
     with pytest.raises(InputError, match="no drift to accept"):
         accept(monitor)
@@ -168,3 +170,90 @@ def test_an_accepted_reference_rolls_until_it_is_all_new_rows(home, settings):
     assert reference(3, edited) == edited.bounds(day(3)).reference
     revoke(monitor)
     assert reference(3) == monitor.bounds(day(3)).reference
+
+
+def _invalid(window: str, end: datetime, monitor: Monitor) -> Result:
+    """``"xy+B"`` has the broken columns x and y, and the findings of a window ``B``."""
+    broken, _, letter = window.partition("+")
+    rules = [Expectation(description="is present", passed=False, column=name) for name in broken]
+    rules += [
+        Expectation(description="is present", passed=True, column="sound"),
+        Expectation(description="a warning", passed=False, column=f"{end}", suite="user"),
+    ]
+    update = {"status": "invalid_data", "alerting": True, "validation": rules}
+    return result_of(letter or "x", end, monitor).model_copy(update=update)
+
+
+@pytest.mark.parametrize(
+    ("windows", "alerts", "settings"),
+    [
+        ("x x xy x y", "opened - worse - -", {}),
+        ("x x+D x+D x+B x+D", "opened worse - worse -", {}),
+        ("x+D x+D xa", "opened - worse", {}),
+        ("x x+n x+m", "opened - worse", {}),
+        ("x x+m x+D", "opened - worse", {"min_effect": 0.1}),
+        ("x y x", "opened worse reminder", {"cooldown": 0}),
+        ("x ? y x", "opened changed changed worse", {}),
+        ("x+D x+D D", "opened - changed", {}),
+        ("D x+D x+D .", "opened changed - recovered", {}),
+    ],
+)
+def test_invalid_data_gets_worse_and_never_retrains(windows, alerts, settings):
+    monitor, incident, sent = monitor_of(**settings), None, []
+    for number, window in enumerate(windows.split()):
+        result = (result_of if window in "D?." else _invalid)(window, day(number), monitor)
+        step = advance(incident, result, monitor)
+        incident = step.incident
+        assert not step.retrain
+        assert advance(incident, result, monitor) == Step(incident)
+        sent.append(step.alert or "-")
+    assert sent == alerts.split()
+
+
+def test_an_alert_of_invalid_data_names_the_broken_columns_and_then_the_findings(home):
+    monitor = monitor_of()
+    for window in ("x", "xy+B"):
+        record_result(Check(monitor, day(1), Path()), _invalid(window, day(1), monitor))
+    opened, worse = (pending.alert for pending in read_state(monitor.name).outbox)
+    assert (opened.columns, worse.columns) == (["x"], ["x", "y", "b"])
+    assert worse.title == "m 2025-04-01: getting worse: invalid data"
+
+
+@usually_on("sqlite")
+@pytest.mark.parametrize(
+    ("runs", "alerts"),
+    [
+        ("1.p 1.p 2.p 3.", "notice:p"),
+        ("1.p 2.pq", "notice:p notice:q"),
+        ("1Dp 1Dp 2.p", "opened:p recovered:"),
+        ("1D 2Dp 3Dp 4.", "opened: notice:p recovered:"),
+        ("1D 2.p", "opened: recovered:p"),
+        ("1.p 2? 3.p", "notice:p opened: recovered:"),
+        ("1.p 2. 3.p", "notice:p notice:p"),
+        ("2.p 1.p", "notice:p"),
+        ("2. 1Dp 1Dp", "notice:p"),
+    ],
+)
+def test_a_change_of_schema_is_told_once(database, runs, alerts):
+    monitor, sent = monitor_of(), []
+    for number, letter, *columns in runs.split():
+        changes = {"schema_changes": [f"`{name}` is new" for name in columns]}
+        result = result_of(letter, day(int(number)), monitor).model_copy(update=changes)
+        record_result(Check(monitor, day(int(number)), Path()), result)
+        deliver(monitor, [Route(name="list", address="list", send=sent.append)])
+    told = [f"{alert.kind}:{''.join(each[1] for each in alert.schema_changes)}" for alert in sent]
+    assert told == alerts.split()
+    for alert in sent:
+        assert re.findall(r"- '(\w)' is new", alert.text) == [c[1] for c in alert.schema_changes]
+
+
+def test_a_notice_of_a_changed_schema_opens_no_incident(database):
+    monitor = monitor_of()
+    result = result_of(".", day(1), monitor).model_copy(update={"schema_changes": ["`p` is new"]})
+    record_result(Check(monitor, day(1), Path()), result)
+    state = read_state(monitor.name)
+    assert state.schema_changes == {day(1): {"`p` is new"}}
+    [alert] = (pending.alert for pending in state.outbox)
+    assert (alert.kind, alert.status, state.incident) == ("notice", "notice", None)
+    assert alert.title == "m 2025-04-01: the schema changed"
+    assert "is new" not in alert.shortened().model_dump_json()

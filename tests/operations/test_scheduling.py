@@ -14,7 +14,17 @@ from mlflow import MlflowClient
 from prefect.deployments.runner import RunnerDeployment
 from prefect.states import Scheduled
 
-from tests.operations.sites import ROOT, TOKEN, Site, Webhook, command, day, flow_runs, table
+from tests.operations.sites import (
+    ROOT,
+    TOKEN,
+    Site,
+    Webhook,
+    command,
+    day,
+    flow_runs,
+    table,
+    usually_on,
+)
 from tests.operations.test_incidents import monitor_of
 from tests.servers import eventually, running
 from tidegauge.config.ports import free_port
@@ -63,6 +73,7 @@ def _final_state(prefect, run_id):
     return eventually(lambda: (s := prefect.read_flow_run(run_id).state).is_final() and s)
 
 
+@usually_on("postgresql")
 def test_a_deployment_goes_quiet_drift_drift_with_one_alert_and_one_retraining(site, prefect, pool):
     train = RunnerDeployment.from_entrypoint(
         f"{ROOT}/examples/retrain.py:train",
@@ -92,6 +103,7 @@ def test_a_deployment_goes_quiet_drift_drift_with_one_alert_and_one_retraining(s
     assert TOKEN not in (site.folder / "worker.log").read_text() + deployment.model_dump_json()
 
 
+@usually_on("postgresql")
 def test_a_killed_check_and_a_dead_worker_are_each_told_once(site, prefect, pool, monkeypatch):
     (site.folder / "stuck.py").write_text(STUCK)
 
@@ -173,8 +185,9 @@ def test_a_long_check_is_left_alone_until_its_timeout(site, prefect, pool, monke
     assert alert["title"] == f"{site.name}: a check is stuck"
 
 
+@usually_on("sqlite")
 def test_serve_starts_a_server_follows_the_clock_and_stops_it(
-    tmp_path, home, webhook, mlflow_server
+    tmp_path, database, webhook, mlflow_server
 ):
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     sites = [Site(tmp_path, name, webhook, mlflow_server) for name in ("often", "seldom")]

@@ -1,21 +1,11 @@
-"""A real PostgreSQL and a real S3-compatible server, on loopback, where they are installed."""
+"""A real S3-compatible server, on loopback, where it is installed."""
 
 import shutil
 
 import pytest
 
-from tests.servers import bucket, initdb, postgres_running, s3_running
+from tests.servers import bucket, s3_running
 from tests.sources.tables import PASSWORD
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    """The URL of an empty database."""
-    pytest.importorskip("psycopg")
-    if not initdb():
-        pytest.skip("PostgreSQL is not installed; .ci/services installs it")
-    with postgres_running(PASSWORD) as url:
-        yield url
 
 
 @pytest.fixture(scope="session")

@@ -100,7 +100,7 @@ def result_alert(
         check,
         "recovered" if kind == "recovered" else _LEADS.get(kind, "") + problem,
         [*lines, link.url if link else _NO_LINK],
-        (result.current.digest, result.pvalue, result.effect, columns),
+        (result.current.digest, result.pvalue, result.effect, columns, result.schema_changes),
         link,
         kind=kind,
         pvalues={name: detector.pvalue for name, detector in result.detectors.items()},
