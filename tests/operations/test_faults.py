@@ -9,7 +9,7 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.operations.dying import exit_codes, start_check
-from tests.operations.sites import Site, Webhook, command, day, flow_runs, sql, table
+from tests.operations.sites import Site, Webhook, command, day, flow_runs, sql, table, usually_on
 from tests.sources.tables import PASSWORD
 from tidegauge.config.ports import free_port
 from tidegauge.errors import MissingSource, TransientError
@@ -48,9 +48,11 @@ def _assert_all_happened_once(site, prefect, deployment_id, *, repeats, logged):
     assert retraining.parameters["mlflow_run_id"] == site.runs()[0].info.run_id
 
 
+@usually_on("sqlite")
 def test_a_window_killed_at_every_stage_in_turn_ends_as_if_run_once(site, prefect, trainer):
-    site.configure(retrain={"deployment": trainer[0], "after": 1})
     for stage in STAGES:
+        detectors = None if stage == "pretrain" else ["scan"]
+        site.configure(retrain={"deployment": trainer[0], "after": 1}, detectors=detectors)
         _die(site, stage)
     site.check(1)
     _assert_all_happened_once(site, prefect, trainer[1], repeats=1, logged=["drift"])
@@ -73,6 +75,7 @@ def test_the_next_window_finishes_what_a_killed_run_had_decided(site, prefect, t
     assert site.webhook.received[0]["window_end"] == "2025-04-02T00:00:00Z"
 
 
+@usually_on("sqlite")
 @pytest.mark.parametrize(
     ("fault", "seconds"),
     [("refused", "15"), ("hung", "1"), pytest.param("hung", None, marks=pytest.mark.slow)],
@@ -123,6 +126,7 @@ def test_a_webhook_that_answers_500_fails_the_run_and_gets_its_alert_later(site,
     assert failing.news == [("opened", "drift")]
 
 
+@usually_on("sqlite")
 @pytest.mark.parametrize("scheduled", [True, False])
 def test_only_a_scheduled_run_waits_for_a_missing_file(site, monkeypatch, scheduled):
     from tidegauge import reading
@@ -151,6 +155,7 @@ def test_a_report_that_cannot_be_written_does_not_stop_the_alert(site, monkeypat
     assert site.webhook.news == [("opened", "drift"), ("notice", "check_failed")]
 
 
+@usually_on("sqlite")
 def test_four_monitors_and_a_double_start_together_on_a_new_store(site, home):
     uri = f"sqlite:///{home}/mlflow.db"
     sites = [Site(site.folder, f"{site.name}-{k}", site.webhook, uri) for k in range(4)]

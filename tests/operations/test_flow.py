@@ -5,7 +5,7 @@ import json
 import pytest
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 
-from tests.operations.sites import Webhook, command, day, flow_runs, table
+from tests.operations.sites import Webhook, command, day, flow_runs, table, usually_on
 from tests.servers import eventually
 from tidegauge import pipeline, reading
 from tidegauge.config.load import load_monitor
@@ -139,6 +139,7 @@ def test_accepted_data_becomes_the_reference(site):
     assert site.webhook.news == [("opened", "drift")]
 
 
+@usually_on("sqlite")
 def test_every_kind_of_channel_gets_the_test_alert(site, capsys, no_pauses):
     from prefect.blocks.notifications import SlackWebhook
 

@@ -25,7 +25,6 @@ NAMES = {
     "detectors:Detector.evaluate": "",
     "detectors.design:Design.contrasts": "",
     "detectors:Evidence": "pvalue details",
-    "detectors:ClassifierEvidence": "pvalue scores classifier",
     "detectors:Autoencoder": "",
     "detectors:Pretraining": "width steps batch_size learning_rate",
     "detectors:FineTuning": "freeze_encoder steps batch_size learning_rate weight_decay",

@@ -20,7 +20,7 @@ _COMMANDS = {
     "test-alert": ("incident:test_alert", "Send a test alert to each channel."),
     "accept": ("incident:accept", "Take the data since a drift as the new reference."),
     "backtest": ("backtest:backtest", "Replay a monitor over history, sending nothing."),
-    "ui": ("ui:ui", "Open MLflow on the configured store."),
+    "ui": ("ui:ui", "Open MLflow on the configured database."),
 }
 
 app = App(name="tidegauge", help="A data drift monitor whose alerts you can believe.")

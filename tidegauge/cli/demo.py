@@ -58,11 +58,7 @@ def demo() -> int:
         for line in alert["text"].splitlines():
             console.print(plain_text(line), soft_wrap=True)
     console.rule("Next")
-    commands = {
-        "tidegauge ui": "both runs in MLflow; the report is under Artifacts",
-        "tidegauge init YOUR_DATA": "a monitor for a table of your own",
-    }
-    for command, purpose in commands.items():
-        console.print(f"{command:26}{purpose}")
+    console.print("tidegauge ui              both runs in MLflow; the report is under Artifacts")
+    console.print("tidegauge init YOUR_DATA  a monitor for a table of your own")
     console.print(plain_text(f"The demo's config is {config}"), soft_wrap=True)
     return 0 if inbox.received and not receipt.owed else COULD_NOT_CHECK

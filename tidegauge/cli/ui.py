@@ -11,13 +11,13 @@ from tidegauge.tracking.backend import UI_PORT, Backend
 
 
 def ui(config: Path | None = None, /, *, port: int = UI_PORT) -> None:
-    """Open MLflow on the configured store, for this machine only.
+    """Open MLflow on the configured database, for this machine only.
 
     Parameters
     ----------
     config
-        A monitor whose tracking.uri names the store. By default MLFLOW_TRACKING_URI, or else
-        the store under TIDEGAUGE_HOME.
+        A monitor whose tracking.uri names the database. By default MLFLOW_TRACKING_URI, or else
+        the one under TIDEGAUGE_HOME.
     port
         Links in alerts assume the default, unless the monitor sets tracking.ui_url.
     """

@@ -52,10 +52,10 @@ class Secrets:
             error.args = tuple(self.hide(str(part)) for part in error.args)
             raise error from None
         except Exception as error:
-            told = "".join(traceback.format_exception(error))
-            if self.hide(told) == told:
+            shown = "".join(traceback.format_exception(error))
+            if self.hide(shown) == shown:
                 raise
-            raise RuntimeError(self.hide(f"{type(error).__name__}: {error}\n{told}")) from None
+            raise RuntimeError(self.hide(f"{type(error).__name__}: {error}\n{shown}")) from None
 
 
 @contextmanager

@@ -8,12 +8,12 @@ from tidegauge.config.base import Section
 
 
 class Tracking(Section):
-    """The MLflow store that holds a monitor's history.
+    """The MLflow server or database that gets a run for each check.
 
     Attributes
     ----------
     uri
-        By default ``MLFLOW_TRACKING_URI``, or else a SQLite store under ``TIDEGAUGE_HOME``.
+        By default ``MLFLOW_TRACKING_URI``, or else a SQLite file under ``TIDEGAUGE_HOME``.
     ui_url
         Where people open MLflow, if not at ``uri``. Links in alerts begin with it.
     experiment

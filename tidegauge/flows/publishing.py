@@ -36,9 +36,7 @@ def publish_result(check: Check, state: CheckState, *, backfill: bool) -> Receip
         receipt.alerts = delivery.sent if check.monitor.alerts else []
         receipt.undelivered = delivery.failures
     with carrying_on("Logging to MLflow"):
-        backlog = publish.log(check.monitor)
-        receipt.delays += backlog.delays
-        receipt.failures += dict.fromkeys(backlog.faults)
+        receipt.delays = publish.log(check.monitor)
     if check.monitor.retrain and not backfill:
         with carrying_on("Starting any retraining"):
             receipt.retraining = publish.retrain(check.monitor)

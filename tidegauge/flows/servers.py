@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import httpx
 from filelock import FileLock
@@ -46,11 +46,7 @@ def any_server(*, meanwhile: Callable[[], object]) -> Iterator[None]:
         return
     port = free_port()
     url = f"http://{LOOPBACK}:{port}/api"
-    with _migrating():
-        server = _start("tidegauge.flows.temporary", LOOPBACK, str(port))
-        atexit.register(_stop, server)  # Not before, since Prefect sends its last events at exit.
-        meanwhile()
-        _wait_for(server, url)
+    _start(url, ["tidegauge.flows.temporary", LOOPBACK, str(port)], meanwhile)
     with temporary_settings({"api.url": url}):
         yield
 
@@ -65,19 +61,20 @@ def lasting_server(port: int) -> Iterator[str]:
     free_port(port, remedy=f"if Prefect is there set PREFECT_API_URL={url}")
     os.environ["PREFECT_API_URL"] = url
     command = ["prefect", "--no-prompt", "server", "start", "--host", LOOPBACK, "--port", str(port)]
-    with ExitStack() as stack:
-        with _migrating():
-            # In a session of its own, Ctrl-C does not stop it before the runs that report to it.
-            server = _start(*command, detached=True)
-            stack.callback(_stop, server)
-            _wait_for(server, url)
-        with temporary_settings({"api.url": url}):
-            yield url
+    # In a session of its own, Ctrl-C does not stop it before the runs that report to it.
+    _start(url, command, lambda: None, detached=True)
+    with temporary_settings({"api.url": url}):
+        yield url
 
 
-def _start(*module: str, detached: bool = False) -> subprocess.Popen:
+def _start(url: str, module: list[str], meanwhile: Callable, *, detached: bool = False) -> None:
+    """Servers start one at a time, since each may be creating the database."""
     command = [sys.executable, "-P", "-m", *module]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=detached)
+    with FileLock(get_current_settings().home / "startup.lock"):
+        server = subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=detached)
+        atexit.register(_stop, server)  # Not before, since Prefect sends its last events at exit.
+        meanwhile()
+        _wait_for(server, url)
 
 
 def _stop(server: subprocess.Popen) -> None:
@@ -86,11 +83,6 @@ def _stop(server: subprocess.Popen) -> None:
         server.wait(_SHUTDOWN_SECONDS)
     except subprocess.TimeoutExpired:
         server.kill()
-
-
-def _migrating() -> FileLock:
-    """Servers start one at a time, since each may be creating the database."""
-    return FileLock(get_current_settings().home / "startup.lock")
 
 
 def _wait_for(server: subprocess.Popen, url: str) -> None:

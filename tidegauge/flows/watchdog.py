@@ -23,7 +23,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Channel
 from tidegauge.flows.failures import REPORTED
 from tidegauge.monitor.alerts.channels import headers_of
-from tidegauge.monitor.alerts.message import Alert, silence_alert
+from tidegauge.monitor.alerts.message import Alert, monitor_alert
 from tidegauge.tasks.routes import load_notifier
 from tidegauge.windows import format_duration
 
@@ -39,9 +39,9 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
     blocks = [(each, _saved(monitor, index, each)) for index, each in enumerate(monitor.alerts)]
 
     def when(trigger: EventTrigger, headline: str, body: str, *first: Action) -> None:
-        alert = silence_alert(monitor.name, headline, body)
-        tell = [_action(channel, block_id, alert) for channel, block_id in blocks]
-        _put(f"tidegauge {monitor.name}: {headline}", trigger, [*first, *tell])
+        alert = monitor_alert(monitor.name, headline, body, kind="notice", status="check_failed")
+        sends = [_action(channel, block_id, alert) for channel, block_id in blocks]
+        _put(f"tidegauge {monitor.name}: {headline}", trigger, [*first, *sends])
 
     def run_lacks(expect: set[str], *, after: set[str], within: timedelta) -> EventTrigger:
         return EventTrigger(

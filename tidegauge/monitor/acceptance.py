@@ -4,6 +4,7 @@ A few days are too few to test against. So the reference first rolls, up to the 
 and with no gap, and settles once the accepted rows fill it. The monitor is never blind meanwhile.
 """
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from tidegauge.config.monitor import Monitor
@@ -24,13 +25,8 @@ def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
         after = max([since, *(end for end in state.outcomes if end <= now)])
         state.acceptance = Acceptance(since=since, after=after, replaces=_reference_of(monitor))
         if incident and incident.status == "drift":
-            closed = {
-                "status": "no_drift",
-                "alert_open": False,
-                "retrained": True,
-                "last_alert_at": after,
-            }
-            state.incident = incident.model_copy(update=closed)
+            closed = replace(incident, status="no_drift", alert_open=False, last_alert_at=after)
+            state.incident = replace(closed, retrained=True)
     return since
 
 

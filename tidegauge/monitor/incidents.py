@@ -1,10 +1,8 @@
 """What follows from one more result: which alert, and whether to retrain. No I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
-
-from pydantic import BaseModel, ConfigDict
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
@@ -14,7 +12,8 @@ Outcome = Status | Literal["check_failed"]
 AlertKind = Literal["opened", "changed", "worse", "reminder", "recovered", "notice"]
 
 
-class Incident(BaseModel):
+@dataclass(frozen=True, kw_only=True)
+class Incident:
     """A run of windows that someone should know about.
 
     A rolling reference takes in a lasting change bit by bit, and meanwhile the change is found
@@ -41,8 +40,6 @@ class Incident(BaseModel):
     had_quiet_window
         Whether a window has been quiet since the last that drifted.
     """
-
-    model_config = ConfigDict(frozen=True)
 
     status: Outcome
     last_alert_at: datetime
@@ -87,19 +84,19 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
     if not kind and material and _is_worse(incident, result):
         kind = "worse" if incident.alert_open else "opened"
     if kind:
-        incident = _with(
+        incident = replace(
             _alerted(incident, end, monitor),
             columns=incident.columns.union(shifted_columns(result)),
             effect=max(incident.effect, result.effect or 0),
         )
-    incident = _with(incident, status="drift", had_quiet_window=False)
+    incident = replace(incident, status="drift", had_quiet_window=False)
     if not material:
-        return Step(_with(incident, drifted_windows=()), kind)
+        return Step(replace(incident, drifted_windows=()), kind)
 
     needed = monitor.retrain.after if monitor.retrain else Retrain.model_fields["after"].default
     drifted_windows = tuple(sorted({*incident.drifted_windows, end}))[-needed:]
     retrain = len(drifted_windows) == needed and not incident.retrained
-    incident = _with(
+    incident = replace(
         incident,
         drifting_since=incident.drifting_since or start,
         drifted_windows=drifted_windows,
@@ -116,7 +113,8 @@ def advance_unchecked(
     kind = "opened" if resting else _due_alert(incident, status, end, monitor)
     # A resting incident is kept, or the same drift would retrain a second time.
     incident = incident or Incident(status=status, last_alert_at=end)
-    return Step(_with(_alerted(incident, end, monitor), status=status) if kind else incident, kind)
+    alerted = replace(_alerted(incident, end, monitor), status=status)
+    return Step(alerted if kind else incident, kind)
 
 
 def broken_columns(result: Result) -> list[str]:
@@ -146,19 +144,17 @@ def _advance_invalid(
             return step
         broken, shifted = broken | incident.broken_columns, shifted | incident.shifted_columns
     assert step.incident
-    return Step(_with(step.incident, broken_columns=broken, shifted_columns=shifted), step.alert)
+    return Step(replace(step.incident, broken_columns=broken, shifted_columns=shifted), step.alert)
 
 
 def _advance_quiet(incident: Incident | None, result: Result) -> Step:
     if incident is None:
         return Step(None)
-    resting = _with(
+    resting = replace(
         incident, status="no_drift", alert_open=False, drifted_windows=(), had_quiet_window=True
     )
-    return Step(
-        resting if is_absorbing(incident, result) else None,
-        "recovered" if incident.alert_open else None,
-    )
+    kept = resting if is_absorbing(incident, result) else None
+    return Step(kept, "recovered" if incident.alert_open else None)
 
 
 def is_absorbing(incident: Incident, result: Result) -> bool:
@@ -196,8 +192,4 @@ def _due_alert(
 
 
 def _alerted(incident: Incident, end: datetime, monitor: Monitor) -> Incident:
-    return _with(incident, last_alert_at=end, alert_open=True, channels=len(monitor.alerts))
-
-
-def _with(incident: Incident, **changes: object) -> Incident:
-    return incident.model_copy(update=changes)
+    return replace(incident, last_alert_at=end, alert_open=True, channels=len(monitor.alerts))

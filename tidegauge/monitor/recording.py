@@ -3,18 +3,14 @@
 Nothing is sent from here. What is due is stored first, so that a kill cannot lose it.
 """
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from tidegauge.config.check import Check
+from tidegauge.monitor import store
 from tidegauge.monitor.alerts.message import Alert, failure_alert, result_alert, schema_alert
 from tidegauge.monitor.incidents import Outcome, advance, advance_unchecked, is_absorbing
-from tidegauge.monitor.store import (
-    CheckRecord,
-    MonitorState,
-    PendingAlert,
-    Retraining,
-    editing_state,
-)
+from tidegauge.monitor.store import CheckRecord, MonitorState, PendingAlert, Retraining
 from tidegauge.results import Result
 from tidegauge.tracking import RunLink
 
@@ -26,7 +22,7 @@ _LATE = "Later windows have already been checked."
 def record_result(check: Check, result: Result, link: RunLink | None = None) -> None:
     """Move the incident on. An old window that is run late cannot, but it still alerts once."""
     monitor, as_of = check.monitor, check.as_of
-    with editing_state(monitor.name) as state:
+    with store.editing_state(monitor.name) as state:
         changes = _new_schema_changes(state, as_of, result)
         news = result.model_copy(update={"schema_changes": changes})
         alert = schema_alert(check, changes, link) if changes else None
@@ -36,7 +32,7 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
             if step.retrain and step.incident and monitor.retrain:
                 state.retraining = Retraining.of(check, result, step.incident, link)
             elif step.retrain and step.incident:  # Still to come, should the config gain one.
-                state.incident = step.incident.model_copy(update={"retrained": False})
+                state.incident = replace(step.incident, retrained=False)
             if step.alert:
                 absorbed = step.alert == "recovered" and before and is_absorbing(before, result)
                 alert = result_alert(check, news, step.alert, link, _ABSORBED if absorbed else "")
@@ -48,7 +44,7 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
 def record_failure(check: Check, reason: str) -> None:
     """Open or continue an incident, unless the window has a verdict, which then stands."""
     as_of, alert = check.as_of, None
-    with editing_state(check.monitor.name) as state:
+    with store.editing_state(check.monitor.name) as state:
         decided = state.outcomes.get(as_of, set()) - {"check_failed"}
         if not decided and not _is_superseded(state, as_of, "check_failed", alerting=True):
             step = advance_unchecked(state.incident, "check_failed", as_of, check.monitor)

@@ -1,6 +1,5 @@
 """Checks that are in the store and not yet in MLflow."""
 
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,17 +8,9 @@ from tidegauge import report, tracking
 from tidegauge.check_state import CheckState
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
-from tidegauge.errors import InputError, TransientError
+from tidegauge.errors import InputError, TidegaugeError, TransientError
 from tidegauge.monitor import store
 from tidegauge.windows import DAY
-
-
-@dataclass(frozen=True)
-class Backlog:
-    """Why checks are still waiting: a ``delay`` may pass, a ``fault`` needs someone."""
-
-    delays: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
 
 
 def enqueue(check: Check, state: CheckState, tags: dict[str, str]) -> None:
@@ -30,25 +21,24 @@ def enqueue(check: Check, state: CheckState, tags: dict[str, str]) -> None:
         store.add_upload(check.monitor.name, check.as_of, Path(folder))
 
 
-def drain(monitor: Monitor) -> Backlog:
-    """Log what waits, newest first so that one bad check cannot hold up those after it."""
-    name, backlog = monitor.name, Backlog()
-    with store.lock(f"uploads {name}"):
-        for upload in store.pending_uploads(name):
+def drain(monitor: Monitor) -> list[str]:
+    """Log what waits, newest first so that one bad check cannot hold up those after it.
+
+    Gives the reason for a delay that may pass. Raises if MLflow refuses or has been down for a day.
+    """
+    errors, delays = [], []
+    with store.lock(f"uploads {monitor.name}"):
+        for upload in store.pending_uploads(monitor.name):
             try:
-                with store.unpacked(name, upload) as folder:
+                with store.unpacked(monitor.name, upload) as folder:
                     link = tracking.upload(folder, monitor, lock=store.lock)
+                store.remove_upload(monitor.name, upload, link)
             except InputError as error:
-                backlog.faults.append(str(error))
-                continue
+                errors.append(str(error))
             except TransientError as error:
-                oldest = min(each.queued_at for each in store.pending_uploads(name))
-                reason = f"{error}; results are kept in the store until a later run logs them"
-                stuck = datetime.now(UTC) - oldest > DAY
-                (backlog.faults if stuck else backlog.delays).append(reason)
+                delays.append(f"{error}; results are kept in the store until a later run logs them")
                 break
-            with store.editing_state(name) as state:
-                if (due := state.retraining) and due.current_end == upload.window_end:
-                    due.mlflow_run_id, due.mlflow_run_url = link.run_id, link.url
-            store.remove_upload(name, upload)
-    return backlog
+        ages = [datetime.now(UTC) - each.queued_at for each in store.pending_uploads(monitor.name)]
+    if errors or (delays and any(age > DAY for age in ages)):
+        raise TidegaugeError("; ".join(dict.fromkeys(errors + delays)))
+    return delays

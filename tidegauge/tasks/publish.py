@@ -45,8 +45,8 @@ def alert(check: Check, result: Result, link: RunLink | None) -> Delivery:
 
 
 @step()
-def log(monitor: Monitor) -> upload_queue.Backlog:
-    """Move every kept check into MLflow."""
+def log(monitor: Monitor) -> list[str]:
+    """Move the upload queue into MLflow. Gives the reason for any delay."""
     with monitor.secrets.hidden():
         return upload_queue.drain(monitor)
 

@@ -54,7 +54,7 @@ class Backend:
 
     @classmethod
     def of(cls, tracking: Tracking) -> Self:
-        """The configured store, else ``MLFLOW_TRACKING_URI``, else the one in the home folder."""
+        """The configured one, else ``MLFLOW_TRACKING_URI``, else the one in the home folder."""
         configured = tracking.uri and tracking.uri.get_secret_value()
         uri = configured or os.environ.get("MLFLOW_TRACKING_URI") or _sqlite(home() / "mlflow.db")
         if "://" not in uri and re.search(r"@|:\d+/?$", uri):
@@ -103,7 +103,7 @@ class Backend:
         return MlflowClient(self.uri)
 
     def ready(self) -> Self:
-        """Set MLflow up, and create the store if it is a new SQLite file."""
+        """Set MLflow up, and create its database if it is a new SQLite file."""
         prepare_mlflow()
         if self.file and not self.file.exists():
             try:
@@ -113,7 +113,7 @@ class Backend:
         return self
 
     def attempt(self, work: Callable[[], T], *, seconds: float) -> T:
-        """Do ``work`` against the store, giving up after ``seconds`` whatever it is stuck on."""
+        """Do ``work`` against MLflow, giving up after ``seconds`` whatever it is stuck on."""
         outcome: Future[T] = Future()
 
         def run() -> None:

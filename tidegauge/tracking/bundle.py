@@ -1,4 +1,4 @@
-"""A whole check on disk, from which it can be logged now or later.
+"""A whole check as a folder of files, from which it can be logged now or later.
 
 ::
 
@@ -37,16 +37,11 @@ def save(
     """Write a check's files into ``folder``."""
     result, prepared = state.result, state.prepared
     entry = entry_for(result, monitor, check_id=check_id)
-    entry = entry.model_copy(
-        update={
-            "tags": entry.tags | dict(tags),
-            "curves": _curves(state),
-            "types": {n: _type(t) for n, t in prepared.raw.schema.items()} if prepared else {},
-        }
-    )
+    types = {name: _type(dtype) for name, dtype in prepared.raw.schema.items()} if prepared else {}
+    added = {"tags": entry.tags | dict(tags), "curves": _curves(state), "types": types}
     validation = TypeAdapter(list[Expectation]).dump_json(result.validation, indent=2).decode()
     files = {
-        _ENTRY: entry.model_dump_json(),
+        _ENTRY: entry.model_copy(update=added).model_dump_json(),
         f"{ARTIFACTS}/result.json": result.model_dump_json(indent=2),
         f"{ARTIFACTS}/validation.json": validation,
         f"{ARTIFACTS}/report.html": report,

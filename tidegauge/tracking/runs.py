@@ -169,14 +169,11 @@ def _log_model(client: MlflowClient, run: Run, saved: Path) -> LoggedModel:
             pip_requirements=models.requirements(saved),
         )
         client.log_model_artifacts(model.model_id, temporary)
-    if not found or model.model_id not in _outputs(client.get_run(run_id)):
+    outputs = client.get_run(run_id).outputs if found else None
+    if not outputs or all(each.model_id != model.model_id for each in outputs.model_outputs):
         client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
     client.finalize_logged_model(model.model_id, "READY")
     return model
-
-
-def _outputs(run: Run) -> list[str]:
-    return [output.model_id for output in run.outputs.model_outputs] if run.outputs else []
 
 
 def _register(client: MlflowClient, name: str, model: LoggedModel) -> None:

@@ -1,4 +1,4 @@
-"""MLflow's own web interface on a store that has no server."""
+"""MLflow's own web interface on a database that has no server."""
 
 import os
 import sys

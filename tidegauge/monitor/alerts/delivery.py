@@ -11,9 +11,9 @@ from uuid import UUID
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import urls_unlogged
 from tidegauge.errors import TidegaugeError, TransientError
+from tidegauge.monitor import store
 from tidegauge.monitor.alerts.channels import Rejected
 from tidegauge.monitor.alerts.message import Alert
-from tidegauge.monitor.store import PendingAlert, editing_state, lock, read_state
 
 PAUSES = (1, 3)
 
@@ -42,23 +42,11 @@ class Delivery:
 
 def deliver(monitor: Monitor, routes: Sequence[Route]) -> Delivery:
     """Empty the outbox, each channel at its own pace and in order. What fails stays in it."""
-    with lock(f"outbox {monitor.name}"):
-        outbox = read_state(monitor.name).outbox
-        if not outbox:
-            return Delivery([], [])
-        routes = list({route.key: route for route in routes}.values())
-        with ThreadPoolExecutor(len(routes)) as pool:
-            jobs = [pool.submit(copy_context().run, _catch_up, monitor, r, outbox) for r in routes]
+    routes = list({route.key: route for route in routes}.values())
+    with store.lock(f"outbox {monitor.name}"), ThreadPoolExecutor(len(routes) or 1) as pool:
+        jobs = [pool.submit(copy_context().run, _catch_up, monitor.name, each) for each in routes]
         failures = [failure for job in jobs for failure in job.result()]
-        keys = {route.key for route in routes}
-        with editing_state(monitor.name) as state:
-            sent = [
-                pending.alert
-                for pending in state.outbox
-                if keys <= pending.reached and not pending.lost
-            ]
-            state.outbox = [pending for pending in state.outbox if not keys <= pending.reached]
-    return Delivery(sent, failures)
+        return Delivery(store.remove_sent(monitor.name, {route.key for route in routes}), failures)
 
 
 def attempt(route: Route, alert: Alert) -> TidegaugeError | None:
@@ -79,10 +67,11 @@ def attempt(route: Route, alert: Alert) -> TidegaugeError | None:
     return failure
 
 
-def _catch_up(monitor: Monitor, route: Route, outbox: list[PendingAlert]) -> list[str]:
+def _catch_up(monitor_name: str, route: Route) -> list[str]:
     """A rejected alert holds up no other, and is given up once the channel takes a later one."""
     failures: list[str] = []
     due: dict[UUID, str] = {}
+    outbox = store.pending_alerts(monitor_name)
     for alert in [pending.alert for pending in outbox if route.key not in pending.reached]:
         if error := attempt(route, alert):
             due[alert.id] = f'"{alert.title}": {error}'
@@ -90,11 +79,7 @@ def _catch_up(monitor: Monitor, route: Route, outbox: list[PendingAlert]) -> lis
                 continue
             break
         failures += [f"{route.name} will not get {why}" for why in due.values()]
-        with editing_state(monitor.name) as state:
-            for pending in state.outbox:
-                if pending.alert.id == alert.id or pending.alert.id in due:
-                    pending.reached.add(route.key)
-                    pending.lost |= pending.alert.id in due
+        store.mark_sent(monitor_name, route.key, alert.id, lost=due)
         due.clear()
     if due:
         failures.append(

@@ -124,20 +124,16 @@ def failure_alert(check: Check, reason: str, kind: AlertKind, *, decided: bool =
     return _alert(check, failed, lines, (), None, kind=kind, status="check_failed", causes=[reason])
 
 
-def silence_alert(monitor: str, headline: str, body: str) -> Alert:
-    """The alert that the Prefect server sends when it hears nothing from a monitor."""
-    return _windowless(monitor, headline, body, kind="notice", status="check_failed")
+def monitor_alert(monitor: str, headline: str, body: str, **fields: Any) -> Alert:
+    """An alert about no window, such as the one that Prefect sends for a dead worker."""
+    title = f"{monitor}: {headline}"
+    return Alert(id=uuid4(), monitor=monitor, title=title, text=f"{title}\n{body}", **fields)
 
 
 def trial_alert(monitor: str) -> Alert:
     """An alert that shows whether a channel works."""
     body = "This channel works. Nothing is wrong."
-    return _windowless(monitor, "test alert", body, kind="test", status="test")
-
-
-def _windowless(monitor: str, headline: str, body: str, **fields: Any) -> Alert:
-    title = f"{monitor}: {headline}"
-    return Alert(id=uuid4(), monitor=monitor, title=title, text=f"{title}\n{body}", **fields)
+    return monitor_alert(monitor, "test alert", body, kind="test", status="test")
 
 
 def _bullets(sentences: list[str]) -> list[str]:

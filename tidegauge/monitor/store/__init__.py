@@ -7,6 +7,7 @@ database cannot be used. None of them takes a failure for an empty store.
 
 from tidegauge.monitor.store.checks import add_backfill, read_checks
 from tidegauge.monitor.store.locks import lock
+from tidegauge.monitor.store.outbox import mark_sent, pending_alerts, remove_sent
 from tidegauge.monitor.store.records import (
     Acceptance,
     CheckRecord,
@@ -32,9 +33,12 @@ __all__ = [
     "forget",
     "load_schema",
     "lock",
+    "mark_sent",
+    "pending_alerts",
     "pending_uploads",
     "read_checks",
     "read_state",
+    "remove_sent",
     "remove_upload",
     "save_schema",
     "unpacked",

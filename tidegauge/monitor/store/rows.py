@@ -18,10 +18,7 @@ _STATE_FIELDS = ("incident", "last_notice_at", "retraining", "acceptance")
 def select_state(connection: Connection, monitor_name: str) -> MonitorState:
     own = select(*states.c[_STATE_FIELDS]).where(states.c.monitor == monitor_name)
     state = MonitorState(**(connection.execute(own).mappings().first() or {}))
-
-    unsent = outbox.select().where(outbox.c.monitor == monitor_name).order_by(outbox.c.id)
-    state.outbox = [PendingAlert(**row) for row in connection.execute(unsent).mappings()]
-
+    state.outbox = select_outbox(connection, monitor_name)
     recent = (
         select(checks.c.window_end, checks.c.status, checks.c.schema_changes)
         .where(checks.c.monitor == monitor_name, ~checks.c.backfill)
@@ -36,13 +33,22 @@ def select_state(connection: Connection, monitor_name: str) -> MonitorState:
 
 
 def replace_state(connection: Connection, monitor_name: str, state: MonitorState) -> None:
-    for table in (states, outbox):
-        connection.execute(table.delete().where(table.c.monitor == monitor_name))
+    connection.execute(states.delete().where(states.c.monitor == monitor_name))
     fields = {name: getattr(state, name) for name in _STATE_FIELDS}
     connection.execute(states.insert().values(monitor=monitor_name, **fields))
-    for pending in state.outbox:
-        connection.execute(outbox.insert().values(monitor=monitor_name, **dict(pending)))
+    replace_outbox(connection, monitor_name, state.outbox)
     insert_checks(connection, monitor_name, state.new_checks)
+
+
+def select_outbox(connection: Connection, monitor_name: str) -> list[PendingAlert]:
+    unsent = outbox.select().where(outbox.c.monitor == monitor_name).order_by(outbox.c.id)
+    return [PendingAlert(**row) for row in connection.execute(unsent).mappings()]
+
+
+def replace_outbox(connection: Connection, monitor_name: str, alerts: list[PendingAlert]) -> None:
+    connection.execute(outbox.delete().where(outbox.c.monitor == monitor_name))
+    if alerts:
+        connection.execute(outbox.insert().values(monitor=monitor_name), list(map(dict, alerts)))
 
 
 def insert_checks(

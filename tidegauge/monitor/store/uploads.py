@@ -14,7 +14,8 @@ from tidegauge.errors import InputError
 from tidegauge.monitor.store.records import PendingUpload
 from tidegauge.monitor.store.rows import insert_upload
 from tidegauge.monitor.store.session import transaction
-from tidegauge.monitor.store.tables import uploads
+from tidegauge.monitor.store.tables import states, uploads
+from tidegauge.tracking import RunLink
 
 
 def add_upload(monitor_name: str, window_end: datetime, folder: Path) -> None:
@@ -51,7 +52,12 @@ def unpacked(monitor_name: str, upload: PendingUpload) -> Iterator[Path]:
         yield Path(folder)
 
 
-def remove_upload(monitor_name: str, upload: PendingUpload) -> None:
-    """Take a check that is now in MLflow off the queue."""
-    with transaction(monitor_name) as connection:
+def remove_upload(monitor_name: str, upload: PendingUpload, link: RunLink) -> None:
+    """Take a check that is now in MLflow off the queue, and give its retraining the link."""
+    own = states.c.monitor == monitor_name
+    with transaction(monitor_name, exclusive=True) as connection:
+        due = connection.scalar(select(states.c.retraining).where(own))
+        if due and due.current_end == upload.window_end:
+            due.mlflow_run_id, due.mlflow_run_url = link.run_id, link.url
+            connection.execute(states.update().where(own).values(retraining=due))
         connection.execute(uploads.delete().where(uploads.c.id == upload.id))
