@@ -2,78 +2,58 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from cyclopts import Parameter
-from rich.console import Console
 from rich.table import Table
 
-from tidegauge.cli.options import Flag, ReportFile
-from tidegauge.cli.session import parse_time
-from tidegauge.cli.summary import plain_text, progress
+from tidegauge import backtest as replay
+from tidegauge.backtest.trials import NULL_RATES, SHIFTS
+from tidegauge.cli.options import AsJson, ConfigFile, FirstEnd, LastEnd, ReportFile
+from tidegauge.cli.summary import console, plain_text, progress, say
+from tidegauge.config.load import load_monitor
+from tidegauge.flows.cluster import spread
+from tidegauge.report import render_backtest
 from tidegauge.results import Backtest
 
 
 def backtest(
-    config: Path,
+    config: ConfigFile,
     /,
     *,
-    start: Annotated[str, Parameter(name="--from")],
-    to: str,
+    first: FirstEnd,
+    last: LastEnd,
     alerts_per_month: float = 1,
     trials: int = 100,
-    json: Flag = False,
+    json: AsJson = False,
     report: ReportFile = None,
 ) -> None:
     """Replay a monitor over past windows. Nothing is sent, logged or retrained.
 
     Parameters
     ----------
-    config
-        The monitor's YAML file.
-    start
-        When the first window ends.
-    to
-        When the last window ends, at the latest.
     alerts_per_month
         The budget for which to suggest a min_effect.
     trials
-        How many times to deal the periods at random, to measure false alarms.
-    json
-        Print the backtest as JSON, and nothing else.
-    report
-        Write an HTML page to this file.
+        How many times to permute the periods, to measure false alarms.
     """
-    first, last = parse_time("--from", start), parse_time("--to", to)
-    with progress() as step:
-        from tidegauge import backtest as replay
-        from tidegauge.config.load import load_monitor
-        from tidegauge.flows.cluster import spread
-
-        monitor = load_monitor(config)
-        with monitor.secrets.hidden(), spread(monitor) as map_:
-            outcome = replay.backtest(
-                monitor,
-                first,
-                last,
-                alerts_per_month=alerts_per_month,
-                trials=trials,
-                spread=map_ if monitor.dask else None,
-                progress=step,
-            )
-        if report:
-            from tidegauge.report import render_backtest
-
-            report.write_text(render_backtest(outcome), encoding="utf-8")
+    monitor = load_monitor(config)
+    with progress() as step, monitor.secrets.hidden(), spread(monitor) as map_:
+        outcome = replay.backtest(
+            monitor,
+            first,
+            last,
+            alerts_per_month=alerts_per_month,
+            trials=trials,
+            spread=map_,
+            progress=step,
+        )
+    if report:
+        report.write_text(render_backtest(outcome), encoding="utf-8")
     if json:
         print(outcome.model_dump_json(indent=2))
     else:
-        console = Console(highlight=False)
         console.print(_timeline(outcome), "")
-        for line in _advice(outcome):
-            console.print(plain_text(line))
+        say(*_advice(outcome))
 
 
 def _timeline(outcome: Backtest) -> Table:
@@ -96,26 +76,20 @@ def _timeline(outcome: Backtest) -> Table:
 
 
 def _advice(outcome: Backtest) -> Iterator[str]:
-    from tidegauge.backtest.trials import NULL_RATES, SHIFTS
-
     statuses = Counter(check.status.replace("_", " ") for check in outcome.checks)
     tally = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
     yield f"Checks: {len(outcome.checks)} ({tally})."
     retrainings = f" Retrainings: {outcome.retrainings}." if outcome.retrainings else ""
     yield f"Alerts: {outcome.alerts}.{retrainings}"
     if outcome.trials:
-        yield (
-            f"False alarms with periods dealt at random: {outcome.false_alarms} of "
-            f"{outcome.trials}, at alpha {outcome.alpha:g}."
-        )
+        false_alarms = f"{outcome.false_alarms} of {outcome.trials}, at alpha {outcome.alpha:g}"
+        yield f"False alarms with the periods permuted: {false_alarms}."
         shift, nulls = outcome.smallest_shift, outcome.smallest_null_rate
+        least_shift = f"{shift:g}" if shift else f"none up to {SHIFTS[-1]:g}"
+        least_nulls = f"{100 * nulls:g}%" if nulls else f"none up to {NULL_RATES[-1]:.0%}"
         yield "Smallest fault in one column that is caught four times in five:"
-        yield "  shift, in standard deviations: " + (
-            f"{shift:g}" if shift else f"none up to {SHIFTS[-1]:g}"
-        )
-        yield "  new nulls, as a share of rows: " + (
-            f"{100 * nulls:g}%" if nulls else f"none up to {NULL_RATES[-1]:.0%}"
-        )
+        yield f"  shift, in standard deviations: {least_shift}"
+        yield f"  new nulls, as a share of rows: {least_nulls}"
     if outcome.min_effect:
         yield (
             f"To keep drift alerts to {outcome.alerts_per_month:g} a month, as in these "

@@ -4,8 +4,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tidegauge.cli.options import Flag, Repeated, ReportFile
+from tidegauge import api
+from tidegauge.cli.options import AsJson, Repeated, ReportFile
 from tidegauge.cli.summary import print_result, progress
+from tidegauge.config.detectors import DEFAULT_DETECTORS
 from tidegauge.config.source import Parsing
 
 
@@ -28,7 +30,7 @@ def compare(
     alpha: float = 0.05,
     seed: int = 0,
     device: str = "auto",
-    json: Flag = False,
+    json: AsJson = False,
     report: ReportFile = None,
     parsing: Annotated[Parsing | None, Parameter(name="*", group="Reading text files")] = None,
 ) -> int:
@@ -68,15 +70,9 @@ def compare(
         The same seed gives the same numbers.
     device
         auto, cpu or cuda.
-    json
-        Print the result as JSON, and nothing else.
-    report
-        Write an HTML report to this file.
     """
+    columns = {"categorical": categorical, "numeric": numeric, "text": text, "image": image}
     with progress() as step:
-        from tidegauge import api
-        from tidegauge.config.detectors import DEFAULT_DETECTORS
-
         result = api.compare(
             reference,
             current,
@@ -91,13 +87,7 @@ def compare(
             device=device,
             segments=segment,
             detectors=detector or DEFAULT_DETECTORS,
-            columns={
-                "categorical": categorical,
-                "numeric": numeric,
-                "text": text,
-                "image": image,
-                "key": key,
-            },
+            columns=columns | {"key": key},
         )
         if report:
             step("Drawing the report")

@@ -1,11 +1,9 @@
 """``tidegauge demo``"""
 
-from rich.console import Console
-
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.run import print_receipt, run_flow
 from tidegauge.cli.session import load_libraries, prefect_session
-from tidegauge.cli.summary import plain_text, print_result, progress
+from tidegauge.cli.summary import console, print_result, say
 from tidegauge.config.home import home
 from tidegauge.config.load import load_monitor
 from tidegauge.demo import orders
@@ -25,7 +23,7 @@ schedule: "0 6 * * *"
 
 def demo() -> int:
     """Check a quiet day and a drifted day of generated orders, and receive the alert."""
-    console, folder = Console(highlight=False), home() / "demo"
+    folder = home() / "demo"
     folder.mkdir(exist_ok=True)
     table, config = orders.orders(), folder / "orders.yaml"
     table.write_parquet(folder / "orders.parquet")
@@ -35,10 +33,7 @@ def demo() -> int:
         f"{len(table):,} generated food orders over {orders.DAYS} days, no two days alike. "
         "Each check tests one day against 28, as a Prefect flow. Starting Prefect..."
     )
-    days = {
-        orders.END - DAY: "An ordinary day.",
-        orders.END: f"The next day, {orders.FAULT}.",
-    }
+    days = {orders.END - DAY: "An ordinary day.", orders.END: f"The next day, {orders.FAULT}."}
     with Inbox() as inbox, prefect_session(load_libraries):
         config.write_text(f"{_CONFIG}alerts: [{{webhook: '{inbox.url}'}}]\n")
         try:
@@ -46,8 +41,7 @@ def demo() -> int:
                 console.print()
                 console.rule(f"{end - DAY:%A %d %B %Y}")
                 console.print(f"{story}\n")
-                with progress() as step:
-                    receipt = run_flow(config, end, step)
+                receipt = run_flow(config, end)
                 print_result(receipt.result, as_json=False)
                 print_receipt(receipt, load_monitor(config))
         finally:
@@ -55,10 +49,9 @@ def demo() -> int:
     console.print()
     console.rule("What the webhook received")
     for alert in inbox.received:
-        for line in alert["text"].splitlines():
-            console.print(plain_text(line), soft_wrap=True)
+        say(*alert["text"].splitlines())
     console.rule("Next")
     console.print("tidegauge ui              both runs in MLflow; the report is under Artifacts")
     console.print("tidegauge init YOUR_DATA  a monitor for a table of your own")
-    console.print(plain_text(f"The demo's config is {config}"), soft_wrap=True)
+    say(f"The demo's config is {config}")
     return 0 if inbox.received and not receipt.owed else COULD_NOT_CHECK

@@ -1,11 +1,10 @@
 """``tidegauge test-alert`` and ``tidegauge accept``"""
 
 from contextlib import nullcontext
-from pathlib import Path
 
 from tidegauge.cli import COULD_NOT_CHECK
-from tidegauge.cli.options import Flag
-from tidegauge.cli.session import parse_time, prefect_session
+from tidegauge.cli.options import ConfigFile, Flag, Time
+from tidegauge.cli.session import prefect_session
 from tidegauge.config.environment import prepare_environment
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
@@ -14,14 +13,8 @@ from tidegauge.monitor.alerts.delivery import attempt
 from tidegauge.monitor.alerts.message import trial_alert
 
 
-def test_alert(config: Path, /) -> int:
-    """Send a test alert to each of a monitor's channels. Exits 2 if one does not get it.
-
-    Parameters
-    ----------
-    config
-        The monitor's YAML file.
-    """
+def test_alert(config: ConfigFile, /) -> int:
+    """Send a test alert to each of a monitor's channels. Exits 2 if one does not get it."""
     monitor = load_monitor(config)
     if not monitor.alerts:
         raise InputError(f"{config} has no channel; add one, such as alerts: [{{webhook: URL}}]")
@@ -37,13 +30,11 @@ def test_alert(config: Path, /) -> int:
     return COULD_NOT_CHECK if failed else 0
 
 
-def accept(config: Path, /, *, since: str | None = None, undo: Flag = False) -> None:
+def accept(config: ConfigFile, /, *, since: Time | None = None, undo: Flag = False) -> None:
     """Take the data since a drift as the new reference, and close its incident.
 
     Parameters
     ----------
-    config
-        The monitor's YAML file.
     since
         When the new normal began. By default the start of the drift's first window.
     undo
@@ -54,7 +45,7 @@ def accept(config: Path, /, *, since: str | None = None, undo: Flag = False) -> 
         acceptance.revoke(monitor)
         print(f"{monitor.name} uses the reference in its config.")
         return
-    start = acceptance.accept(monitor, parse_time("--since", since) if since else None)
+    start = acceptance.accept(monitor, since)
     print(
         f"{monitor.name} takes the rows since {start:%Y-%m-%d %H:%M} UTC as normal. From its next "
         "window the reference is the latest rows, until the accepted ones fill it."

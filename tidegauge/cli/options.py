@@ -1,9 +1,19 @@
-"""Kinds of option that several commands take."""
+"""The arguments and options that several commands take."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
+
+
+def _as_time(_: object, tokens: Sequence[Token]) -> datetime:
+    """A date or time in ISO form. Without a zone it is on the monitor's clock."""
+    try:
+        return datetime.fromisoformat(tokens[0].value.strip())
+    except ValueError:
+        raise ValueError("Write the time like 2025-03-31 or 2025-03-31T06:00Z.") from None
 
 
 def _can_be_written(_: object, path: Path | None) -> None:
@@ -14,4 +24,12 @@ def _can_be_written(_: object, path: Path | None) -> None:
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
-ReportFile = Annotated[Path | None, Parameter(validator=_can_be_written)]
+Time = Annotated[datetime, Parameter(converter=_as_time)]
+
+ConfigFile = Annotated[Path, Parameter(help="The monitor's YAML file.")]
+FirstEnd = Annotated[Time, Parameter(name="--from", help="When the first window ends.")]
+LastEnd = Annotated[Time, Parameter(name="--to", help="When the last window ends, at the latest.")]
+AsJson = Annotated[Flag, Parameter(help="Print the result as JSON, and nothing else.")]
+ReportFile = Annotated[
+    Path | None, Parameter(validator=_can_be_written, help="Write an HTML report to this file.")
+]

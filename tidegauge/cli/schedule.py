@@ -35,9 +35,9 @@ def serve(
     from tidegauge.flows.servers import lasting_server
 
     exit_on_sigterm()
-    with lasting_server(port) as address:
+    with lasting_server(port) as settings:
         _list(monitors)
-        pages = Secrets({}).hide(address.removesuffix("/api"))
+        pages = Secrets({}).hide(str(settings.api.url).removesuffix("/api"))
         print(f"Prefect is at {pages}. Stop with Ctrl-C.", flush=True)
         serve_monitors(monitors, limit=limit or max(1, (os.cpu_count() or 1) // 4))
 
@@ -56,10 +56,7 @@ def deploy(*configs: Path, pool: str, folder: str | None = None) -> None:
     """
     monitors = _scheduled(configs)
     from tidegauge.flows.scheduling import deploy_monitors
-    from tidegauge.flows.servers import configured_url
 
-    if not configured_url():
-        raise InputError("no Prefect server is configured; set PREFECT_API_URL, or use serve")
     if folder and len({path.name for path in monitors}) < len(monitors):
         raise InputError("two configs have the same file name, so --folder cannot hold both")
     found = deploy_monitors(monitors, pool=pool, folder=folder)

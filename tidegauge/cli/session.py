@@ -2,23 +2,11 @@
 
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from importlib import import_module
 
 from tidegauge.config.environment import prepare_environment
-from tidegauge.errors import InputError
-
-
-def parse_time(option: str, text: str) -> datetime:
-    """A date or time in ISO form. Without a zone it is on the monitor's clock."""
-    try:
-        return datetime.fromisoformat(text.strip())
-    except ValueError:
-        raise InputError(
-            f"{option}: {text!r} is not a time; write it like 2025-03-31 or 2025-03-31T06:00Z"
-        ) from None
 
 
 def exit_on_sigterm() -> None:
@@ -26,15 +14,13 @@ def exit_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-@contextmanager
-def prefect_session(meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
+def prefect_session(meanwhile: Callable[[], None] = lambda: None) -> AbstractContextManager:
     """A Prefect server to talk to. ``meanwhile`` is called while a temporary one starts."""
     prepare_environment(quiet=True)
     exit_on_sigterm()
     from tidegauge.flows.servers import any_server
 
-    with any_server(meanwhile=meanwhile):
-        yield
+    return any_server(meanwhile)
 
 
 def load_libraries() -> None:

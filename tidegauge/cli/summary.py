@@ -1,5 +1,6 @@
 """Results and progress in the terminal. Users' text is never read as markup."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,10 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tidegauge.results import Result, WindowSummary
+from tidegauge.results import Finding, Result, WindowSummary
 
 _COLOURS = {"drift": "red", "no_drift": "green"}
 _MOST_LINES = 12
+
+console = Console(highlight=False)
 
 
 @contextmanager
@@ -25,23 +28,25 @@ def plain_text(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style=style)
 
 
+def say(*lines: str, stderr: bool = False) -> None:
+    """Print each line as plain text, unwrapped."""
+    for line in lines:
+        print(plain_text(line), file=sys.stderr if stderr else sys.stdout, flush=True)
+
+
 def print_result(result: Result, *, as_json: bool) -> None:
     """Print the JSON and nothing else, or a summary to read."""
     if as_json:
         print(result.model_dump_json(indent=2))
         return
-    console = Console(highlight=False)
-    console.print(
-        plain_text(result.summary, f"bold {_COLOURS.get(result.status, 'yellow')}"), soft_wrap=True
-    )
-    for problem in result.problems[1:]:
-        console.print(plain_text(f"Also: {problem}."), soft_wrap=True)
-    for title, roles in (
-        ("Features", {"feature"}),
-        ("Predictions and targets", {"prediction", "target"}),
-    ):
-        if table := _findings(result, title, roles):
-            console.print("", table)
+    colour = _COLOURS.get(result.status, "yellow")
+    console.print(plain_text(result.summary, f"bold {colour}"), soft_wrap=True)
+    say(*(f"Also: {problem}." for problem in result.problems[1:]))
+    features = [finding for finding in result.findings if finding.role == "feature"]
+    outputs = [finding for finding in result.findings if finding.role != "feature"]
+    for title, findings in (("Features", features), ("Predictions and targets", outputs)):
+        if findings:
+            console.print("", _findings(title, findings))
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="dim", no_wrap=True)
     facts.add_column(overflow="fold")
@@ -51,8 +56,7 @@ def print_result(result: Result, *, as_json: bool) -> None:
     console.print(facts)
 
 
-def _findings(result: Result, title: str, roles: set[str]) -> Table | None:
-    findings = [finding for finding in result.findings if finding.role in roles]
+def _findings(title: str, findings: list[Finding]) -> Table:
     table = Table(box=None, pad_edge=False)
     table.add_column(title, overflow="fold")
     table.add_column("Effect (95%)", no_wrap=True)
@@ -63,7 +67,7 @@ def _findings(result: Result, title: str, roles: set[str]) -> Table | None:
         table.add_row(plain_text(finding.sentence), effect, f"{finding.pvalue:.2g}")
     if len(findings) > _MOST_LINES:
         table.add_row(f"and {len(findings) - _MOST_LINES} more; --json lists them all")
-    return table if findings else None
+    return table
 
 
 def _facts(result: Result) -> Iterator[tuple[str, str]]:
@@ -94,9 +98,8 @@ def _window(window: WindowSummary, unit: str) -> str:
     if window.rows_used and window.rows_used < window.rows_seen:
         parts.append(f"{window.rows_used:,} used")
     if window.units and unit != "row":
-        parts.append(
-            f"{window.units:,} {'period' if unit == 'period' else 'unit'}{'s' * (window.units > 1)}"
-        )
+        noun = "period" if unit == "period" else "unit"
+        parts.append(f"{window.units:,} {noun}{'s' * (window.units > 1)}")
     if window.start and window.end:
         parts.append(f"{window.start:%Y-%m-%d %H:%M} to {window.end:%Y-%m-%d %H:%M} UTC")
     return ", ".join(parts)

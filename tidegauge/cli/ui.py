@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tidegauge.cli.summary import plain_text
+from tidegauge.cli.summary import say
 from tidegauge.config.load import load_monitor
 from tidegauge.config.ports import LOOPBACK, free_port
 from tidegauge.config.tracking import Tracking
@@ -27,8 +27,7 @@ def ui(config: Path | None = None, /, *, port: int = UI_PORT) -> None:
         return
     url = f"http://{LOOPBACK}:{port}"
     free_port(port, remedy=f"if MLflow is already open at {url} use that")
-    print(f"Starting MLflow at {url} on {backend.address}", flush=True)
-    for name, link in server.histories(backend, port=port).items():
-        print(f"  {plain_text(name)}: {link}")
-    print("It takes about ten seconds. Stop it with Ctrl-C.", flush=True)
+    say(f"Starting MLflow at {url} on {backend.address}")
+    say(*(f"  {name}: {link}" for name, link in server.histories(backend, port=port).items()))
+    say("It takes about ten seconds. Stop it with Ctrl-C.")
     server.serve(backend, port=port)

@@ -29,12 +29,9 @@ class Cluster:
     def slots(self) -> int:
         """How many steps can run at once."""
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        return int(
-            sum(
-                w["resources"].get("GPU", 0) // 1 if self.resources else w["nthreads"]
-                for w in workers
-            )
-        )
+        if self.resources:
+            return sum(int(worker["resources"].get("GPU", 0)) for worker in workers)
+        return sum(worker["nthreads"] for worker in workers)
 
     def wait(self, future: "Future") -> None:
         """Return when it is done, which Dask would put off for ever if no worker fits."""
@@ -65,9 +62,8 @@ class Cluster:
 
         for item in items:
             # Inside the call, since Dask would take a bare tuple or list apart.
-            running.append(
-                self.client.submit(partial(function, item), resources=self.resources, pure=False)
-            )
+            call = partial(function, item)
+            running.append(self.client.submit(call, resources=self.resources, pure=False))
             if len(running) > 2 * self.slots():
                 yield oldest()
         while running:
@@ -89,10 +85,10 @@ def connecting() -> Iterator[None]:
 
 
 @contextmanager
-def spread(monitor: Monitor) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A ``map`` that runs on the monitor's cluster if it has one."""
+def spread(monitor: Monitor) -> Iterator[Callable[..., Iterator[Any]] | None]:
+    """A ``map`` that runs on the monitor's cluster, or None if it has none."""
     if monitor.dask is None:
-        yield map
+        yield None
         return
     with connecting():
         from distributed import Client

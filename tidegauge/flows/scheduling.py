@@ -14,6 +14,7 @@ from prefect.types.entrypoint import EntrypointType
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.flows.check import check_window
+from tidegauge.flows.servers import configured_url
 from tidegauge.flows.watchdog import watch
 from tidegauge.windows import DAY, Periods, parse_duration
 
@@ -40,16 +41,15 @@ def schedule_of(monitor: Monitor) -> CronSchedule | IntervalSchedule:
 
 def serve_monitors(monitors: dict[Path, Monitor], *, limit: int) -> None:
     """Run the monitors on their schedules, each check in its own process, until stopped."""
-    deployments = []
-    for path, monitor in monitors.items():
-        deployments.append(_deployment(monitor, str(path)))
-        _register(deployments[-1], monitor)
+    deployments = [_register(monitor, str(path)) for path, monitor in monitors.items()]
     # Left unpaused, a check that falls due during a restart runs after it.
     serve(*deployments, limit=limit, pause_on_shutdown=False, print_starting_message=False)
 
 
 def deploy_monitors(monitors: dict[Path, Monitor], *, pool: str, folder: str | None) -> WorkPool:
     """Register the monitors on a pool, whose workers find the configs in ``folder`` if given."""
+    if not configured_url():
+        raise InputError("no Prefect server is configured; set PREFECT_API_URL, or use serve")
     with get_client(sync_client=True) as client:
         try:
             found = client.read_work_pool(pool)
@@ -58,13 +58,12 @@ def deploy_monitors(monitors: dict[Path, Monitor], *, pool: str, folder: str | N
                 f"Prefect has no work pool {pool!r}; create it with `prefect work-pool create`"
             ) from None
     for path, monitor in monitors.items():
-        config = PurePosixPath(folder, path.name) if folder else path
-        _register(_deployment(monitor, str(config), pool), monitor)
+        _register(monitor, str(PurePosixPath(folder, path.name) if folder else path), pool)
     return found
 
 
-def _deployment(monitor: Monitor, config: str, pool: str | None = None) -> RunnerDeployment:
-    return RunnerDeployment.from_flow(
+def _register(monitor: Monitor, config: str, pool: str | None = None) -> RunnerDeployment:
+    deployment = RunnerDeployment.from_flow(
         check_window,
         name=monitor.name,
         description=f"Checks {monitor.name} for drift.",
@@ -74,8 +73,6 @@ def _deployment(monitor: Monitor, config: str, pool: str | None = None) -> Runne
         work_pool_name=pool,
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
-
-
-def _register(deployment: RunnerDeployment, monitor: Monitor) -> None:
     deployment_id: UUID = deployment.apply()  # type: ignore[assignment]
     watch(monitor, deployment_id)
+    return deployment

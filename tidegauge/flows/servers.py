@@ -5,13 +5,13 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 
 import httpx
 from filelock import FileLock
 from prefect import get_client
-from prefect.settings import get_current_settings, temporary_settings
+from prefect.settings import Settings, get_current_settings, temporary_settings
 
 from tidegauge.config.ports import LOOPBACK, free_port
 from tidegauge.config.redaction import Secrets
@@ -35,36 +35,28 @@ def configured_url() -> str | None:
     return url
 
 
-@contextmanager
-def any_server(*, meanwhile: Callable[[], object]) -> Iterator[None]:
-    """Use the configured server, or else a temporary one, which stops with this process.
+def any_server(meanwhile: Callable[[], object]) -> AbstractContextManager[Settings]:
+    """Settings for the configured server, or else a temporary one, which stops with this process.
 
     That one takes seconds to start, in which ``meanwhile`` is called.
     """
-    if configured_url():
-        yield
-        return
-    port = free_port()
-    url = f"http://{LOOPBACK}:{port}/api"
-    _start(url, ["tidegauge.flows.temporary", LOOPBACK, str(port)], meanwhile)
-    with temporary_settings({"api.url": url}):
-        yield
+    if not (url := configured_url()):
+        port = free_port()
+        url = f"http://{LOOPBACK}:{port}/api"
+        _start(url, ["tidegauge.flows.temporary", LOOPBACK, str(port)], meanwhile)
+    return temporary_settings({"api.url": url})
 
 
-@contextmanager
-def lasting_server(port: int) -> Iterator[str]:
-    """The configured server, or else a full one with a scheduler and UI. Gives its API's URL."""
-    if url := configured_url():
-        yield url
-        return
-    url = f"http://{LOOPBACK}:{port}/api"
-    free_port(port, remedy=f"if Prefect is there set PREFECT_API_URL={url}")
-    os.environ["PREFECT_API_URL"] = url
-    command = ["prefect", "--no-prompt", "server", "start", "--host", LOOPBACK, "--port", str(port)]
-    # In a session of its own, Ctrl-C does not stop it before the runs that report to it.
-    _start(url, command, lambda: None, detached=True)
-    with temporary_settings({"api.url": url}):
-        yield url
+def lasting_server(port: int) -> AbstractContextManager[Settings]:
+    """Settings for the configured server, or else a full one with a scheduler and UI."""
+    if not (url := configured_url()):
+        url = f"http://{LOOPBACK}:{port}/api"
+        free_port(port, remedy=f"if Prefect is there set PREFECT_API_URL={url}")
+        os.environ["PREFECT_API_URL"] = url
+        command = f"prefect --no-prompt server start --host {LOOPBACK} --port {port}"
+        # In a session of its own, Ctrl-C does not stop it before the runs that report to it.
+        _start(url, command.split(), lambda: None, detached=True)
+    return temporary_settings({"api.url": url})
 
 
 def _start(url: str, module: list[str], meanwhile: Callable, *, detached: bool = False) -> None:
