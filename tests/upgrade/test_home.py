@@ -177,5 +177,5 @@ def test_configs_load(old, monkeypatch):
 @usually_on("sqlite")
 def test_a_config_that_init_wrote_still_finds_the_drift(site_of, database):
     site = site_of("init")
-    result = site.check(1).result
+    result = site.check(4).result  # Its window is a week, of which four days have drifted.
     assert (result.status, result.findings[0].columns) == ("drift", ("distance_km",))
