@@ -57,6 +57,7 @@ def halve_groups(
                 scratch(width, width + 16),
                 scratch(3, width),
                 np.empty(width, dtype=np.bool_),
+                np.empty(width, dtype=np.int64),
             )
         _halve_share(job, jobs, source, groups, own.buffers)
 
@@ -68,7 +69,7 @@ def halve_groups(
 def _halve_share(job: int, jobs: int, source: tuple, groups: tuple, buffers: tuple) -> None:
     pooled, centre, stretch, scales = source
     rows, starts, pairs, firsts, uniforms, kept, errors = groups
-    points, panels, matrix, state, keep = buffers
+    points, panels, matrix, state, keep, chosen = buffers
     for group in range(job * len(pairs) // jobs, (job + 1) * len(pairs) // jobs):
         size, start, out = 2 * pairs[group], starts[group], firsts[group]
         gather(pooled, rows[start:], size, centre, stretch, points)
@@ -76,11 +77,13 @@ def _halve_share(job: int, jobs: int, source: tuple, groups: tuple, buffers: tup
         if scales > 1:
             _add_narrower(matrix, size, scales)
         errors[group] = halve(matrix, size, scales, uniforms[out + group :], state, keep)
-        i = count = 0
-        while count < pairs[group]:
+        count = 0
+        for i in range(size):
             # Without a branch, which would be mispredicted half of the time.
-            kept[out + count] = rows[start + i]
-            count, i = count + keep[i], i + 1
+            chosen[count] = rows[start + i]
+            count += keep[i]
+        for i in range(count):
+            kept[out + i] = chosen[i]
 
 
 @compiled
