@@ -49,26 +49,32 @@ def classify_windows(
             wide_score, sums = wide.score(factors), factors.sums(sizes)
         return torch.column_stack([network_score, wide_score, *[features] * hidden]), sums
 
+    def score(part: Design) -> Tensor:
+        """A stage's values. Its sums may fill gigabytes, so they are counted and let go here."""
+        values, sums = trainer.map_chunks(work, part)
+        if wide is not None:
+            wide_sums.add(sums, part)
+        return values
+
     if wide is not None:
         network_sums, wide_sums = RunningSums(wide.weights[0, :1, :1]), RunningSums(wide.weights)
-        first = _bins_of(design, stage == 0)
-        wide_sums.add(trainer.map_chunks(work, first)[1], first)
+        score(_bins_of(design, stage == 0))
     for k in range(1, stages):
         trainer.train(design.rows[row_stages < k], labels[row_stages < k])
         if wide is not None:
-            wide_gap = wide.fit(wide_sums)
+            error, wide_gap = wide_sums.error, wide.fit(wide_sums)
         part = _bins_of(design, stage == k)
-        values, sums = trainer.map_chunks(work, part)
+        values = score(part)
         paths = values[:, :2].contiguous()
         if wide is not None:
-            network_gap = _network_gap(network_sums, paths[:, 0], part, wide_sums.error)
+            network_gap = _network_gap(network_sums, paths[:, 0], part, error)
             classifier.blend(paths, torch.stack([network_gap, wide_gap]))
-            wide_sums.add(sums, part)
         logits = classifier.logits(paths)
         yield HeldOutStage(part, logits.cpu().numpy(), values[:, 2:].cpu().numpy())
 
 
 def _bins_of(design: Design, chosen: Mask) -> Design:
+    """The design of the chosen bins alone, none of which may be empty."""
     part = design.subset(chosen[design.row_bins])
     return replace(
         part,
