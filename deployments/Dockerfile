@@ -15,11 +15,12 @@ COPY pyproject.toml README.md /source/
 COPY tidegauge /source/tidegauge
 RUN pip install --no-cache-dir "/source[dask,sql]" \
     && useradd --create-home --uid 1000 tidegauge \
-    && install -d -o tidegauge /state /artifacts
+    && install -d -m 0700 -o tidegauge /state /artifacts
 
 USER 1000
 WORKDIR /home/tidegauge
-# Open incidents, unsent alerts and unlogged results live in /state: mount something that lasts.
+# Set TIDEGAUGE_DATABASE_URL to PostgreSQL. Without it the store is SQLite in /state, which must
+# then be a volume that outlives the container.
 ENV TIDEGAUGE_HOME=/state \
     NUMBA_CACHE_DIR=/state/compiled \
     DO_NOT_TRACK=1 \

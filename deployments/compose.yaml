@@ -59,9 +59,11 @@ services:
     environment:
       PREFECT_API_URL: http://prefect:4200/api
       MLFLOW_TRACKING_URI: http://mlflow:5000
+      # The store's tables have a prefix of their own, so they share MLflow's database.
+      TIDEGAUGE_DATABASE_URL: postgresql://postgres:${POSTGRES_PASSWORD}@postgres/mlflow
     env_file: [{path: monitors.env, required: false}]
     volumes:
-      - state:/state
+      - state:/state  # Compiled kernels, and any version 1 home to import.
       - ${MONITORS:?name the folder of monitor configs}:/monitors:ro
     depends_on:
       prefect: {condition: service_healthy}

@@ -11,9 +11,10 @@ from prefect import get_client
 from prefect.client.schemas.actions import WorkPoolCreate
 
 IMAGES = {"cpu": "tidegauge:cpu", "gpu": "tidegauge:gpu"}
-STATE = "tidegauge-state"  # The Docker volume, or the ReadWriteMany claim, that outlives each run.
+STATE = "tidegauge-state"  # The Docker volume that keeps SQLite, if PostgreSQL is not used.
 MONITORS = "tidegauge-monitors"  # The Docker volume, or the ConfigMap, that holds the configs.
-SECRETS = "tidegauge"  # The Kubernetes Secret with MLFLOW_TRACKING_URI and the configs' variables.
+# The Kubernetes Secret with TIDEGAUGE_DATABASE_URL, MLFLOW_TRACKING_URI and the configs' variables.
+SECRETS = "tidegauge"
 
 
 def process(device: str) -> dict[str, Any]:
@@ -44,17 +45,13 @@ def kubernetes(device: str) -> dict[str, Any]:
 
     template = KubernetesWorker.get_default_base_job_template()
     pod = template["job_configuration"]["job_manifest"]["spec"]["template"]["spec"]
-    pod["securityContext"] = {"fsGroup": 1000}
-    pod["volumes"] = [
-        {"name": "state", "persistentVolumeClaim": {"claimName": STATE}},
-        {"name": "monitors", "configMap": {"name": MONITORS}},
-    ]
+    pod["volumes"] = [{"name": "monitors", "configMap": {"name": MONITORS}}]
     [container] = pod["containers"]
     container["envFrom"] = [{"secretRef": {"name": SECRETS}}]
-    container["volumeMounts"] = [
-        {"name": "state", "mountPath": "/state"},
-        {"name": "monitors", "mountPath": "/monitors", "readOnly": True},
-    ]
+    # Asked for by name, so that no pod starts without it and forgets its incident on exit.
+    store = {"name": SECRETS, "key": "TIDEGAUGE_DATABASE_URL"}
+    container["env"] = [{"name": store["key"], "valueFrom": {"secretKeyRef": store}}]
+    container["volumeMounts"] = [{"name": "monitors", "mountPath": "/monitors", "readOnly": True}]
     if device == "gpu":
         container["resources"]["limits"]["nvidia.com/gpu"] = "1"
         pod["tolerations"] = [{"key": "nvidia.com/gpu", "operator": "Exists"}]

@@ -1,6 +1,7 @@
 # For teams that keep their deployments in a file: from this folder, `prefect deploy --all`.
 # `tidegauge deploy` does the same from the configs alone, and also has the server watch for dead
 # workers. The entrypoint is a module, so a worker needs tidegauge installed and no checkout.
+# Give workers on several machines the same TIDEGAUGE_DATABASE_URL and MLFLOW_TRACKING_URI.
 name: tidegauge
 build: null
 push: null

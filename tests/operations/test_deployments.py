@@ -64,6 +64,10 @@ def test_the_kubernetes_job_meets_its_schema(prefect, device):
     schemas.validate(manifest, schemas.utils.latest_version(), strict=True)
     limits = pod["containers"][0]["resources"].get("limits", {})
     assert limits.get("nvidia.com/gpu") == {"gpu": "1"}.get(device)
+    assert [volume["name"] for volume in pod["volumes"]] == ["monitors"]
+    variables = {each["name"]: each for each in pod["containers"][0]["env"]}
+    assert "secretKeyRef" in variables["TIDEGAUGE_DATABASE_URL"]["valueFrom"]
+    assert "PREFECT__FLOW_RUN_ID" in variables
 
 
 def test_the_compose_file_meets_its_schema():
