@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import stat
 
 import pytest
 from prefect.settings import temporary_settings
@@ -39,6 +40,7 @@ def test_the_demo_and_then_a_run_with_no_servers(tmp_path, home, database, webho
     assert (demo.returncode, demo.stderr) == (0, "")
     quiet, drifted, received = demo.stdout.replace("webhook received", "Monday").split("Monday")
     assert store.load_schema("tidegauge-demo") != "left by an earlier demo"
+    assert stat.S_IMODE(home.stat().st_mode) == 0o700
     assert "No drift" in quiet
     assert "Major drift" in drifted
     assert "distance_km" in received
