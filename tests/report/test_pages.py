@@ -53,8 +53,8 @@ def test_a_drifted_check_leads_with_its_verdict_and_draws_each_finding():
     places = [text.index(part) for part in order]
     assert places == sorted(places)
     captions = {
-        card.finding.columns[0]: [chart.caption for chart in card.charts]
-        for card in check.describe(state)["cards"]
+        finding.columns[0]: [chart.caption for chart in drawn]
+        for finding, drawn in check.describe(state)["cards"]
     }
     assert captions.pop(checks.SCRIPT) == ["Distribution", "Median and middle 80%, by day"]
     assert captions.pop(checks.FORMULA) == ["Share of rows", "Share missing, by day"]
@@ -123,9 +123,9 @@ def test_a_segments_finding_is_drawn_from_its_rows_alone():
     )
     after = after.with_columns(paid=pl.col("paid") & (pl.col("shop") == "a"))
     result = tidegauge.compare(before, after, segments=["shop"])
-    card = check.describe(result._state)["cards"][0]
-    assert card.finding.segment.value == "b"
-    assert sorted(now for _, _, now in card.charts[0].rows) == [0, 1]
+    finding, drawn = check.describe(result._state)["cards"][0]
+    assert finding.segment.value == "b"
+    assert sorted(now for _, _, now in drawn[0].rows) == [0, 1]
     assert "of the rows where shop is b would have to change" in text_of(result.to_html())
 
 
@@ -146,7 +146,7 @@ def test_an_embedding_is_drawn_by_the_part_that_moved():
     before, after = np.random.default_rng(0).normal(size=(2, 1000, 100))
     frames = [pl.DataFrame({"vector": rows}) for rows in (before, after + 0.3)]
     result = tidegauge.compare(*frames, detectors=["scan"])
-    [bars] = check.describe(result._state)["cards"][0].charts
+    _, [bars] = check.describe(result._state)["cards"][0]
     assert bars.caption == "Share of rows by component 1"
     shares = np.array([row[1:] for row in bars.rows])
     assert shares.sum(axis=1) == pytest.approx([0.4] * 5, abs=0.05)
@@ -156,7 +156,7 @@ def test_an_embedding_is_drawn_by_the_part_that_moved():
 def test_images_are_drawn_by_a_measure_that_moved():
     before, after = np.random.default_rng(0).integers(100, size=(2, 100, 8, 8), dtype=np.uint8)
     result = tidegauge.compare(before, after + 100, detectors=["scan"])
-    [bars] = check.describe(result._state)["cards"][0].charts
+    _, [bars] = check.describe(result._state)["cards"][0]
     assert bars.caption == "Share of rows by brightness"
     assert (bars.rows[0][2], bars.rows[-1][1]) == (0, 0)
     assert 50 < float(bars.rows[-1][0].removeprefix("over ")) < 160

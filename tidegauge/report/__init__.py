@@ -1,17 +1,29 @@
 """Self-contained HTML pages: no script, no request, and users' text escaped throughout."""
 
-from functools import cache
 from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tidegauge.check_state import CheckState
-from tidegauge.report import formatting, plots
+from tidegauge.report import charts, formatting, plots
 from tidegauge.report.check import describe
 from tidegauge.report.timeline import describe_backtest
 from tidegauge.results import Backtest
 
 __all__ = ["render", "render_backtest", "render_inline"]
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__name__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_FILTERS = "advice headline many number percent place sentence span verdict"
+_TEMPLATES.filters |= {name: getattr(formatting, name) for name in _FILTERS.split()}
+_TEMPLATES.filters["sketch"] = charts.sketch
+_TEMPLATES.tests["bars"] = lambda chart: isinstance(chart, plots.Bars)
+_TEMPLATES.globals |= {"version": version("tidegauge"), "inline": False, "reproduce": None}
 
 
 def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "UTC") -> str:
@@ -31,8 +43,7 @@ def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "
 
 def render_inline(state: CheckState) -> str:
     """The report as a fragment for a notebook. Its styles apply only inside it."""
-    context = describe(state) | {"reproduce": None, "inline": True}
-    return _templates().get_template("check.html").render(context)
+    return _TEMPLATES.get_template("check.html").render(describe(state), inline=True)
 
 
 def render_backtest(backtest: Backtest) -> str:
@@ -41,21 +52,4 @@ def render_backtest(backtest: Backtest) -> str:
 
 
 def _page(title: str, body: str, context: dict[str, object]) -> str:
-    page = _templates().get_template("page.html")
-    return page.render(context, title=title, body=body, inline=False)
-
-
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader(__name__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    filters = "many number percent place sentence span verdict"
-    templates.filters |= {name: getattr(formatting, name) for name in filters.split()}
-    templates.tests["bars"] = lambda chart: isinstance(chart, plots.Bars)
-    templates.globals["version"] = version("tidegauge")
-    return templates
+    return _TEMPLATES.get_template("page.html").render(context, title=title, body=body)

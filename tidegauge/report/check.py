@@ -1,12 +1,10 @@
 """What the page about one check shows, and how much of it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import yaml
 
 from tidegauge.check_state import CheckState, Prepared
-from tidegauge.report import charts, evidence, formatting
+from tidegauge.report import charts, evidence
 from tidegauge.report.parts import bin_most_changed
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.results import Finding, Result
@@ -16,37 +14,18 @@ _COLUMNS_DRAWN = 60
 _BINS, _PAIR_BINS, _SKETCH_BINS = 36, 24, 24
 
 
-@dataclass(frozen=True)
-class Card:
-    """A finding with its charts."""
-
-    finding: Finding
-    charts: list[Plot | Bars]
-
-
-@dataclass(frozen=True)
-class ColumnRow:
-    """A column's line in the table of all of them."""
-
-    name: str
-    sketch: Plot
-    summary: tuple[str, ...]
-
-
 def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
     """The variables of ``check.html``."""
     result, prepared = state.result, state.prepared
     names = _ranked(result)
+    drawn = names[:_COLUMNS_DRAWN]
+    rows = np.arange(len(prepared.order) if prepared else 0)
     return {
         "result": result,
-        "headline": formatting.headline(result),
-        "advice": formatting.advice(result),
         "timezone": prepared.periods.timezone if prepared and prepared.periods else timezone,
         "unit": _unit(result),
-        "cards": [
-            Card(finding, _charts(state, finding)) for finding in result.findings[:_FINDINGS_DRAWN]
-        ],
-        "lines": [_column_row(prepared, name) for name in names[:_COLUMNS_DRAWN] if prepared],
+        "cards": [(each, _charts(state, each)) for each in result.findings[:_FINDINGS_DRAWN]],
+        "columns": [bin_most_changed(prepared, n, _SKETCH_BINS, rows) for n in drawn if prepared],
         "undrawn": names[_COLUMNS_DRAWN:],
         "flagged": {name: each for each in reversed(result.findings) for name in each.columns},
         "chance": {n: evidence.null_distribution(e) for n, e in (state.evidence or {}).items()},
@@ -74,11 +53,6 @@ def _ranked(result: Result) -> list[str]:
     found = [name for finding in result.findings for name in finding.columns if name in columns]
     rest = sorted(columns, key=lambda name: (columns[name].pvalue, -columns[name].effect))
     return list(dict.fromkeys(found + rest))
-
-
-def _column_row(prepared: Prepared, name: str) -> ColumnRow:
-    column = bin_most_changed(prepared, name, _SKETCH_BINS, np.arange(len(prepared.order)))
-    return ColumnRow(name, charts.sketch(column), column.summary())
 
 
 def _charts(state: CheckState, finding: Finding) -> list[Plot | Bars]:

@@ -17,6 +17,7 @@ from tidegauge.report.formatting import number
 SIDES = ("reference", "current")
 _TICKS = 6
 _TICK_ROOM = 14
+_SHADES = 6
 
 
 @dataclass(frozen=True)
@@ -111,11 +112,11 @@ def round_step(least: float) -> float:
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
 
 
-def steps(heights: Floats, left: float = 0, right: float = 100) -> str:
+def steps(heights: Floats) -> str:
     """The outline of a histogram."""
-    edges = np.linspace(left, right, len(heights) + 1)[1:]
+    edges = np.linspace(0, 100, len(heights) + 1)[1:]
     tops = "".join(f"V{100 - y:.1f}H{x:.1f}" for x, y in zip(edges, heights, strict=True))
-    return f"M{left:.1f} 100{tops}V100"
+    return f"M0.0 100{tops}V100"
 
 
 def stems(x: ArrayLike, low: ArrayLike, high: ArrayLike) -> str:
@@ -130,10 +131,10 @@ def dots(x: ArrayLike, y: ArrayLike) -> str:
     return stems(x, y, y)
 
 
-def shaded(style: str, strengths: Floats, shades: int = 6) -> list[Mark]:
+def shaded(style: str, strengths: Floats) -> list[Mark]:
     """A grid of cells, bottom row first, as one path for each shade of a strength in [0, 1]."""
     high, wide = 100 / np.array(strengths.shape)
-    shade = np.ceil(np.clip(strengths, 0, 1) * shades)
+    shade = np.ceil(np.clip(strengths, 0, 1) * _SHADES)
     return [
         Mark(
             f"cells {style} shade{each}",
@@ -142,5 +143,5 @@ def shaded(style: str, strengths: Floats, shades: int = 6) -> list[Mark]:
                 for row, column in np.argwhere(shade == each)
             ),
         )
-        for each in range(1, shades + 1)
+        for each in range(1, _SHADES + 1)
     ]

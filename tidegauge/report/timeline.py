@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -23,11 +21,12 @@ _DARKEST_EFFECT = 0.3
 def describe_backtest(backtest: Backtest) -> dict[str, object]:
     """The variables of ``backtest.html``."""
     timeline, checks = _Timeline(backtest), backtest.checks
-    causes = Counter(name for check in checks for name in _causes(check))
-    effects: Counter[str] = Counter()
+    causes, effects = Counter[str](), Counter[str]()
     for check in checks:
+        causes.update({name for finding in check.findings for name in finding.columns})
         effects.update({name: column.effect for name, column in check.columns.items()})
     names = sorted(effects, key=lambda name: (-causes[name], -effects[name]))
+    labelled = zip(timeline.labels, checks, strict=True)
     return {
         "backtest": backtest,
         "drifted": sum(check.status == "drift" for check in checks),
@@ -37,41 +36,25 @@ def describe_backtest(backtest: Backtest) -> dict[str, object]:
         "pvalues": timeline.pvalues(),
         "heat": timeline.heat(names[:_COLUMNS_DRAWN]) if names else None,
         "columns": len(names),
-        "sent": [
-            (label, check)
-            for label, check in zip(timeline.labels, checks, strict=True)
-            if check.alert or check.retrain
-        ],
+        "sent": [(label, check) for label, check in labelled if check.alert or check.retrain],
     }
 
 
-def _causes(check: Replayed) -> set[str]:
-    return {name for finding in check.findings for name in finding.columns}
+def _labels(backtest: Backtest) -> list[str]:
+    """When each check's window began, which is when the one before it ended."""
+    bounds = [backtest.start, *(check.as_of for check in backtest.checks)]
+    starts = [moment.astimezone(ZoneInfo(backtest.timezone)) for moment in bounds[:-1]]
+    hourly, years = bounds[1] - bounds[0] < DAY * 0.9, starts[0].year != starts[-1].year
+    return [day(at) + (f" {at:%H:%M}" if hourly else f" {at.year}" * years) for at in starts]
 
 
-@dataclass(frozen=True)
 class _Timeline:
     """Checks in slots of one width. If there are too many, a slot shows the worst of several."""
 
-    backtest: Backtest
-
-    @cached_property
-    def labels(self) -> list[str]:
-        """When each check's window began, which is when the one before it ended."""
-        backtest = self.backtest
-        bounds = [backtest.start, *(check.as_of for check in backtest.checks)]
-        starts = [moment.astimezone(ZoneInfo(backtest.timezone)) for moment in bounds[:-1]]
-        hourly, years = bounds[1] - bounds[0] < DAY * 0.9, starts[0].year != starts[-1].year
-        return [day(at) + (f" {at:%H:%M}" if hourly else f" {at.year}" * years) for at in starts]
-
-    @cached_property
-    def _firsts(self) -> list[int]:
-        count = len(self.backtest.checks)
-        return list(range(0, count, -(-count // _MOST_SLOTS)))
-
-    @cached_property
-    def _x(self) -> Floats:
-        return (np.arange(len(self._firsts)) + 0.5) * 100 / len(self._firsts)
+    def __init__(self, backtest: Backtest) -> None:
+        self.backtest, self.labels, count = backtest, _labels(backtest), len(backtest.checks)
+        self._firsts = list(range(0, count, -(-count // _MOST_SLOTS)))
+        self._x = (np.arange(len(self._firsts)) + 0.5) * 100 / len(self._firsts)
 
     def events(self) -> Plot:
         alerts = self._worst(lambda check: check.alert not in (None, "recovered")) > 0
@@ -134,9 +117,8 @@ class _Timeline:
         for slot, (first, end) in enumerate(pairwise([*self._firsts, len(checks)])):
             worst = max(range(first, end), key=lambda k: checks[k].status != "no_drift")
             title = f"{self.labels[worst]}: {checks[worst].summary[:200].replace('`', '')}"
-            summaries.append(
-                Mark("hover", f"M{slot * width:.2f} 0h{width:.2f}V100h-{width:.2f}z", title)
-            )
+            box = f"M{slot * width:.2f} 0h{width:.2f}V100h-{width:.2f}z"
+            summaries.append(Mark("hover", box, title))
         spaced = np.unique(np.linspace(0, len(self._firsts) - 1, 3).round().astype(int))
         x = [Tick(float(self._x[slot]), self.labels[self._firsts[slot]]) for slot in spaced]
         return Plot(caption=caption, marks=[unchecked, *marks, *summaries], x=x, y=y)
