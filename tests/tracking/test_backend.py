@@ -13,8 +13,8 @@ from tests import checks
 from tests.servers import running
 from tidegauge import tracking
 from tidegauge.cli.ui import ui
+from tidegauge.config.operations import Tracking
 from tidegauge.config.ports import free_port
-from tidegauge.config.tracking import Tracking
 from tidegauge.errors import InputError, TransientError
 from tidegauge.tracking.backend import Backend
 

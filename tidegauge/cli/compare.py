@@ -4,10 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tidegauge import api
 from tidegauge.cli.options import AsJson, Repeated, ReportFile
 from tidegauge.cli.summary import print_result, progress
-from tidegauge.config.detectors import DEFAULT_DETECTORS
 from tidegauge.config.source import Parsing
 
 
@@ -73,6 +71,9 @@ def compare(
     """
     columns = {"categorical": categorical, "numeric": numeric, "text": text, "image": image}
     with progress() as step:
+        from tidegauge import api
+        from tidegauge.config.detectors import DEFAULT_DETECTORS
+
         result = api.compare(
             reference,
             current,

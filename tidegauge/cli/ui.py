@@ -4,8 +4,8 @@ from pathlib import Path
 
 from tidegauge.cli.summary import say
 from tidegauge.config.load import load_monitor
+from tidegauge.config.operations import Tracking
 from tidegauge.config.ports import LOOPBACK, free_port
-from tidegauge.config.tracking import Tracking
 from tidegauge.tracking import server
 from tidegauge.tracking.backend import UI_PORT, Backend
 

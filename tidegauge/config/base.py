@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Annotated, Any, Self
 from zoneinfo import available_timezones
 
@@ -12,6 +13,7 @@ from pydantic import (
     ConfigDict,
     PlainSerializer,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
@@ -55,6 +57,16 @@ class Section(BaseModel):
             ]
             lines = [f"{key}: {message}" if key else message for key, message in problems]
             raise InputError("\n".join(lines)) from None
+
+
+def beside_config(path: str | Path, info: ValidationInfo) -> Path:
+    """A relative path starts at the config's folder."""
+    return Path((info.context or {}).get("folder", ""), Path(path).expanduser())
+
+
+def as_list(given: Any) -> Any:
+    """One item may stand for a list of them."""
+    return given if isinstance(given, list | tuple) else [given]
 
 
 def _as_duration(given: Any) -> timedelta:

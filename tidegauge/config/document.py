@@ -11,6 +11,7 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; flatten it"
 _TAG = "tag:yaml.org,2002:"
 _INTEGER = r"[-+]?(0|[1-9][0-9_]{0,30})"
 _TYPED = {
@@ -35,16 +36,11 @@ class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
         None: [(_TAG + kind, re.compile(f"({pattern})$")) for kind, pattern in _TYPED.items()]
     }
-    depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if getattr(event := self.peek_event(), "tag", None):
             raise InputError(f"line {event.start_mark.line + 1} has a !tag; remove it or quote it")
-        self.depth += 1
-        _refuse_depth(self.depth)
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
+        return super().compose_node(parent, index)
 
 
 def read_document(content: bytes) -> Any:
@@ -58,9 +54,11 @@ def read_document(content: bytes) -> Any:
             return None
         _inspect(root)
         return loader.construct_document(root)
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
     except yaml.MarkedYAMLError as error:
-        told = f"{error.context} {error.problem}"
-        remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in told)
+        reason = f"{error.context} {error.problem}"
+        remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in reason)
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"line {line} is not valid YAML; {remedy}") from None
     except yaml.YAMLError:
@@ -72,7 +70,8 @@ def _inspect(root: yaml.Node) -> None:
     waiting, values, characters = [(root, 1)], 0, 0
     while waiting:
         node, depth = waiting.pop()
-        _refuse_depth(depth)
+        if depth > MAX_DEPTH:
+            raise InputError(_TOO_DEEP)
         values += 1
         if values > MAX_VALUES or characters > MAX_BYTES:
             raise InputError(f"it expands past {MAX_VALUES:,} values or 1 MB; use fewer aliases")
@@ -83,11 +82,6 @@ def _inspect(root: yaml.Node) -> None:
             waiting += [(child, depth + 1) for pair in node.value for child in pair]
         else:
             waiting += [(child, depth + 1) for child in node.value]
-
-
-def _refuse_depth(depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise InputError(f"it is nested more than {MAX_DEPTH} levels deep; flatten it")
 
 
 def _refuse_repeats(keys: list[yaml.ScalarNode]) -> None:

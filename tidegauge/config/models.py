@@ -1,16 +1,15 @@
 """The pretrained models that read text and images."""
 
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from tidegauge.config.base import Section
+from tidegauge.config.base import Section, beside_config
 
 
 def _whole_path(name: str, info: ValidationInfo) -> str:
     """A folder as an absolute path, so that a logged model finds it too; a hub name as it is."""
-    folder = Path((info.context or {}).get("folder", ""), Path(name).expanduser())
+    folder = beside_config(name, info)
     return str(folder.absolute()) if folder.is_dir() else name
 
 

@@ -6,13 +6,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
-from tidegauge.config.base import Duration, Length
-from tidegauge.config.operations import Channel, Dask, Name, Retrain, Schedule, Validation, as_list
+from tidegauge.config.base import Duration, Length, as_list
+from tidegauge.config.operations import Channel, Dask, Name, Retrain, Schedule, Tracking, Validation
 from tidegauge.config.redaction import Secrets
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Source
 from tidegauge.config.timing import FixedDates, Windows
-from tidegauge.config.tracking import Tracking
 from tidegauge.windows import DAY, Bounds
 
 

@@ -1,23 +1,15 @@
-"""The sections of a config that say whom to tell, what to start and where to compute."""
+"""The sections of a config that say whom to tell, what to start, and where to compute and log."""
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PlainValidator,
-    SecretStr,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from tidegauge.config.base import Duration, Section
+from tidegauge.config.base import Duration, Section, as_list, beside_config
 from tidegauge.config.redaction import urls_unlogged
 from tidegauge.windows import parse_duration
 
@@ -33,19 +25,10 @@ def _matching(pattern: str, remedy: str) -> AfterValidator:
 
 def _as_schedule(given: Any) -> str:
     text = " ".join(str(given).split())
-    if re.fullmatch(r"@[a-z]+|(\S+ ){4}\S+", text):
-        return text
-    try:
-        if parse_duration(text):
+    with suppress(ValueError):
+        if re.fullmatch(r"@[a-z]+|(\S+ ){4}\S+", text) or parse_duration(text):
             return text
-    except ValueError:
-        pass
     raise ValueError("is neither five cron fields nor a duration; write it like '0 6 * * *' or 1h")
-
-
-def as_list(given: Any) -> Any:
-    """One item may stand for a list of them."""
-    return given if isinstance(given, list | tuple) else [given]
 
 
 Name = Annotated[
@@ -53,7 +36,8 @@ Name = Annotated[
     AfterValidator(lambda name: unicodedata.normalize("NFC", name)),
     _matching(r"\w([\w .-]{0,98}\w)?", "use up to 100 letters, digits, spaces and _ - ."),
 ]
-Schedule = Annotated[str, PlainValidator(_as_schedule)]
+Schedule = Annotated[str, BeforeValidator(_as_schedule)]
+_BlockSlug = Annotated[str, _matching(r"[\w-]+/[\w-]+", "write it like slack-webhook/ml-alerts")]
 _Trimmed = Annotated[
     SecretStr, BeforeValidator(lambda given: given.strip() if isinstance(given, str) else given)
 ]
@@ -75,9 +59,7 @@ class Channel(Section):
     webhook: _Trimmed | None = None
     headers: dict[str, _Trimmed] = Field(default_factory=dict)
     notify: _Trimmed | None = None
-    block: (
-        Annotated[str, _matching(r"[\w-]+/[\w-]+", "write it like slack-webhook/ml-alerts")] | None
-    ) = None
+    block: _BlockSlug | None = None
 
     @property
     def kind(self) -> str:
@@ -123,13 +105,8 @@ class Retrain(Section):
 class Validation(Section):
     """The user's own expectations: a suite that Great Expectations saved, and any written here."""
 
-    suite: Path | None = None
+    suite: Annotated[Path, AfterValidator(beside_config)] | None = None
     expectations: Annotated[tuple[dict[str, Any], ...], BeforeValidator(as_list)] = ()
-
-    @field_validator("suite")
-    @classmethod
-    def _beside_the_config(cls, suite: Path | None, info: ValidationInfo) -> Path | None:
-        return suite and (info.context or {}).get("folder", Path()) / suite.expanduser()
 
 
 class Dask(Section):
@@ -137,3 +114,24 @@ class Dask(Section):
 
     address: str
     wait: Duration = timedelta(seconds=30)
+
+
+class Tracking(Section):
+    """The MLflow server or database that gets a run for each check.
+
+    Attributes
+    ----------
+    uri
+        By default ``MLFLOW_TRACKING_URI``, or else a SQLite file under ``TIDEGAUGE_HOME``.
+    ui_url
+        Where people open MLflow, if not at ``uri``. Links in alerts begin with it.
+    experiment
+        By default the monitor's name.
+    registered_model
+        Register each check's classifier as a version of the model of this name.
+    """
+
+    uri: SecretStr | None = None
+    ui_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    experiment: Annotated[str, Field(min_length=1, max_length=250)] | None = None
+    registered_model: Annotated[str, Field(pattern=r"^[^/:]{1,250}$")] | None = None

@@ -4,7 +4,7 @@ import logging
 import re
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -65,13 +65,11 @@ def urls_unlogged() -> Iterator[None]:
     def drop(record: logging.LogRecord) -> bool:
         return False
 
-    for name in _CHATTY:
-        logging.getLogger(name).addFilter(drop)
-    try:
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, _CHATTY):
+            logger.addFilter(drop)
+            stack.callback(logger.removeFilter, drop)
         yield
-    finally:
-        for name in _CHATTY:
-            logging.getLogger(name).removeFilter(drop)
 
 
 def _secret_fields(value: Any) -> Iterator[str]:

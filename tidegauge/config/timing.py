@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
@@ -26,10 +26,6 @@ class FixedDates(Section):
 
     start: datetime = Field(alias="from")
     end: datetime = Field(alias="to")
-
-
-def _reference_kind(given: Any) -> str:
-    return "dates" if isinstance(given, dict | FixedDates) else "length"
 
 
 class Windows(Section):
@@ -55,7 +51,7 @@ class Windows(Section):
     current: Length = DAY
     reference: Annotated[
         Annotated[Length, Tag("length")] | Annotated[FixedDates, Tag("dates")],
-        Discriminator(_reference_kind),
+        Discriminator(lambda given: "dates" if isinstance(given, dict | FixedDates) else "length"),
     ] = 42 * DAY
     gap: Duration | None = None
     period: Length = Field(default_factory=lambda given: min(given.get("current", DAY), DAY))

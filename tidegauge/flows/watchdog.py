@@ -54,10 +54,9 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
             within=within,
         )
 
+    signs_of_life = {"heartbeat", "Completed", "Cancelled"}
     when(
-        run_lacks(
-            {"heartbeat", "Completed", "Cancelled"}, after={"heartbeat", "Crashed"}, within=patience
-        ),
+        run_lacks(signs_of_life, after={"heartbeat", "Crashed"}, within=patience),
         "a check was lost",
         "A check ended without a word: its worker died, or could not start it or read its config. "
         "Retry its flow run in Prefect.",

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 
 from tidegauge.config.check import Check
 from tidegauge.monitor import store
-from tidegauge.monitor.alerts.message import Alert, failure_alert, result_alert, schema_alert
+from tidegauge.monitor.alerts.message import failure_alert, result_alert, schema_alert
 from tidegauge.monitor.incidents import Outcome, advance, advance_unchecked, is_absorbing
-from tidegauge.monitor.store import CheckRecord, MonitorState, PendingAlert, Retraining
+from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.results import Result
 from tidegauge.tracking import RunLink
 
@@ -38,7 +38,7 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
                 alert = result_alert(check, news, step.alert, link, _ABSORBED if absorbed else "")
         elif result.alerting and _is_unreported(state, as_of, result.status):
             alert = result_alert(check, news, "notice", link, _LATE)
-        _add(state, CheckRecord.of(as_of, result), alert)
+        state.add(CheckRecord.of(as_of, result), alert)
 
 
 def record_failure(check: Check, reason: str) -> None:
@@ -56,7 +56,7 @@ def record_failure(check: Check, reason: str) -> None:
         ):
             state.last_notice_at = as_of
             alert = failure_alert(check, reason, "notice", decided=bool(decided))
-        _add(state, CheckRecord.of(as_of, reason), alert)
+        state.add(CheckRecord.of(as_of, reason), alert)
 
 
 def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerting: bool) -> bool:
@@ -82,9 +82,3 @@ def _new_schema_changes(state: MonitorState, as_of: datetime, result: Result) ->
     recent = (each for end, each in state.schema_changes.items() if not since or end >= since)
     reported = set().union(*recent)
     return [change for change in result.schema_changes if change not in reported]
-
-
-def _add(state: MonitorState, record: CheckRecord, alert: Alert | None) -> None:
-    state.new_checks.append(record)
-    if alert and all(pending.alert.id != alert.id for pending in state.outbox):
-        state.outbox.append(PendingAlert(alert=alert))

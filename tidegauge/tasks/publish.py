@@ -22,7 +22,7 @@ from tidegauge.tracking import RunLink
 
 @step()
 def keep(check: Check, state: CheckState, *, backfill: bool) -> None:
-    """Write the result, report and models to the upload queue."""
+    """Write the result, report and models to the store's upload queue."""
     tags = {"prefect_flow_run": str(flow_run.id)} | ({"backfill": "true"} if backfill else {})
     with check.monitor.secrets.hidden():
         upload_queue.enqueue(check, state, tags)
@@ -54,9 +54,8 @@ def log(monitor: Monitor) -> list[str]:
 @step()
 def retrain(monitor: Monitor) -> str | None:
     """Start the retraining that is due, once its MLflow run is there. Gives the run's name."""
-    waiting = {upload.window_end for upload in store.pending_uploads(monitor.name)}
-    due = store.read_state(monitor.name).retraining
-    if not monitor.retrain or not due or due.current_end in waiting:
+    due = store.ready_retraining(monitor.name)
+    if not monitor.retrain or not due:
         return None
     name = monitor.retrain.deployment
     with get_client(sync_client=True) as client:
@@ -79,9 +78,7 @@ def retrain(monitor: Monitor) -> str | None:
                 f"retrain.deployment: Prefect would not start {name}: {error.response.text[:300]}; "
                 "give its other parameters defaults, and the next check starts it"
             ) from None
-    with store.editing_state(monitor.name) as state:
-        if state.retraining == due:
-            state.retraining = None
+    store.remove_retraining(monitor.name, due)
     return run.name
 
 

@@ -15,8 +15,8 @@ from filelock import FileLock
 
 from tidegauge.config.environment import NO_TELEMETRY
 from tidegauge.config.home import home
+from tidegauge.config.operations import Tracking
 from tidegauge.config.ports import LOOPBACK
-from tidegauge.config.tracking import Tracking
 from tidegauge.errors import InputError, TidegaugeError, TransientError
 
 if TYPE_CHECKING:

@@ -78,7 +78,7 @@ def _experiment(client: MlflowClient, backend: Backend, name: str) -> str:
 
 
 def _runs_of_check(client: MlflowClient, experiment_id: str, entry: Entry) -> list[Run]:
-    """Oldest first, so that two machines that each created a run agree on which to keep."""
+    """In the order in which they were checked."""
     runs = client.search_runs([experiment_id], f"tags.`{_CHECK}` = '{entry.check}'")
     return sorted(runs, key=lambda run: (run.data.tags[_CHECKED_AT], run.info.run_id))
 
@@ -87,20 +87,14 @@ def _find_or_create(client: MlflowClient, backend: Backend, entry: Entry) -> Run
     """The run with this outcome or, if the window was since checked again, that later run."""
     experiment_id = _experiment(client, backend, entry.experiment)
     checked_at = _checked_at(entry)
-
-    def find() -> Run | None:
-        runs = _runs_of_check(client, experiment_id, entry)
-        same = [run for run in runs if run.data.tags[_OUTCOME] == entry.outcome]
-        later = [run for run in runs if run.data.tags[_CHECKED_AT] > checked_at]
-        if later and later[-1] not in same:
-            return later[-1]
-        return same[0] if same else None
-
-    if run := find():
-        return run
+    runs = _runs_of_check(client, experiment_id, entry)
+    same = [run for run in runs if run.data.tags[_OUTCOME] == entry.outcome]
+    if runs and runs[-1].data.tags[_CHECKED_AT] > checked_at and runs[-1] not in same:
+        return runs[-1]
+    if same:
+        return same[0]
     marks = {_CHECK: entry.check, _OUTCOME: entry.outcome, _CHECKED_AT: checked_at}
-    run = client.create_run(experiment_id, _milliseconds(entry), entry.tags | marks, entry.name)
-    return find() or run
+    return client.create_run(experiment_id, _milliseconds(entry), entry.tags | marks, entry.name)
 
 
 def _retire_others(client: MlflowClient, run: Run, entry: Entry) -> None:

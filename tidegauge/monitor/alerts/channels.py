@@ -11,6 +11,7 @@ from tidegauge.monitor.alerts.message import Alert
 SECONDS = 10
 _TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _BAD_CONTENT = (400, 413, 422)
+_TONES = {"test": "info", "notice": "info", "drift": "warning"}  # In Apprise's words.
 
 
 class Rejected(InputError):
@@ -21,13 +22,6 @@ def headers_of(channel: Channel) -> dict[str, str]:
     """The headers of every request to a webhook."""
     own = {name: value.get_secret_value() for name, value in channel.headers.items()}
     return {"Content-Type": "application/json", **own}
-
-
-def tone_of(alert: Alert) -> str:
-    """Apprise's word for how bad it is."""
-    if alert.kind == "recovered":
-        return "success"
-    return {"test": "info", "notice": "info", "drift": "warning"}.get(alert.status, "failure")
 
 
 def post(channel: Channel, alert: Alert) -> None:
@@ -69,7 +63,7 @@ def notify(channel: Channel, alert: Alert) -> None:
     if not Apprise(channel.address).notify(
         title=alert.title,
         body=alert.body,
-        notify_type=tone_of(alert),
+        notify_type="success" if alert.kind == "recovered" else _TONES.get(alert.status, "failure"),
         body_format=NotifyFormat.TEXT,
         interpret_escapes=False,
         timeout=SECONDS,

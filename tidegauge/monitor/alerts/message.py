@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tidegauge.config.check import Check
 from tidegauge.monitor.incidents import AlertKind, Outcome, broken_columns, shifted_columns
+from tidegauge.report.formatting import verdict
 from tidegauge.results import Result, Severity
 from tidegauge.tracking import RunLink
 
@@ -17,11 +18,6 @@ _CAUSES_SHOWN = 5
 _LONGEST_LINE = 300
 _TO_FULL_WIDTH = 0xFEE0
 _MARKUP = re.compile(r"[@<>\[\]*~|\\{}`]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|:(?=//)|(?<=www)\.")
-_PROBLEMS = {
-    "drift": "{severity} drift",
-    "invalid_data": "invalid data",
-    "insufficient_data": "too little data",
-}
 _LEADS = {"worse": "getting worse: ", "reminder": "still: ", "changed": "now: "}
 _NO_LINK = "MLflow did not answer. The result is kept, and a later run will log it."
 
@@ -93,12 +89,11 @@ def result_alert(
 ) -> Alert:
     """The alert for a result. The schema's changes and ``remark`` follow the causes."""
     causes = result.causes
-    problem = _PROBLEMS.get(result.status, "").format(severity=result.severity)
     lines = [defuse(result.summary), *_bullets(causes), *_bullets(result.schema_changes), remark]
     columns = list(dict.fromkeys(broken_columns(result) + shifted_columns(result)))
     return _alert(
         check,
-        "recovered" if kind == "recovered" else _LEADS.get(kind, "") + problem,
+        "recovered" if kind == "recovered" else _LEADS.get(kind, "") + verdict(result).lower(),
         [*lines, link.url if link else _NO_LINK],
         (result.current.digest, result.pvalue, result.effect, columns, result.schema_changes),
         link,

@@ -16,6 +16,7 @@ from tidegauge.monitor.store.records import (
     PendingUpload,
     Retraining,
 )
+from tidegauge.monitor.store.retrainings import ready_retraining, remove_retraining
 from tidegauge.monitor.store.schemas import load_schema, save_schema
 from tidegauge.monitor.store.state import editing_state, forget, read_state
 from tidegauge.monitor.store.uploads import add_upload, pending_uploads, remove_upload, unpacked
@@ -38,6 +39,8 @@ __all__ = [
     "pending_uploads",
     "read_checks",
     "read_state",
+    "ready_retraining",
+    "remove_retraining",
     "remove_sent",
     "remove_upload",
     "save_schema",

@@ -129,3 +129,9 @@ class MonitorState:
     outcomes: dict[datetime, set[Outcome]] = field(default_factory=dict)
     schema_changes: dict[datetime, set[str]] = field(default_factory=dict)
     new_checks: list[CheckRecord] = field(default_factory=list)
+
+    def add(self, record: CheckRecord, alert: Alert | None) -> None:
+        """Store a check, and put its alert in the outbox unless it is there already."""
+        self.new_checks.append(record)
+        if alert and all(pending.alert.id != alert.id for pending in self.outbox):
+            self.outbox.append(PendingAlert(alert=alert))
