@@ -2,7 +2,7 @@
 
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.run import print_receipt, run_flow
-from tidegauge.cli.session import load_libraries, prefect_session
+from tidegauge.cli.session import prefect_session
 from tidegauge.cli.summary import console, print_result, say
 from tidegauge.config.home import home
 from tidegauge.config.load import load_monitor
@@ -34,7 +34,7 @@ def demo() -> int:
         "Each check tests one day against 28, as a Prefect flow. Starting Prefect..."
     )
     days = {orders.END - DAY: "An ordinary day.", orders.END: f"The next day, {orders.FAULT}."}
-    with Inbox() as inbox, prefect_session(load_libraries):
+    with Inbox() as inbox, prefect_session():
         config.write_text(f"{_CONFIG}alerts: [{{webhook: '{inbox.url}'}}]\n")
         try:
             for end, story in days.items():

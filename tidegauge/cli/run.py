@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.options import AsJson, ConfigFile, FirstEnd, LastEnd, Time
-from tidegauge.cli.session import load_libraries, prefect_session
+from tidegauge.cli.session import prefect_session
 from tidegauge.cli.summary import print_result, progress, say
 from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
@@ -33,7 +33,7 @@ def run(config: ConfigFile, /, *, as_of: Time | None = None, json: AsJson = Fals
         check = Check.of(config, as_of, scheduled=datetime.now(UTC))
         step("Starting Prefect")
         try:
-            session = prefect_session(load_libraries)
+            session = prefect_session()
         except TransientError as error:
             from tidegauge.flows.failures import report_failure
 
@@ -59,7 +59,7 @@ def backfill(
     monitor = load_monitor(config)
     ends = list(monitor.windows.ends(first, last, parse_duration(every) if every else None))
     failed = False
-    with prefect_session(load_libraries):
+    with prefect_session():
         for end in ends:
             try:
                 receipt = run_flow(config, end, backfill=True)
@@ -74,11 +74,12 @@ def backfill(
 def run_flow(config: Path, as_of: datetime, *, backfill: bool = False) -> "Receipt":
     """Run the flow in this process. One that failed after its verdict still gives its receipt."""
     from tidegauge.flows.check import check_window
-    from tidegauge.flows.progress import listening
+    from tidegauge.flows.progress import listener
     from tidegauge.flows.receipt import Unfinished
 
     try:
-        with progress() as step, listening(step):
+        with progress() as step:
+            listener.set(step)
             return check_window(str(config.expanduser().absolute()), as_of, backfill)
     except Unfinished as error:
         return error.receipt

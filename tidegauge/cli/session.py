@@ -2,7 +2,6 @@
 
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from importlib import import_module
 
@@ -14,16 +13,16 @@ def exit_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-def prefect_session(meanwhile: Callable[[], None] = lambda: None) -> AbstractContextManager:
-    """A Prefect server to talk to. ``meanwhile`` is called while a temporary one starts."""
+def prefect_session() -> AbstractContextManager:
+    """A Prefect server to talk to. The libraries load while a temporary one starts."""
     prepare_environment(quiet=True)
     exit_on_sigterm()
     from tidegauge.flows.servers import any_server
 
-    return any_server(meanwhile)
+    return any_server(meanwhile=_load_libraries)
 
 
-def load_libraries() -> None:
+def _load_libraries() -> None:
     """Import all that a check needs, which takes about as long as a server takes to start."""
     from tidegauge.tracking.backend import prepare_mlflow
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from tidegauge.results import Finding, Result, WindowSummary
@@ -47,20 +47,15 @@ def print_result(result: Result, *, as_json: bool) -> None:
     for title, findings in (("Features", features), ("Predictions and targets", outputs)):
         if findings:
             console.print("", _findings(title, findings))
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="dim", no_wrap=True)
-    facts.add_column(overflow="fold")
+    facts = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for label, fact in _facts(result):
         facts.add_row(label, plain_text(fact))
-    console.print()
-    console.print(facts)
+    console.print("", facts)
 
 
 def _findings(title: str, findings: list[Finding]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    table.add_column(title, overflow="fold")
-    table.add_column("Effect (95%)", no_wrap=True)
-    table.add_column("p", no_wrap=True)
+    figures = Column("Effect (95%)", no_wrap=True), Column("p", no_wrap=True)
+    table = Table(Column(title, overflow="fold"), *figures, box=None, pad_edge=False)
     for finding in findings[:_MOST_LINES]:
         low, high = finding.effect_interval
         effect = f"{finding.effect:.3f} ({low:.2f}-{high:.2f})"
