@@ -16,7 +16,7 @@ from tidegauge.errors import InputError
 from tidegauge.reading.sampling import Positions, choose_rows, take_rows
 from tidegauge.schema import Schema, apply_schema, numbers
 from tidegauge.schema.changes import with_new_columns, without_retyped
-from tidegauge.schema.records import find_records, with_fields
+from tidegauge.schema.records import find_records, with_common_fields
 from tidegauge.schema.roles import infer_roles
 from tidegauge.schema.time_column import infer_unit
 from tidegauge.schema.types import infer_types
@@ -36,7 +36,7 @@ def read_samples(
 ) -> Samples:
     """The reference and the current window. ``known`` is the schema so far, perhaps empty."""
     schema = find_records(known, opened[0], given)
-    tables = [with_fields(table, schema.records) for table in opened]
+    tables = with_common_fields(opened, schema, given)
     settings = with_field_names(
         given, sorted({n for t in tables for n in t.schema}), schema.records
     )

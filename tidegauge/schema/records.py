@@ -1,10 +1,13 @@
 """Columns of JSON text, such as a request's payload, whose fields become columns."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from tidegauge.config.settings import Settings
+from tidegauge.encoding.rare import COMMON_ROWS
 from tidegauge.schema.model import Schema
 from tidegauge.sources.table import Table, flattened, text_columns
 
@@ -39,6 +42,18 @@ def with_fields(table: Table, records: tuple[str, ...]) -> Table:
         rows = table.rows.with_columns(map(pl.lit, fields))
         table = replace(table, rows=rows, loose=loose, sparse=True)
     return table
+
+
+def with_common_fields(tables: Sequence[Table], schema: Schema, settings: Settings) -> list[Table]:
+    """A key that few rows have may be data, such as an address, so it names no new column."""
+    widened, rows = [with_fields(table, schema.records) for table in tables], Counter[str]()
+    named = (name for _, name in settings.named_columns())
+    known = {*schema.columns, *named, *settings.columns.ignore}.union(*(t.schema for t in tables))
+    for table in widened:
+        if new := [table.column(name).count() for name in table.schema if name not in known]:
+            rows.update(table.collect(table.rows.select(new)).row(0, named=True))
+    rare = {name for name, count in rows.items() if count < COMMON_ROWS}
+    return [table.without(rare) for table in widened]
 
 
 def _fields(cells: pl.Series) -> pl.DataFrame:
