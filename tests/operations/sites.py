@@ -33,7 +33,7 @@ def day(number: int, onset: datetime = ONSET) -> datetime:
     return onset + number * DAY
 
 
-def table(onset: datetime = ONSET, *, lasting: int = 4) -> pl.DataFrame:
+def table(onset: datetime = ONSET, *, lasting: int = 4, last: int = 4) -> pl.DataFrame:
     """The same 40 rows every day, so that the scan cannot raise a false alarm, then a shift."""
     rng = np.random.default_rng(0)
     distance, items = rng.gamma(5, 0.6, 40).round(2), rng.integers(1, 5, 40)
@@ -45,7 +45,7 @@ def table(onset: datetime = ONSET, *, lasting: int = 4) -> pl.DataFrame:
             pl.col("distance_km") + (10 if 0 <= number < lasting else 0),
             ordered_at=pl.Series([day(number, onset) + k * DAY / 40 for k in range(40)]),
         )
-        for number in range(-36, 4)
+        for number in range(-36, last)
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 import pytest
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 
@@ -81,6 +82,45 @@ def test_broken_and_missing_data_alert_and_never_retrain(site, prefect, trainer,
     assert site.webhook.news == [("opened", "invalid_data"), ("changed", "insufficient_data")]
     assert site.logged() == ["invalid_data", "insufficient_data"]
     assert not flow_runs(prefect, deployment_id)
+
+
+@usually_on("postgresql")
+def test_a_new_column_is_told_once_and_then_watched(site):
+    rows = table(lasting=0, last=26)
+    arrived, moved = pl.col("ordered_at") >= day(0), pl.col("ordered_at") >= day(25)
+    tip = pl.int_range(pl.len()) % 40 * 7 % 13 + 50 * moved
+    site.configure(windows={"reference": "20d"})
+    rows.filter(~arrived).write_parquet(site.data)
+    assert site.check(0).result.schema_changes == []
+
+    rows.with_columns(tip=pl.when(arrived).then(tip)).write_parquet(site.data)
+    first, again, second, later = (site.check(number).result for number in (1, 1, 2, 26))
+
+    assert first.schema_changes == again.schema_changes == ["`tip` is a new column of numbers"]
+    assert (first.status, second.status, second.schema_changes) == ("no_drift", "no_drift", [])
+    assert (later.findings[0].columns, later.schema_changes) == (("tip",), [])
+    assert site.webhook.news == [("notice", "notice"), ("opened", "drift")]
+    notice = site.webhook.received[0]
+    assert notice["schema_changes"] == first.schema_changes
+    assert "the schema changed\n- 'tip' is a new column" in notice["text"]
+
+
+@usually_on("postgresql")
+def test_a_broken_column_hides_no_drift_in_the_others(site, prefect, trainer):
+    site.configure(retrain={"deployment": trainer[0], "after": 1})
+    site.check(-1)
+    broken = pl.when(pl.col("ordered_at") >= day(-1)).then(pl.lit("several"))
+    table().with_columns(items=broken.otherwise("items")).write_parquet(site.data)
+
+    assert [len(site.check(number).result.findings) for number in (0, 1, 2)] == [0, 1, 1]
+
+    assert site.webhook.news == [("opened", "invalid_data"), ("worse", "invalid_data")]
+    worse = site.webhook.received[1]
+    assert (worse["columns"], worse["pvalue"]) == (["items", "distance_km"], None)
+    assert worse["title"].endswith("getting worse: invalid data")
+    assert "'distance_km'" in worse["text"]
+    assert site.logged() == ["no_drift", *["invalid_data"] * 3]
+    assert not flow_runs(prefect, trainer[1])
 
 
 def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
