@@ -9,7 +9,7 @@ from tests.operations.test_incidents import monitor_of
 from tests.servers import running
 from tidegauge.config.ports import free_port
 from tidegauge.errors import DeviceError, TransientError
-from tidegauge.flows.cluster import spread
+from tidegauge.flows.cluster import connected
 
 pytest.importorskip("prefect_dask")
 distributed = pytest.importorskip("distributed")
@@ -64,14 +64,14 @@ def test_a_cluster_without_a_gpu_says_so(site, cluster):
     assert site.check(1).result.status == "drift"
 
 
-def test_spread_maps_in_order(cluster):
+def test_a_cluster_maps_in_order(cluster):
     monitor = monitor_of(dask={"address": cluster.scheduler_address}, device="cpu")
-    with spread(monitor) as map_:
-        assert list(map_(sum, ((k, 1) for k in range(20)))) == list(range(1, 21))
+    with connected(monitor) as workers:
+        assert list(workers.map(sum, ((k, 1) for k in range(20)))) == list(range(1, 21))
 
 
 def test_a_scheduler_that_is_not_there(monkeypatch):
     monkeypatch.setattr("tidegauge.flows.cluster.CONNECT_SECONDS", 1)
     monitor = monitor_of(dask={"address": f"tcp://127.0.0.1:{free_port()}"})
-    with pytest.raises(TransientError, match="no scheduler answers"), spread(monitor):
+    with pytest.raises(TransientError, match="no scheduler answers"), connected(monitor):
         pass

@@ -11,7 +11,7 @@ from tidegauge.backtest.trials import NULL_RATES, SHIFTS
 from tidegauge.cli.options import AsJson, ConfigFile, FirstEnd, LastEnd, ReportFile
 from tidegauge.cli.summary import console, plain_text, progress, say
 from tidegauge.config.load import load_monitor
-from tidegauge.flows.cluster import spread
+from tidegauge.flows.cluster import connected
 from tidegauge.report import render_backtest
 from tidegauge.results import Backtest
 
@@ -37,14 +37,14 @@ def backtest(
         How many times to permute the periods, to measure false alarms.
     """
     monitor = load_monitor(config)
-    with progress() as step, monitor.secrets.hidden(), spread(monitor) as map_:
+    with progress() as step, monitor.secrets.hidden(), connected(monitor) as cluster:
         outcome = replay.backtest(
             monitor,
             first,
             last,
             alerts_per_month=alerts_per_month,
             trials=trials,
-            spread=map_,
+            spread=cluster.map if cluster else None,
             progress=step,
         )
     if report:

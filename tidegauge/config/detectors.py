@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from tidegauge import detectors
-from tidegauge.config.base import Section
+from tidegauge.config.base import Section, as_list
 
 BINS = 256
 """All detectors of a check share one design of about this many bins."""
@@ -34,7 +34,7 @@ class Detectors(Section):
     @classmethod
     def _expand(cls, given: Any) -> Any:
         if isinstance(given, str | list | tuple):
-            given = dict.fromkeys(map(str, [given] if isinstance(given, str) else given))
+            given = dict.fromkeys(map(str, as_list(given)))
         if not isinstance(given, dict):
             return given
         for name, options in given.items():

@@ -71,28 +71,21 @@ class Cluster:
 
 
 @contextmanager
-def connecting() -> Iterator[None]:
-    """Explain a missing extra, or a scheduler that does not answer."""
+def connected(monitor: Monitor) -> Iterator[Cluster | None]:
+    """The monitor's cluster, or None if it has none."""
+    if monitor.dask is None:
+        yield None
+        return
     if not find_spec("prefect_dask"):
         raise InputError("dask is set but not installed; install tidegauge's `dask` extra")
+    from distributed import Client
+
     try:
-        yield
+        client = Client(monitor.dask.address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
         raise TransientError(
             "dask.address: no scheduler answers there; start one with `dask scheduler`, and "
             "write its address like tcp://HOST:8786"
         ) from None
-
-
-@contextmanager
-def spread(monitor: Monitor) -> Iterator[Callable[..., Iterator[Any]] | None]:
-    """A ``map`` that runs on the monitor's cluster, or None if it has none."""
-    if monitor.dask is None:
-        yield None
-        return
-    with connecting():
-        from distributed import Client
-
-        client = Client(monitor.dask.address, timeout=CONNECT_SECONDS, set_as_default=False)
     with client:
-        yield Cluster(client, monitor).map
+        yield Cluster(client, monitor)

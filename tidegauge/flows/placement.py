@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tidegauge.config.monitor import Monitor
-from tidegauge.flows.cluster import CONNECT_SECONDS, Cluster, connecting
+from tidegauge.flows.cluster import connected
 from tidegauge.pipeline import Start
 from tidegauge.tasks.detect import as_task
 
@@ -13,18 +13,13 @@ from tidegauge.tasks.detect import as_task
 @contextmanager
 def placement(monitor: Monitor) -> Iterator[Start]:
     """Starts each step as a task."""
-    if monitor.dask is None:
-        # One after another, since each uses every core.
-        yield lambda step, **parameters: lambda: as_task(step)(**parameters)
-        return
-    with connecting():
+    with connected(monitor) as cluster:
+        if cluster is None:
+            # One after another, since each uses every core.
+            yield lambda step, **parameters: lambda: as_task(step)(**parameters)
+            return
         import dask
         from prefect_dask import DaskTaskRunner
-
-    options = {"timeout": CONNECT_SECONDS}
-    with DaskTaskRunner(address=monitor.dask.address, client_kwargs=options) as runner:
-        with connecting():
-            cluster = Cluster(runner.client, monitor)
 
         def start(step: Callable, **parameters: Any) -> Callable[[], Any]:
             with dask.annotate(resources=cluster.resources):
@@ -36,4 +31,5 @@ def placement(monitor: Monitor) -> Iterator[Start]:
 
             return result
 
-        yield start
+        with DaskTaskRunner(address=cluster.client.scheduler.address) as runner:
+            yield start
