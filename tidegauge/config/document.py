@@ -49,11 +49,9 @@ def read_document(content: bytes) -> Any:
         raise InputError(f"it is over {MAX_BYTES:,} bytes; give the monitor's YAML, not its data")
     try:
         loader = _Loader(content)
-        root = loader.get_single_node()
-        if root is None:
-            return None
-        _inspect(root)
-        return loader.construct_document(root)
+        if root := loader.get_single_node():
+            _inspect(root)
+        return root and loader.construct_document(root)
     except RecursionError:
         raise InputError(_TOO_DEEP) from None
     except yaml.MarkedYAMLError as error:

@@ -60,15 +60,9 @@ def _checked_at(entry: Entry) -> str:
 def _experiment(client: MlflowClient, backend: Backend, name: str) -> str:
     if (experiment := client.get_experiment_by_name(name)) is None:
         folder = backend.artifact_root / re.sub(r"\W+", "-", name)[:60]
-        try:
-            return client.create_experiment(
-                name,
-                artifact_location=folder.as_uri() if backend.is_database else None,
-                tags={"mlflow.experimentKind": "custom_model_development"},
-            )
-        except MlflowException:
-            if (experiment := client.get_experiment_by_name(name)) is None:
-                raise
+        location = folder.as_uri() if backend.is_database else None
+        kind = {"mlflow.experimentKind": "custom_model_development"}
+        return client.create_experiment(name, location, kind)
     if experiment.lifecycle_stage != "active":
         raise InputError(
             f"the MLflow experiment {name!r} was deleted; restore it with `mlflow experiments "

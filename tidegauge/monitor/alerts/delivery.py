@@ -55,6 +55,7 @@ def attempt(route: Route, alert: Alert) -> TidegaugeError | None:
         try:
             with urls_unlogged():
                 route.send(alert)
+            return None
         except TransientError as error:
             failure = error
             time.sleep(pause)
@@ -62,8 +63,6 @@ def attempt(route: Route, alert: Alert) -> TidegaugeError | None:
             return error
         except Exception as error:  # Its message may quote the URL.
             return TidegaugeError(type(error).__name__)
-        else:
-            return None
     return failure
 
 
