@@ -92,12 +92,16 @@ class Calendar:
     def _keys(self) -> dict[tuple[str, int], np.ndarray]:
         """Each part on each clock. A week may begin on any day, and short cycles are features."""
         weeks = [zone - 24 * day for day in range(7) for zone in _ZONES if -12 <= zone < 12]
-        return {
-            (name, hours): _keys(self.times, name, hours).to_numpy()
-            for name, part in _PARTS.items()
-            if self.period < part.cycle
-            for hours in (weeks if name == "week" else _ZONES)
-        }
+        moments, found = self.times.dt.epoch("us").to_numpy(), {}
+        for name, part in _PARTS.items():
+            if self.period < part.cycle:
+                zones = weeks if name == "week" else _ZONES
+                local = np.add.outer(np.array(zones) * 3_600_000_000, moments).ravel()
+                keys = part.of(pl.Series(local).cast(pl.Datetime("us"))).cast(pl.Int64).to_numpy()
+                found |= {
+                    (name, z): k for z, k in zip(zones, np.split(keys, len(zones)), strict=True)
+                }
+        return found
 
     @cached_property
     def _most_changes(self) -> int:
