@@ -1,5 +1,6 @@
 """Without ``store_values``, a rare value is in no encoding, result or report."""
 
+import json
 import re
 
 import numpy as np
@@ -124,3 +125,15 @@ def test_a_common_value_keeps_a_code_of_its_own_in_any_width(others, common):
     assert set(values.filter(codes == codes[-1]).cast(pl.Float32)) == {np.float32(common)}
     assert column.encode(values[-1:].cast(pl.Float32)) == codes[-1]
     assert blur(np.sort(values), common) == common
+
+
+def test_a_nested_key_that_few_records_of_a_json_file_have_names_no_column(tmp_path):
+    files = []
+    for side in range(2):
+        records = [{"size": k % 7, "scores": {"base": k % 5 + 3 * side}} for k in range(300)]
+        records[9]["scores"][f"zqmarker{side}@example.org"] = 1
+        files.append(tmp_path / f"{side}.jsonl")
+        files[-1].write_text("\n".join(map(json.dumps, records)))
+    result = tidegauge.compare(*files)
+    assert result.findings[0].columns == ("scores.base",)
+    assert "zqmarker" not in result.model_dump_json() + result.to_html()

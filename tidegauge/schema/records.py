@@ -45,10 +45,11 @@ def with_fields(table: Table, records: tuple[str, ...]) -> Table:
 
 
 def with_common_fields(tables: Sequence[Table], schema: Schema, settings: Settings) -> list[Table]:
-    """A key that few rows have may be data, such as an address, so it names no new column."""
+    """A nested key that few rows have may be data, such as an address, so it names no column."""
     widened, rows = [with_fields(table, schema.records) for table in tables], Counter[str]()
     named = (name for _, name in settings.named_columns())
-    known = {*schema.columns, *named, *settings.columns.ignore}.union(*(t.schema for t in tables))
+    known = {*schema.columns, *named, *settings.columns.ignore}
+    known |= {name for t in tables for name in t.schema if not (t.sparse and "." in name)}
     for table in widened:
         if new := [table.column(name).count() for name in table.schema if name not in known]:
             rows.update(table.collect(table.rows.select(new)).row(0, named=True))
