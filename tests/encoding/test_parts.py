@@ -49,7 +49,8 @@ def test_a_change_in_many_elements_names_the_first_few():
         "`features`: its content changed "
         "(element 3 up, element 4 up, element 5 up, element 6 up, and 7 more)"
     )
-    assert check.describe(result._state)["cards"][0].charts
+    [(_, charts)] = check.describe(result._state)["cards"]
+    assert charts
 
 
 def test_a_wide_embedding_costs_no_more_variables_than_its_components():

@@ -92,7 +92,8 @@ class Calendar:
     def _keys(self) -> dict[tuple[str, int], np.ndarray]:
         """Each part on each clock. A week may begin on any day, and short cycles are features."""
         weeks = [zone - 24 * day for day in range(7) for zone in _ZONES if -12 <= zone < 12]
-        moments, found = self.times.dt.epoch("us").to_numpy(), {}
+        moments = self.times.dt.epoch("us").to_numpy()
+        found: dict[tuple[str, int], np.ndarray] = {}
         for name, part in _PARTS.items():
             if self.period < part.cycle:
                 zones = weeks if name == "week" else _ZONES
