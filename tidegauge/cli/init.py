@@ -31,11 +31,12 @@ def init(
         The event time column, if the guess is wrong.
     """
     with progress() as step:
-        from tidegauge.init import command, propose, to_yaml
+        from tidegauge.init.draft import propose
+        from tidegauge.init.writing import command, to_yaml
 
         step("Reading")
         proposal = propose(data, time=time, parsing=parsing)
-    file = output or Path(f"{proposal.name}.yaml")
+    file = output or Path(f"{proposal.monitor.name}.yaml")
     text = to_yaml(proposal, str(file))
     try:
         # The shell has made an empty file if this command's output is sent to the same name.

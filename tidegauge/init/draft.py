@@ -9,7 +9,6 @@ from typing import Any
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
-from tidegauge.config.timing import Windows
 from tidegauge.dtypes import unnamed
 from tidegauge.errors import InputError
 from tidegauge.init.timing import choose_windows, find_timelines
@@ -35,11 +34,9 @@ class Proposal:
         Whole numbers that stand for labels by their name, and those that just have few values.
     """
 
-    name: str
+    monitor: Monitor
     source: dict[str, Any]
-    time_column: str
     other_times: list[str]
-    windows: Windows
     as_of: datetime
     rows: tuple[int, int]
     schema: Schema
@@ -67,11 +64,9 @@ def propose(path: str, *, time: str | None = None, parsing: Parsing | None = Non
     codes = [name for name in whole if re.search(_CODE_WORDS, name)]
     few = [name for name in whole if 2 < unnamed(reference, name).n_unique() <= _FEW_LEVELS]
     return Proposal(
-        name=monitor.name,
+        monitor=monitor,
         source=source,
-        time_column=timeline.column,
         other_times=[other.column for other in others],
-        windows=windows,
         as_of=as_of,
         rows=(samples.reference.seen, samples.current.seen),
         schema=schema,

@@ -42,12 +42,9 @@ class Timeline:
     timezone: str
     counts: pl.DataFrame
 
-    def rows(self, window: Window | None) -> pl.DataFrame:
-        return self.counts.filter(window.holds(pl.col("minute"))) if window else self.counts
-
     def per_period(self, periods: Periods, window: Window | None = None) -> pl.Series:
         """The rows in each period that has any, earliest first."""
-        counts = self.rows(window)
+        counts = self.counts.filter(window.holds(pl.col("minute"))) if window else self.counts
         totals = counts.group_by(periods.index(counts["minute"]), maintain_order=True)
         return totals.agg(pl.col("rows").sum())["rows"]
 
@@ -66,12 +63,11 @@ def find_timelines(table: Table, named: str | None) -> list[Timeline]:
     minutes = {name: each.counts for name, each in found.items() if len(each.counts)}
     if minutes:
         return [found[name] for name in rank_time_columns(minutes)]
-    raise next(
-        iter(errors),
-        InputError(
-            f"{table.name} has no column of dates or times to cut windows by; "
-            "name it with --time, or check two files with `tidegauge compare`"
-        ),
+    if errors:
+        raise errors[0]
+    raise InputError(
+        f"{table.name} has no column of dates or times to cut windows by; "
+        "name it with --time, or check two files with `tidegauge compare`"
     )
 
 

@@ -18,7 +18,8 @@ from tidegauge.windows import format_duration
 
 def to_yaml(proposal: Proposal, file: str) -> str:
     """The config, to be saved as ``file``."""
-    windows, (reference_rows, current_rows) = proposal.windows, proposal.rows
+    monitor, windows = proposal.monitor, proposal.monitor.windows
+    reference_rows, current_rows = proposal.rows
     period = format_duration(windows.period)
     others = f"or one of {_list(proposal.other_times)}" if proposal.other_times else ""
     reference = format_duration(cast(timedelta, windows.reference))
@@ -26,13 +27,13 @@ def to_yaml(proposal: Proposal, file: str) -> str:
     lines = [
         "# Try it on the latest rows in the data:",
         f"#   {command(proposal, file)}",
-        f"name: {_scalar(proposal.name)}",
+        f"name: {_scalar(monitor.name)}",
         "source:",
         *(
             f"  {key}: {_list(value) if isinstance(value, tuple) else _scalar(value)}"
             for key, value in source.items()
         ),
-        _line(f"time_column: {_scalar(proposal.time_column)}", others),
+        _line(f"time_column: {_scalar(monitor.time_column)}", others),
         "",
         "windows:",
         _line(f"  current: {format_duration(windows.current)}", f"{current_rows:,} rows lately"),
@@ -51,7 +52,7 @@ def to_yaml(proposal: Proposal, file: str) -> str:
 
 def command(proposal: Proposal, file: str) -> str:
     """The command that checks the latest whole period."""
-    local = proposal.as_of.astimezone(ZoneInfo(proposal.windows.timezone))
+    local = proposal.as_of.astimezone(ZoneInfo(proposal.monitor.windows.timezone))
     as_of = f"{local:%Y-%m-%dT%H:%M}".removesuffix("T00:00")
     return f"tidegauge run {shlex.quote(' '.join(file.splitlines()))} --as-of {as_of}"
 
