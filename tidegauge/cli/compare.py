@@ -1,12 +1,7 @@
 """``tidegauge compare``."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from tidegauge.cli.options import AsJson, Repeated, ReportFile
+from tidegauge.cli.options import AsJson, ParsingFlags, Repeated, ReportFile
 from tidegauge.cli.summary import print_result, progress
-from tidegauge.config.source import Parsing
 
 
 def compare(
@@ -30,7 +25,7 @@ def compare(
     device: str = "auto",
     json: AsJson = False,
     report: ReportFile = None,
-    parsing: Annotated[Parsing | None, Parameter(name="*", group="Reading text files")] = None,
+    parsing: ParsingFlags = None,
 ) -> int:
     """Compare two files. Exits 0 for no drift, 1 for drift, 2 if they could not be checked.
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from tidegauge.cli.options import ParsingFlags
 from tidegauge.cli.summary import progress
-from tidegauge.config.source import Parsing
 from tidegauge.errors import InputError
 
 
@@ -17,7 +17,7 @@ def init(
     *,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     time: str | None = None,
-    parsing: Annotated[Parsing | None, Parameter(name="*", group="Reading text files")] = None,
+    parsing: ParsingFlags = None,
 ) -> int:
     """Write a commented config from a look at the data, and print it.
 

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter, Token
 
+from tidegauge.config.source import Parsing
+
 
 def _as_time(_: object, tokens: Sequence[Token]) -> datetime:
     """A date or time in ISO form. Without a zone it is on the monitor's clock."""
@@ -30,6 +32,7 @@ ConfigFile = Annotated[Path, Parameter(help="The monitor's YAML file.")]
 FirstEnd = Annotated[Time, Parameter(name="--from", help="When the first window ends.")]
 LastEnd = Annotated[Time, Parameter(name="--to", help="When the last window ends, at the latest.")]
 AsJson = Annotated[Flag, Parameter(help="Print the result as JSON, and nothing else.")]
+ParsingFlags = Annotated[Parsing | None, Parameter(name="*", group="Reading text files")]
 ReportFile = Annotated[
     Path | None, Parameter(validator=_can_be_written, help="Write an HTML report to this file.")
 ]
