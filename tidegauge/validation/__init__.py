@@ -51,7 +51,8 @@ def validate(samples: Samples, suite: Suite | None = None) -> Validated:
             Expectation(description=rule.description, column=rule.column, passed=outcome.passed)
         )
         if not outcome.passed:
-            failed.setdefault(rule.column, rule.explain(outcome))
+            problem = rule.problem.replace("{rows}", f"{outcome.unexpected_rows or 0:,}", 1)
+            failed.setdefault(rule.column, f"`{rule.column}` {problem}")
     problems = list(failed.values())
     if suite:
         with suite.monitor.secrets.hidden():

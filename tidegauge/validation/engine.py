@@ -63,10 +63,3 @@ def evaluate(rules: Sequence[Rule], frame: "pd.DataFrame") -> list[Outcome]:
         )
         for each in results
     ]
-
-
-def evaluate_counts(rules: Sequence[Rule], rows: int) -> list[Outcome]:
-    """Evaluate rules on the number of rows, which may be more than were sampled."""
-    import pandas as pd
-
-    return evaluate(rules, pd.DataFrame(index=range(rows)))

@@ -135,14 +135,11 @@ class _Column:
         test: Test = "be_between",
     ) -> Rule | None:
         """A rule on a measure of each row, unless the reference often breaks it."""
-        arguments = (
-            limits
-            if isinstance(limits, dict)
-            else dict(zip(("min_value", "max_value"), limits, strict=True))
-        )
+        if isinstance(limits, tuple):
+            limits = {"min_value": limits[0], "max_value": limits[1]}
         values = self.rows.select(measure).to_series()
         before, after = values[: len(self.past)], values[len(self.past) :]
-        broken = self.past.select("period", share=unexpected(test, before, arguments))
+        broken = self.past.select("period", share=unexpected(test, before, limits))
         usual = broken.group_by("period").mean()["share"].quantile(0.9, "higher") or 0
         allowed = _SLACK + 2 * usual * max(growth, 1) + 3 / max(after.count(), 4)
         if allowed >= 0.95 or not after.count():
@@ -153,6 +150,6 @@ class _Column:
             problem=f"{problem} in {{rows}} rows; mend what writes it, or ignore the column",
             test=test,
             values=after,
-            arguments=arguments,
+            arguments=limits,
             mostly=1 - allowed,
         )

@@ -13,7 +13,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Validation
 from tidegauge.errors import InputError
 from tidegauge.results import Expectation
-from tidegauge.validation.engine import Outcome, Rule, build, evaluate, evaluate_counts
+from tidegauge.validation.engine import Outcome, Rule, build, evaluate
 
 MAX_SUITE_BYTES = 10_000_000
 _SEVERITIES = ("critical", "warning", "info")
@@ -32,12 +32,15 @@ def with_expected_columns(monitor: Monitor) -> Monitor | None:
 
 def check_own(current: Sample, monitor: Monitor) -> tuple[list[Expectation], list[str]]:
     """Each rule's outcome, and a problem for each that failed and is not just a warning."""
+    import pandas as pd
+
     rules = [_checked(key, rule) for key, rule in _rules(monitor.validation).items()]
     counts = [rule for rule in rules if rule["type"].startswith("expect_table_row_count")]
     others = [rule for rule in rules if rule not in counts]
     names = _needed(current.frame.columns, others)
     frame = pl.DataFrame([current.stored.get(n, current.frame[n]).alias(n) for n in names])
-    outcomes = evaluate_counts(counts, current.seen) + evaluate(others, frame.to_pandas())
+    every_row = pd.DataFrame(index=range(current.seen))  # They may be more than were sampled.
+    outcomes = evaluate(counts, every_row) + evaluate(others, frame.to_pandas())
     expectations, problems = [], []
     for rule, outcome in zip(counts + others, outcomes, strict=True):
         column, description = rule["kwargs"].get("column"), monitor.secrets.hide(_describe(rule))

@@ -42,10 +42,6 @@ class Rule:
     arguments: dict[str, Any] = field(default_factory=dict)
     mostly: float = 1
 
-    def explain(self, outcome: Outcome) -> str:
-        rows = f"{outcome.unexpected_rows or 0:,}"
-        return f"`{self.column}` {self.problem.replace('{rows}', rows, 1)}"
-
 
 def unexpected(test: Test, values: pl.Series, arguments: dict[str, Any]) -> pl.Series:
     """Whether each value fails the test. As in Great Expectations, a null does not count."""
