@@ -4,24 +4,21 @@ So a sample is the same from any source and in any order. Equal rows get differe
 they would be kept or dropped together.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from tidegauge.detectors.jit import jit
+from tidegauge.schema import Schema, apply_schema
 from tidegauge.sources.table import Table, fold
 
 Bits = NDArray[np.uint64]
 
 
-def row_hashes(
-    table: Table, typed: Callable[[pl.DataFrame], pl.DataFrame], seed: np.random.SeedSequence
-) -> Bits:
-    """One pass over the rows, of which only a batch is held and ``typed``."""
+def row_hashes(table: Table, schema: Schema, seed: np.random.SeedSequence) -> Bits:
+    """One pass over the rows, of which only a batch is held and typed."""
     hashed = table.rows.map_batches(
-        lambda batch: pl.DataFrame({"hash": _hash_rows(typed(batch))}),
+        lambda batch: pl.DataFrame({"hash": _hash_rows(apply_schema(schema, batch, table).frame)}),
         schema={"hash": pl.UInt64},
         projection_pushdown=False,
         streamable=True,

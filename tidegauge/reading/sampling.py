@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tidegauge.config.settings import Settings
 from tidegauge.dtypes import match_names
 from tidegauge.reading.hash_sampling import row_hashes
-from tidegauge.schema import Schema, apply_schema
+from tidegauge.schema import Schema
 from tidegauge.sources.limits import MOST_CELLS
 from tidegauge.sources.table import Table
 
@@ -43,8 +43,7 @@ def choose_rows(
     def choose(side: int, table: Table) -> Positions | None:
         if np.bincount(groups[side]).max(initial=0) <= quotas[side]:
             return None
-        stream = np.random.SeedSequence([seed, side])
-        hashes = row_hashes(table, lambda rows: apply_schema(schema, rows, table).frame, stream)
+        hashes = row_hashes(table, schema, np.random.SeedSequence([seed, side]))
         return _lowest(hashes, groups[side], quotas[side])
 
     return [choose(*each) for each in enumerate(tables)]

@@ -31,11 +31,6 @@ ORDERS = {
 }
 
 
-def look_like_dates(cells: pl.Series) -> pl.Series:
-    """Whether each cell has the shape of a date or timestamp."""
-    return cells.str.contains(f"(?i){STAMP}")
-
-
 def readings(cells: pl.Series, date_format: str | None, timezone: str) -> dict[str, pl.Series]:
     """The timestamps in ``cells`` under each order of day and month that reads the most of them.
 

@@ -173,7 +173,7 @@ def _candidates(glance: pl.Series, loose: bool) -> list[ColumnType]:
     spelt = glance.filter(glance.cast(pl.Float64, strict=False).is_null())
     listed = glance.str.contains(texts.NUMBER_LIST) | glance.str.contains(texts.TAG_LIST)
     varied = glance.n_unique() > min(20, len(glance) / 2)  # Bins such as (0, 40] are levels.
-    dated = dates.look_like_dates(spelt) if loose else spelt.str.contains(dates.ISO)
+    dated = spelt.str.contains(f"(?i){dates.STAMP}" if loose else dates.ISO)
     likely: dict[ColumnType, object] = {
         "boolean": glance.str.to_lowercase().is_in(["true", "false"]).all(),
         "time": 2 * dated.sum() > len(glance),

@@ -32,11 +32,8 @@ def from_array(array: np.ndarray, name: str) -> pl.DataFrame:
         return pl.Series("image", array).to_frame()
     limit_columns(array.shape[-1] if array.ndim > 1 else 1, name)
     columns = array[None] if array.ndim == 1 else array.T
-    if array.dtype == object:
-        return pl.DataFrame(
-            {f"column_{i}": list(cells) for i, cells in enumerate(columns)}, strict=False
-        )
-    return pl.DataFrame({f"column_{i}": cells for i, cells in enumerate(columns)})
+    cells = columns.tolist() if array.dtype == object else columns
+    return pl.DataFrame({f"column_{i}": each for i, each in enumerate(cells)}, strict=False)
 
 
 def _as_frame(data: Any, name: str) -> pl.DataFrame | pl.LazyFrame:
