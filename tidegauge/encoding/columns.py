@@ -5,7 +5,7 @@ Each is fitted on pooled values, and in a way that their order cannot affect.
 
 import math
 import zlib
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -55,10 +55,6 @@ class Variable(BaseModel):
     def family(self) -> str:
         """A family shares one column's part of alpha. A vector's elements form their own."""
         return f"{self.name}[]" if self.label.startswith("element") else self.name
-
-    @property
-    def scale(self) -> Scale:
-        raise NotImplementedError
 
     def _value_features(self, counts: Floats) -> Floats:
         raise NotImplementedError
@@ -139,6 +135,7 @@ class Category(Variable):
     With ``nulls_only``, every value is the one level.
     """
 
+    scale: ClassVar[Scale] = "nominal"
     kind: Literal["category"] = "category"
     levels: list[str]
     buckets: int
@@ -153,10 +150,6 @@ class Category(Variable):
         column = cls(name=name, levels=distinct.gather(named).to_list(), buckets=buckets, **fields)
         codes = column._codes(distinct, index)
         return column.with_counts(codes, len(column.levels) + column.buckets), codes
-
-    @property
-    def scale(self) -> Scale:
-        return "nominal"
 
     def encode(self, values: pl.Series) -> Codes:
         return self._codes(*factorise(values))

@@ -5,14 +5,12 @@ from typing import Literal, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tidegauge.check_state import Prepared
 from tidegauge.detectors import Hypothesis
+from tidegauge.detectors.design import Mask
 from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.detectors.variables import Codes, Scale, coarsen
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from tidegauge.check_state import Prepared
-from tidegauge.detectors.design import Floats, Integers
+from tidegauge.detectors.design import Floats, Integers, Mask
 from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.detectors.variables import NULL, Scale
-from tidegauge.explain.coded_rows import CodedRows, Mask
+from tidegauge.explain.coded_rows import CodedRows
 
 _SMOOTHING = np.exp(-(np.subtract.outer(np.arange(GROUPS), np.arange(GROUPS)) ** 2) / 4)
 

@@ -121,7 +121,7 @@ class C2ST(Detector):
             details=details,
             classifier=classifier.cpu().eval(),
             scores=scores,
-            losses=trainer.losses,
+            losses=torch.cat(trainer.curves).cpu().numpy(),
         )
 
     @property

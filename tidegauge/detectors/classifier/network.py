@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from tidegauge.detectors.autoencoder import Autoencoder
 from tidegauge.detectors.checks import check_settings
-from tidegauge.detectors.design import Design, Float32Array, Integers
+from tidegauge.detectors.design import Design, Integers
 from tidegauge.detectors.threads import iter_in_threads
 from tidegauge.detectors.training import Adam, Linear, chunk_rows, initialise
 from tidegauge.errors import InputError
@@ -132,7 +132,3 @@ class Trainer:
             values[run] = some_values
             sums[bins] += some_sums
         return values, sums
-
-    @property
-    def losses(self) -> Float32Array:
-        return torch.cat(self.curves).cpu().numpy()
