@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import yaml
 
-from tidegauge.demo.inbox import Inbox
+from tidegauge.demo.inbox import Inbox, _Handler
 from tidegauge.monitor.store.database import Database
 from tidegauge.windows import DAY
 
@@ -49,16 +49,24 @@ def table(onset: datetime = ONSET, *, lasting: int = 4, last: int = 4) -> pl.Dat
     )
 
 
+class _Scripted(_Handler):
+    def do_POST(self):
+        self.server.headers.append(self.headers)
+        if self.server.statuses:
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(self.server.statuses.pop(0))
+            self.end_headers()
+        else:
+            super().do_POST()
+
+
 class Webhook(Inbox):
     """Answers with each of ``statuses`` in turn, then with 200, and keeps only what it accepted."""
 
     def __init__(self, *statuses: int) -> None:
         super().__init__()
+        self.RequestHandlerClass = _Scripted
         self.statuses, self.headers = list(statuses), []
-
-    def take(self, request, body):
-        self.headers.append(request.headers)
-        return self.statuses.pop(0) if self.statuses else super().take(request, body)
 
     @property
     def news(self) -> list[tuple[str, str]]:

@@ -16,11 +16,6 @@ class Inbox(ThreadingHTTPServer):
         self.url = f"http://{LOOPBACK}:{self.server_port}"
         self.received: list[dict[str, Any]] = []
 
-    def take(self, request: BaseHTTPRequestHandler, body: dict[str, Any]) -> int:
-        """Keep one request's JSON, and give the status to answer with."""
-        self.received.append(body)
-        return 200
-
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
         return self
@@ -35,7 +30,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.send_response(self.server.take(self, body))
+        self.server.received.append(body)
+        self.send_response(200)
         self.end_headers()
 
     def log_message(self, *_: Any) -> None:
