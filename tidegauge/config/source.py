@@ -44,6 +44,10 @@ class Parsing(Section):
     skip_rows: Annotated[int, Field(ge=0)] | None = None
     sheet: str | None = None
 
+    def spelling(self, key: str) -> str:
+        """The name of a setting in a monitor's config, or its flag on the command line."""
+        return f"the source's {key}" if isinstance(self, Source) else f"--{key.replace('_', '-')}"
+
 
 class Storage(Section):
     """An S3-compatible store. What is left out comes from the usual AWS variables and files."""

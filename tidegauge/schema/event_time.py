@@ -112,7 +112,7 @@ def _decoded(
     if not table.parsing.date_format and (iso := _iso_times(table, name)) is not None:
         return iso, table.rows.select(iso).collect_schema().dtypes()[0], table
     raw, cells = _distinct(table, name)
-    remedy = f"a date like the others; set {table.setting('date_format')}"
+    remedy = f"a date like the others; set {table.parsing.spelling('date_format')}"
     if not table.parsing.date_format and (counted := _from_numbers(cells)) is not None:
         times = counted
     else:
@@ -167,5 +167,5 @@ def _refuse_unread(cells: pl.Series, read: pl.Series, name: str, table: Table, w
     if len(unread := cells.filter(read.is_null())):
         raise InputError(
             f"{table.name}: {table.quote(unread.min())} in column {name!r} is not {what}, or add "
-            f"it to {table.setting('null_values')} to leave such rows out"
+            f"it to {table.parsing.spelling('null_values')} to leave such rows out"
         )

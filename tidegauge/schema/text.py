@@ -56,7 +56,7 @@ def choose_reading(
     key = "date_format" if first.dtype.is_temporal() else "decimal"
     raise InputError(
         f"{table.name}: {table.quote(example)} in column {text.name!r} can be read in two ways; "
-        f"set {table.setting(key)} to {' or '.join(map(repr, found))}"
+        f"set {table.parsing.spelling(key)} to {' or '.join(map(repr, found))}"
     )
 
 

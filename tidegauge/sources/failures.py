@@ -19,11 +19,6 @@ _QUOTING = ("polars", "pyarrow", "pandas", "fastexcel")  # Their messages quote 
 _WITHOUT_CELLS = OSError | pl.exceptions.DuplicateError | pl.exceptions.ColumnNotFoundError
 
 
-def spelling(key: str, parsing: Parsing) -> str:
-    """The name of a setting in a monitor's config, or its flag on the command line."""
-    return f"the source's {key}" if isinstance(parsing, Source) else f"--{key.replace('_', '-')}"
-
-
 @contextmanager
 def explained(name: str, parsing: Parsing) -> Iterator[None]:
     """Turn whatever a reader raises into an error that names the source, but no secret or cell."""

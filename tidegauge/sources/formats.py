@@ -13,7 +13,6 @@ from tidegauge.config.base import nearest
 from tidegauge.config.source import Parsing
 from tidegauge.encoding import pictures
 from tidegauge.sources.delimited import scan_csv
-from tidegauge.sources.failures import spelling
 from tidegauge.sources.frames import from_array
 from tidegauge.sources.headers import HEAD_ROWS, find_layout
 from tidegauge.sources.records import scan_records
@@ -122,7 +121,7 @@ def _main_table(sizes: dict[str, int], titles: list[str], noun: str, parsing: Pa
     tables = [title for title, size in sizes.items() if 10 * size >= max(sizes.values())]
     if len(tables) > 1 and any(sizes.values()):
         choices = " or ".join(map(repr, tables))
-        raise ValueError(f"it has several {noun}s; set {spelling('sheet', parsing)} to {choices}")
+        raise ValueError(f"it has several {noun}s; set {parsing.spelling('sheet')} to {choices}")
     return tables[0]
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from tidegauge.config.source import Parsing, Source
 from tidegauge.dtypes import shape_of
-from tidegauge.sources.failures import explained, spelling
+from tidegauge.sources.failures import explained
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,10 +79,6 @@ class Table:
         # Not replace_strict, which would build its table anew for each batch of a scan.
         codes = self.column(name).cast(pl.String).cast(pl.Enum(spellings), strict=False)
         return codes.to_physical().map_batches(values.gather, values.dtype, is_elementwise=True)
-
-    def setting(self, key: str) -> str:
-        """How the user of this table spells one of the ``Parsing`` settings."""
-        return spelling(key, self.parsing)
 
     def quote(self, cell: object) -> str:
         """A cell, for an error. A monitor's errors are stored and sent, so they show its shape."""
