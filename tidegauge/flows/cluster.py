@@ -72,7 +72,6 @@ class Cluster:
 
 @contextmanager
 def connected(monitor: Monitor) -> Iterator[Cluster | None]:
-    """The monitor's cluster, or None if it has none."""
     if monitor.dask is None:
         yield None
         return

@@ -112,5 +112,4 @@ class Schema(_Frozen):
     columns: dict[str, Column] = {}
 
     def names(self, *types: ColumnType) -> list[str]:
-        """The columns of those types."""
         return [name for name, column in self.columns.items() if column.type in types]

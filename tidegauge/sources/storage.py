@@ -49,7 +49,6 @@ class File:
             return stream.read()
 
     def utf8(self, encoding: str | None) -> Path | bytes:
-        """The content in UTF-8."""
         import chardet
 
         content = self.content()

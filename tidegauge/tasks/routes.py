@@ -18,7 +18,6 @@ from tidegauge.monitor.alerts.message import Alert
 
 
 def channel_routes(monitor: Monitor) -> list[Route]:
-    """A route to each channel in the config."""
     senders = {"webhook": channels.post, "notify": channels.notify, "block": _notify_block}
     return [
         Route(
@@ -36,7 +35,6 @@ def all_routes(monitor: Monitor) -> list[Route]:
 
 
 def load_notifier(slug: str) -> NotificationBlock:
-    """The saved notification block with that slug."""
     try:
         block = Block.load(slug, _sync=True)  # type: ignore[call-arg]
     except ValueError:

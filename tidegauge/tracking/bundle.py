@@ -34,7 +34,6 @@ def save(
     report: str,
     tags: Mapping[str, str] = {},
 ) -> None:
-    """Write a check's files into ``folder``."""
     result, prepared = state.result, state.prepared
     entry = entry_for(result, monitor, check_id=check_id)
     types = {name: _type(dtype) for name, dtype in prepared.raw.schema.items()} if prepared else {}
