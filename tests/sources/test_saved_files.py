@@ -223,11 +223,11 @@ def test_vectors_printed_as_text(save):
 
 def test_json_lines_as_python_writes_them(save):
     rows = [{"x": 1, "u": {"a": "b"}}, {"x": float("nan")}, {"x": "2.5"}, {"x": float("inf")}]
-    content = "\ufeff" + "\r\n\r\n".join(map(json.dumps, rows))
+    content = "\ufeff" + "\r\n\r\n".join(map(json.dumps, rows * 5))
     frame, _ = frames(save(content, "rows.jsonl"))
     assert frame.to_dict(as_series=False) == {
-        "x": [1, None, 2.5, float("inf")],
-        "u.a": ["b", None, None, None],
+        "x": [1, None, 2.5, float("inf")] * 5,
+        "u.a": ["b", None, None, None] * 5,
     }
     with pytest.raises(InputError, match="line 2 is not JSON"):
         frames(save('{"x": 1}\n{"x": \n', "rows.jsonl"))
