@@ -14,7 +14,6 @@ import polars as pl
 
 import tidegauge
 from benchmarks.trials import ALPHA, print_table, rate
-from tidegauge.backtest.faults import deal_periods
 
 Case = tuple[pl.DataFrame, pl.DataFrame, dict]
 
@@ -30,10 +29,9 @@ def dealt_days(name: str, time: str, current: int, options: dict, data: Path, rn
     days = table[time].dt.epoch("d")
     known = days.unique().sort()[1:-1]
     first = rng.integers(len(known) - 28 - current)
-    inside = days.is_between(known[int(first)], known[int(first) + 27 + current])
-    return *deal_periods(table.filter(inside), days.filter(inside), current, rng), {
-        "time": time
-    } | options
+    dealt = rng.permutation(known[first : first + 28 + current]).tolist()
+    windows = (table.filter(days.is_in(part)) for part in (dealt[current:], dealt[:current]))
+    return *windows, {"time": time} | options
 
 
 def halves(data: Path, rng) -> Case:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
+from scipy.stats import binom
 
 import tidegauge
 
@@ -12,6 +13,17 @@ START = datetime(2024, 1, 15, tzinfo=UTC)
 
 def quick(reference, current, **options):
     return tidegauge.compare(reference, current, **{"detectors": ["scan"]} | options)
+
+
+def assert_holds_alpha(results):
+    """Without drift, a fifth of the p-values may be under 0.2, and a twentieth under 0.05.
+
+    With 30 results, three times that rate fails 97 times in 100, and a valid test once.
+    """
+    pvalues = np.array([result.pvalue for result in results])
+    assert len(pvalues) >= 30
+    for alpha in (0.05, 0.2):
+        assert np.sum(pvalues <= alpha) <= binom.isf(0.005, len(pvalues), alpha)
 
 
 def customers(rows, seed):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import tidegauge
-from tests.tables import customers, quick, where
+from tests.tables import assert_holds_alpha, customers, quick, where
 from tidegauge import Result
 
 
@@ -116,7 +116,7 @@ def test_ten_thousand_levels_keep_the_false_alarm_rate_and_are_still_watched():
             pl.format(prefix + "{}", "level").alias("level")
         )
 
-    assert sum(quick(levels(2 * k), levels(2 * k + 1)).status == "drift" for k in range(30)) <= 5
+    assert_holds_alpha(quick(levels(2 * k), levels(2 * k + 1)) for k in range(30))
     assert quick(levels(0), levels(1, "new")).status == "drift"
 
 
@@ -129,15 +129,15 @@ def test_a_missing_column_and_numbers_turned_to_words_are_both_named(windows):
 def test_a_tiny_shift_in_many_rows_is_drift_of_negligible_effect():
     reference, current = np.random.default_rng(3).normal(size=(2, 200_000, 1))
     result = tidegauge.compare(reference, current + 0.02)
-    assert (result.status, result.severity, result.alerting) == ("drift", "negligible", True)
+    assert (result.status, result.severity, result.alerting) == ("drift", "negligible", False)
     assert "negligible" in result.summary
-    assert not quick(reference, current + 0.02, min_effect=0.05).alerting
+    assert quick(reference, current + 0.1).alerting
+    assert not quick(reference, current + 0.1, min_effect=0.05).alerting
 
 
 def test_a_hundred_stable_columns_alarm_at_alpha_overall():
-    tables = np.random.default_rng(4).normal(size=(40, 2, 500, 100))
-    results = [quick(*pair, detectors={"scan": {"pairs": 100}}) for pair in tables]
-    assert sum(result.status == "drift" for result in results) <= 5
+    tables = np.random.default_rng(4).normal(size=(30, 2, 500, 100))
+    assert_holds_alpha(quick(*pair, detectors={"scan": {"pairs": 100}}) for pair in tables)
 
 
 @pytest.mark.parametrize(("before", "after"), [(100_000, 1000), (1000, 777)])

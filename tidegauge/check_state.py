@@ -1,8 +1,10 @@
 """What the steps of a comparison hand to each other, and to the report and the log."""
 
 import threading
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,8 @@ from tidegauge.detectors import Evidence
 from tidegauge.detectors.autoencoder import Autoencoder
 from tidegauge.detectors.design import Design
 from tidegauge.encoding import Encoding
+from tidegauge.history import Assessment, Timeline
+from tidegauge.history.timeline import FEWEST_PERIODS
 from tidegauge.results import Result, Segment, WindowSummary
 from tidegauge.schema import Schema
 from tidegauge.windows import FEWEST_ROWS, Periods, Window
@@ -44,6 +48,16 @@ class Sample:
     strays: dict[str, pl.Series] = field(default_factory=dict)
     stored: dict[str, pl.Series] = field(default_factory=dict)
 
+    def filter(self, keep: pl.Series) -> Self:
+        rows = keep.arg_true().to_numpy().astype(np.int64)
+        return replace(
+            self,
+            frame=self.frame.filter(keep),
+            positions=rows if self.positions is None else self.positions[rows],
+            strays={name: cells.filter(keep) for name, cells in self.strays.items()},
+            stored={name: cells.filter(keep) for name, cells in self.stored.items()},
+        )
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -55,6 +69,32 @@ class Samples:
     settings: Settings
     periods: Periods
     seed: int
+    timeline: Timeline | None = None
+
+    @property
+    def has_history(self) -> bool:
+        """Whether the verdict comes from the table's own history."""
+        return self.timeline is not None and self.timeline.is_long_enough
+
+    def without_periods(self, numbers: Collection[int]) -> Self:
+        """Without the rows of those periods, in each window that has enough others."""
+        time, windows = self.time_column, {}
+        for side, fewest in (("reference", 2 * FEWEST_PERIODS), ("current", 1)):
+            sample = getattr(self, side)
+            if time and numbers and sample.frame.schema.get(time) == pl.Datetime:
+                periods = self.periods.index(sample.frame[time].alias("time"))
+                keep = ~periods.is_in(list(numbers)).fill_null(False)
+                if keep.sum() >= FEWEST_ROWS and periods.filter(keep).n_unique() >= fewest:
+                    windows[side] = sample if keep.all() else sample.filter(keep)
+        return replace(self, **windows)
+
+    def share_of_reference(self, numbers: Collection[int]) -> float:
+        """The share of the reference's rows that lie in those periods."""
+        time, frame = self.time_column, self.reference.frame
+        if not (time and numbers and frame.schema[time] == pl.Datetime):
+            return 0
+        periods = self.periods.index(frame[time].alias("time"))
+        return int(periods.is_in(list(numbers)).sum()) / max(len(frame), 1)
 
     @property
     def time_column(self) -> str | None:
@@ -134,3 +174,4 @@ class CheckState:
     prepared: Prepared | None = None
     autoencoder: Autoencoder | None = None
     evidence: dict[str, Evidence] | None = None
+    assessment: Assessment | None = None

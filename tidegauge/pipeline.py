@@ -1,5 +1,6 @@
 """The order of a check's steps. The API, the flow and the backtest say how to run them."""
 
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -9,7 +10,9 @@ from typing import Any
 from tidegauge import detection, preparation, validation, verdict
 from tidegauge.check_state import CheckState, Prepared, Samples
 from tidegauge.errors import UncheckableData
+from tidegauge.history import Assessment, assess
 from tidegauge.validation import Suite
+from tidegauge.windows import smallest_pvalue
 
 Start = Callable[..., Callable[[], Any]]
 """``start(step, **arguments)`` starts a step, and gives a function that waits for its result."""
@@ -42,21 +45,39 @@ class Runner:
 
 
 def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = None) -> CheckState:
-    """Validate two windows, test the columns that are valid, and conclude."""
+    """Judge the history, validate the windows, test the columns that are valid, and conclude."""
     runner = runner or Runner()
+    samples, assessment = _judge_history(samples, runner)
     runner.progress("Validating")
     validated = runner.run(validation.validate, samples=samples, suite=suite)
     error, state = validated.error, None
+    assessment = assessment and assessment.without(validated.broken)
     if validated.testable:
         runner.progress("Encoding")
         prepared = runner.run(encode, samples=samples, broken=validated.broken)
         if isinstance(prepared, UncheckableData):
             error = error or prepared
         else:
-            state = _test(prepared, runner)
+            state = _test(prepared, assessment, runner)
     tested = state.result if state else None
-    result = verdict.complete(samples, validated.expectations, error, tested)
-    return replace(state, result=result) if state else CheckState(result=result)
+    result = verdict.complete(samples, validated.expectations, error, tested, assessment)
+    return replace(state or CheckState(result=result), result=result, assessment=assessment)
+
+
+def _judge_history(samples: Samples, runner: Runner) -> tuple[Samples, Assessment | None]:
+    """The history's verdict, if it is to decide, and the windows without its unusable periods."""
+    if not (samples.timeline and samples.has_history):
+        return samples, None
+    runner.progress("Judging the history")
+    timeline, alpha = samples.timeline, samples.settings.alpha
+    assessment = runner.run(assess, timeline=timeline, schema=samples.schema, alpha=alpha)
+    exact = smallest_pvalue(len(timeline.past), timeline.current_periods) <= alpha
+    if exact and timeline.is_sample and assessment.is_independent and not assessment.departures:
+        return samples, None  # One comparison of independent rows is best served by the exact test.
+    samples = samples.without_periods(unusable := assessment.faulty | timeline.excluded)
+    if samples.share_of_reference(unusable) > 1 / 3:  # The detectors would find good data odd.
+        assessment = replace(assessment, inflation=math.inf)
+    return samples, assessment
 
 
 def encode(samples: Samples, broken: frozenset[str]) -> Prepared | UncheckableData:
@@ -67,7 +88,7 @@ def encode(samples: Samples, broken: frozenset[str]) -> Prepared | UncheckableDa
         return error
 
 
-def _test(prepared: Prepared, runner: Runner) -> CheckState:
+def _test(prepared: Prepared, assessment: Assessment | None, runner: Runner) -> CheckState:
     detectors = prepared.settings.detectors
     learners = {name: how for name in detectors.names if (how := detectors[name].pretraining)}
     encoded = replace(prepared, raw=prepared.raw.clear())  # The raw rows need not travel.
@@ -93,7 +114,9 @@ def _test(prepared: Prepared, runner: Runner) -> CheckState:
             evidence[name] = running[name]()
     runner.progress("Finding the causes")
     return CheckState(
-        result=runner.run(verdict.decide, prepared=prepared, evidence=evidence),
+        result=runner.run(
+            verdict.decide, prepared=prepared, evidence=evidence, assessment=assessment
+        ),
         prepared=prepared,
         autoencoder=next(iter(fitted.values()), None),
         evidence=evidence,

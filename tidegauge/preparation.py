@@ -61,7 +61,8 @@ def prepare(samples: Samples, broken: Collection[str] = ()) -> Prepared:
         permutations=settings.permutation_count,
         rng=rng,
     )
-    _require_resolution(design, settings.alpha, unit)
+    if not samples.has_history:
+        _require_resolution(design, settings.alpha, unit)
     used = design.rows[design.rows < n], design.rows[design.rows >= n]
     positions = [
         np.arange(len(s.frame)) if s.positions is None else s.positions

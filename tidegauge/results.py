@@ -5,12 +5,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
+from tidegauge.windows import Window
+
 Status = Literal["drift", "no_drift", "invalid_data", "insufficient_data"]
 Severity = Literal["negligible", "minor", "moderate", "major"]
 Role = Literal["feature", "prediction", "target"]
 FindingKind = Literal[
-    "shift", "scale", "shape", "rounding", "nulls", "new_level", "levels", "relationship", "joint"
-]
+    "shift", "scale", "shape", "rounding", "nulls", "new_level", "levels", "relationship", "joint",
+    "unit", "sentinel", "stuck", "outliers", "renamed",
+    "missing_rows", "extra_rows", "repeated_rows", "stale",
+]  # fmt: skip
+TABLE_KINDS = ("missing_rows", "extra_rows", "repeated_rows", "stale")
+"""Findings about the table as a whole, which name its time column."""
 
 _SEVERITIES: dict[Severity, float] = {"major": 0.25, "moderate": 0.1, "minor": 0.02}
 
@@ -74,7 +80,9 @@ class Finding(_Record):
     """One cause of drift: a column, or two for a relationship.
 
     ``pvalue`` is adjusted for everything tested. ``effect`` estimates the share of rows (of the
-    segment, if there is one) that would have to change to undo it.
+    segment, if there is one) that would have to change to undo it. ``since`` is when the
+    history shows it to have begun. ``broken_pipeline`` is true if it looks like a fault in what
+    writes the data, and not like a change in the world.
     """
 
     columns: tuple[str, ...]
@@ -85,6 +93,39 @@ class Finding(_Record):
     effect_interval: tuple[float, float]
     role: Role = "feature"
     segment: Segment | None = None
+    since: datetime | None = None
+    broken_pipeline: bool = False
+
+    @property
+    def severity(self) -> Severity:
+        """That of its effect. A broken pipeline does harm in however few rows."""
+        return severity_of(_harm(self))
+
+
+def most_severe(findings: list[Finding]) -> Finding:
+    return max(findings, key=_harm)
+
+
+def _harm(finding: Finding) -> float:
+    return max(finding.effect, _SEVERITIES["moderate"] * finding.broken_pipeline)
+
+
+class HistorySummary(_Record):
+    """What a verdict from the table's own history rests on.
+
+    Attributes
+    ----------
+    periods
+        How many past periods with rows it has learned from.
+    expected
+        Whether the calendar or a mark excuses this window.
+    settled
+        The columns whose change lasted so long that it has just become their baseline.
+    """
+
+    periods: int
+    expected: bool = False
+    settled: list[str] = []
 
 
 class Example(_Record):
@@ -119,13 +160,15 @@ class Result(_Record):
     Attributes
     ----------
     pvalue
-        One p-value for all detectors together, or None for invalid or insufficient data. It is
-        never below ``smallest_pvalue``.
+        One p-value for all detectors together, or None for invalid or insufficient data.
+        With a ``history`` it comes from a tail model. Without, it is exact, and never below
+        ``smallest_pvalue``.
     effect
         The largest effect among the findings, in [0, 1], with a 95% ``effect_interval``. Without
         drift, the effect in the column that came closest.
     alerting
-        True if an alert is due: drift of at least ``min_effect``, or untestable data.
+        True if an alert is due: drift of at least ``min_effect`` that is not negligible, or
+        data that could not be tested although it usually can.
     unit
         What was permuted: ``"row"``, ``"period"`` (a ``period`` of ``time_column``), or the name
         of an entity column.
@@ -156,6 +199,7 @@ class Result(_Record):
     problems: list[str] = []
     schema_changes: list[str] = []
     validation: list[Expectation] = []
+    history: HistorySummary | None = None
     monitor: str | None = None
     unit: str
     time_column: str | None = None
@@ -166,18 +210,29 @@ class Result(_Record):
 
     @property
     def causes(self) -> list[str]:
-        """The problems with the data, then each finding's sentence."""
-        return self.problems + [finding.sentence for finding in self.findings]
+        """What is wrong with the whole table, then the problems, then the other findings."""
+        whole = [each.sentence for each in self.findings[:1] if each.kind in TABLE_KINDS]
+        return whole + self.problems + [each.sentence for each in self.findings[len(whole) :]]
+
+    @property
+    def is_excused(self) -> bool:
+        """Whether the window says nothing about an incident, as on a closed day or a holiday."""
+        special = self.status == "insufficient_data" or (self.history and self.history.expected)
+        return bool(special and not self.alerting)
 
     @property
     def exit_code(self) -> int:
-        """As ``diff`` exits: 0 for no drift, 1 for drift, 2 when it could not be checked."""
-        return {"no_drift": 0, "drift": 1}.get(self.status, 2)
+        """As ``diff`` exits: 0 for no drift, 1 for drift, 2 when it could not be checked.
+
+        A day that is as closed or quiet as usual exits 0.
+        """
+        return 0 if self.is_excused else {"no_drift": 0, "drift": 1}.get(self.status, 2)
 
 
 class Replayed(_Record):
     """One past check. ``alert`` is the kind that would have been sent, such as ``opened``."""
 
+    start: datetime | None = None
     as_of: datetime
     status: Status
     summary: str
@@ -198,7 +253,8 @@ class Backtest(_Record):
     alerts
         How many would have been sent, recoveries aside.
     false_alarms, trials
-        How often it found drift after the periods were permuted between the windows.
+        Of the windows that were tested, in their real order, how many opened a drift alert. Real
+        events count too, so this is an upper bound.
     smallest_shift, smallest_null_rate
         What it caught in four trials of five, in a column picked at random: a shift in standard
         deviations, and a share of new nulls. None if nothing tried was enough.
@@ -221,3 +277,11 @@ class Backtest(_Record):
     smallest_null_rate: float | None
     alerts_per_month: float
     min_effect: float | None
+
+    @property
+    def labels(self) -> list[str]:
+        """Each check's window, as its alert would name it."""
+        adjoining = [self.start, *(check.as_of for check in self.checks)]
+        pairs = zip(adjoining, self.checks, strict=False)
+        spans = ((check.start or start, check.as_of) for start, check in pairs)
+        return [Window((span,)).label(self.timezone) for span in spans]

@@ -1,33 +1,45 @@
-"""From the detectors' evidence and the outcome of validation to a result."""
+"""From the history, the detectors' evidence and the outcome of validation to a result."""
 
 from typing import Any
 
 from tidegauge.check_state import Prepared, Samples
-from tidegauge.detectors import Evidence, combining
+from tidegauge.config.settings import Settings
+from tidegauge.detectors import Evidence, Hypothesis, combining
+from tidegauge.encoding.columns import Category, Number
 from tidegauge.errors import InsufficientData, UncheckableData
-from tidegauge.explain import explain, headline
+from tidegauge.explain import explain, explain_departures, headline
+from tidegauge.explain.effects import Effect
+from tidegauge.history import Assessment, tail
 from tidegauge.preparation import summarise
-from tidegauge.results import DetectorResult, Expectation, Result, severity_of
+from tidegauge.results import (
+    TABLE_KINDS,
+    DetectorResult,
+    Expectation,
+    Finding,
+    HistorySummary,
+    Result,
+    Segment,
+    SegmentResult,
+    most_severe,
+    severity_of,
+)
 from tidegauge.schema import TYPE_NAMES
-from tidegauge.windows import format_duration
+from tidegauge.windows import FEWEST_ROWS, format_duration
+
+_SHORT_HISTORY = 28
 
 
-def decide(prepared: Prepared, evidence: dict[str, Evidence]) -> Result:
-    """Decide from all the evidence, and explain the decision."""
-    settings, verdict = prepared.settings, combining.decide(evidence)
+def decide(
+    prepared: Prepared, evidence: dict[str, Evidence], assessment: Assessment | None = None
+) -> Result:
+    """Decide from the detectors' evidence, and explain the decision."""
+    verdict = (
+        _calibrated(prepared, evidence, assessment) if assessment else combining.decide(evidence)
+    )
     explanation = explain(prepared, evidence, verdict.pvalue, verdict.hypotheses)
-    drift, effect = verdict.pvalue <= settings.alpha, explanation.effect
-    severity = severity_of(effect.size) if drift else None
     return Result(
-        status="drift" if drift else "no_drift",
-        summary=headline(severity, verdict.pvalue, effect, explanation.findings),
-        pvalue=verdict.pvalue,
-        smallest_pvalue=prepared.design.smallest_pvalue,
-        effect=effect.size,
-        effect_interval=effect.interval,
-        severity=severity,
-        alerting=drift and effect.size >= settings.min_effect,
-        findings=explanation.findings,
+        **_outcome(verdict.pvalue, explanation.effect, explanation.findings, prepared.settings),
+        smallest_pvalue=None if assessment else prepared.design.smallest_pvalue,
         columns=explanation.columns,
         segments=explanation.segments,
         examples=explanation.examples,
@@ -38,7 +50,7 @@ def decide(prepared: Prepared, evidence: dict[str, Evidence]) -> Result:
         skipped=prepared.skipped,
         reference=prepared.reference,
         current=prepared.current,
-        alpha=settings.alpha,
+        alpha=prepared.settings.alpha,
         unit=prepared.schema.unit,
         seed=prepared.seed,
     )
@@ -49,6 +61,7 @@ def complete(
     expectations: list[Expectation],
     error: UncheckableData | None,
     tested: Result | None,
+    assessment: Assessment | None = None,
 ) -> Result:
     """The whole result. Invalid data keeps the findings in its other columns, but no p-value."""
     reference, current, unit = samples.reference, samples.current, samples.schema.unit
@@ -64,16 +77,139 @@ def complete(
         "period": format_duration(samples.periods.length) if unit == "period" else None,
         "seed": samples.seed,
     }
+    if assessment:
+        fields |= _with_history(tested, assessment, samples)
     if error:
-        few = isinstance(error, InsufficientData)
-        more = f" (and {len(error.problems) - 1} more)" if len(error.problems) > 1 else ""
-        fields |= dict.fromkeys(["pvalue", "effect", "effect_interval", "severity"]) | {
-            "status": "insufficient_data" if few else "invalid_data",
-            "summary": f"{'Too little' if few else 'Invalid'} data: {error.problems[0]}{more}.",
-            "problems": list(error.problems),
-            "alerting": True,
+        fields |= _unchecked(error, fields.get("findings", []), assessment, samples)
+    result = Result(**fields)
+    if result.history and result.history.expected and result.status != "invalid_data":
+        summary = f"Expected to be unusual, so nobody is told. {result.summary}"
+        return result.model_copy(update={"alerting": False, "summary": summary})
+    return result
+
+
+def _calibrated(
+    prepared: Prepared, evidence: dict[str, Evidence], assessment: Assessment
+) -> combining.Verdict:
+    """The detectors' verdict against ordinary periods, joined with each column's history."""
+    variables, encoding = prepared.encoding.variables, prepared.encoding
+    if prepared.schema.unit == "period":
+        verdict = tail.calibrate(evidence, assessment.inflation, prepared.settings.alpha)
+        pvalue, pvalues = verdict.pvalue, verdict.hypotheses
+    else:
+        # Against rows without times, any real period differs. So the detectors decide only where
+        # profiles do not look: in segments, and inside vectors, lists, text and images.
+        plain = [isinstance(encoding.column(v.name), Number | Category) for v in variables]
+        pvalues = {
+            h: p
+            if h.test == "values" and (h.segment is not None or not plain[h.variables[0]])
+            else 1
+            for h, p in combining.decide(evidence).hypotheses.items()
         }
-    return Result(**fields)
+        pvalue = 1
+    places = {variable.name: v for v, variable in reversed(list(enumerate(variables)))}
+    for name in assessment.columns.keys() & places.keys():
+        names = {
+            d.metric.name for g in assessment.departures for d in g if d.metric.columns == (name,)
+        }
+        hypothesis = Hypothesis("nulls" if names == {"nulls"} else "values", (places[name],))
+        pvalues[hypothesis] = min(pvalues.get(hypothesis, 1), assessment.columns[name])
+    ranked = sorted(pvalues, key=lambda h: (pvalues[h], h.variables, h.test, h.segment or -1))
+    return combining.Verdict(pvalue=pvalue, hypotheses={h: pvalues[h] for h in ranked})
+
+
+def _with_history(
+    tested: Result | None, assessment: Assessment, samples: Samples
+) -> dict[str, Any]:
+    """The history's new findings, then those that only a detector made, then the lasting ones."""
+    timeline, alpha = assessment.timeline, samples.settings.alpha
+    own = [_with_detectors(each, tested) for each in explain_departures(assessment, samples)]
+    start, named = (
+        timeline.periods.start(timeline.first_current),
+        {c for f in own for c in f.columns},
+    )
+    copied = any(finding.kind == "repeated_rows" for finding in own)  # The detectors count copies.
+    others = [
+        finding
+        for finding in (tested.findings if tested and not copied else [])
+        if named.isdisjoint(finding.columns) and not (own and finding.kind == "joint")
+        if samples.schema.unit == "period" or finding.severity in ("moderate", "major")
+    ]
+    new = [finding for finding in own if finding.since and finding.since >= start]
+    findings = new + others + [finding for finding in own if finding not in new]
+    quiet = (p for p in (assessment.pvalue, tested and tested.pvalue) if p and p > alpha)
+    pvalue = min([1.0, *quiet, *(finding.pvalue for finding in findings)])
+    closest = Effect(tested.effect, tested.effect_interval) if tested else Effect(0, (0, 0))  # type: ignore[arg-type]
+    effect = max((Effect(f.effect, f.effect_interval) for f in findings), default=closest)
+    fields = _outcome(pvalue, effect, findings, samples.settings)
+    if (count := len(timeline.past)) < _SHORT_HISTORY and not findings:
+        fields["summary"] += f" With a history of {count} periods, only gross faults would show."
+    current = {k for k in timeline.profiles if k >= timeline.first_current}
+    expected = current <= timeline.excluded
+    history = HistorySummary(periods=count, expected=expected, settled=assessment.settled)
+    return fields | {"history": history, "segments": _with_findings(tested, own)}
+
+
+def _with_detectors(finding: Finding, tested: Result | None) -> Finding:
+    """A column's finding has the p-value of that column, if a detector's evidence is stronger."""
+    column = tested.columns.get(finding.columns[0]) if tested else None
+    if not column or len(finding.columns) > 1 or finding.kind in TABLE_KINDS:
+        return finding
+    return finding.model_copy(update={"pvalue": min(finding.pvalue, column.pvalue)})
+
+
+def _with_findings(tested: Result | None, findings: list[Finding]) -> list[SegmentResult]:
+    """Each segment with the p-value of its strongest evidence, from a detector or the history."""
+    segments = []
+    for each in tested.segments if tested else []:
+        own = Segment(column=each.column, value=each.value)
+        pvalue = min([each.pvalue, *(f.pvalue for f in findings if f.segment == own)])
+        segments.append(each.model_copy(update={"pvalue": pvalue}))
+    return sorted(segments, key=lambda segment: segment.pvalue)
+
+
+def _outcome(
+    pvalue: float, effect: Effect, findings: list[Finding], settings: Settings
+) -> dict[str, Any]:
+    drift, broken = pvalue <= settings.alpha, any(each.broken_pipeline for each in findings)
+    severity = most_severe(findings).severity if drift else None
+    # Few rows may leave room for far more than the effect that they show.
+    material = broken or severity_of(effect.interval[1]) != "negligible"
+    return {
+        "status": "drift" if drift else "no_drift",
+        "summary": headline(severity, pvalue, effect, findings),
+        "pvalue": pvalue,
+        "effect": effect.size,
+        "effect_interval": effect.interval,
+        "severity": severity,
+        "alerting": drift and material and effect.size >= settings.min_effect,
+        "findings": findings,
+    }
+
+
+def _unchecked(
+    error: UncheckableData, findings: list[Finding], assessment: Assessment | None, samples: Samples
+) -> dict[str, Any]:
+    """A window that is as small as this table's often are tells nobody, unless its rows are odd."""
+    few, problems = isinstance(error, InsufficientData), list(error.problems)
+    whole = [each.sentence for each in findings[:1] if each.kind in TABLE_KINDS]
+    usual = (
+        assessment and assessment.is_often_tested and len(samples.reference.frame) >= FEWEST_ROWS
+    )
+    if few and usual and findings and findings[0].kind != "missing_rows":
+        return {}
+    first, *rest = whole + problems
+    summary = f"{'Too little' if few else 'Invalid'} data: {first}"
+    summary += f" (and {len(rest)} more)." if rest else "."
+    if quiet := bool(few and usual and not findings):
+        rows, problems = samples.current.seen, []
+        summary = f"Too little data to test: {rows} rows, which is not unusual for this window."
+    return dict.fromkeys(["pvalue", "effect", "effect_interval", "severity"]) | {
+        "status": "insufficient_data" if few else "invalid_data",
+        "summary": summary,
+        "problems": problems,
+        "alerting": not quiet,
+    }
 
 
 def _schema_changes(samples: Samples) -> list[str]:

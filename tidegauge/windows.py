@@ -120,11 +120,14 @@ class Periods:
 
     def index(self, times: pl.Series) -> pl.Series:
         """The number of the period that holds each of the zoned ``times``."""
+        return self.elapsed(times) // (self.length // _TICK)
+
+    def elapsed(self, times: pl.Series) -> pl.Series:
+        """Microseconds from the origin to each of the zoned ``times``, on the periods' clock."""
         clock = "UTC" if self.length % DAY else self.timezone
         origin = _on_clock(self.origin or to_utc(_A_MONDAY, self.timezone), clock)
         local = times.dt.convert_time_zone(clock).dt.replace_time_zone(None)
-        elapsed = (local - origin.replace(tzinfo=None)).dt.total_microseconds()
-        return elapsed // (self.length // timedelta(microseconds=1))
+        return (local - origin.replace(tzinfo=None)).dt.total_microseconds()
 
     def start(self, index: int) -> datetime:
         """When the period of that number begins, in UTC."""

@@ -19,7 +19,7 @@ def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect)
     monitor = load_monitor(site.configure(detectors=None))
     bounds = monitor.bounds(day(1))
     seed = monitor.seed_for(bounds)
-    expected = pipeline.check(reading.pull(monitor, bounds, seed=seed)).result
+    expected = pipeline.check(reading.pull(monitor, bounds, seed=seed, past=reading.Past())).result
 
     receipt = site.check(1)
 

@@ -12,9 +12,10 @@ from tests.operations.sites import day, usually_on
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
-from tidegauge.monitor.acceptance import accept, revoke, with_accepted_reference
+from tidegauge.monitor.acceptance import accept, revoke
 from tidegauge.monitor.alerts.delivery import Route, deliver
 from tidegauge.monitor.incidents import Step, advance
+from tidegauge.monitor.memory import recall
 from tidegauge.monitor.recording import record_failure, record_result
 from tidegauge.monitor.store import read_state
 from tidegauge.results import Expectation, Finding, Result, WindowSummary, severity_of
@@ -159,7 +160,7 @@ def test_an_accepted_reference_rolls_until_it_is_all_new_rows(database, settings
     assert accept(monitor) == day(0) == datetime(2025, 4, 1, tzinfo=UTC)
 
     def reference(number, of=monitor):
-        return with_accepted_reference(of, day(number)).bounds(day(number)).reference
+        return recall(of, day(number)).monitor.bounds(day(number)).reference
 
     assert reference(2) == monitor.bounds(day(2)).reference
     length = 28 if "windows" in settings else 42

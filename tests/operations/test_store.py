@@ -23,6 +23,7 @@ from tests.servers import eventually, prefect_running
 from tests.sources.tables import PASSWORD
 from tidegauge.config.ports import free_port
 from tidegauge.errors import InputError, TidegaugeError, TransientError
+from tidegauge.history import Mark
 from tidegauge.monitor import store
 from tidegauge.monitor.alerts.message import trial_alert
 from tidegauge.monitor.incidents import Incident
@@ -85,6 +86,8 @@ def test_forgetting_a_monitor_leaves_the_others(database, tmp_path):
     (tmp_path / "check").mkdir()
     for name in ("gone", "kept"):
         _fill(name, tmp_path / "check")
+        store.save_profiles(name, "config", {day(0): None})
+        store.add_mark(name, Mark(day(0), day(1), "faulty"))
     store.forget("gone")
     tables = set(metadata.tables) - {"tidegauge_imports"}
     assert all(sql(f"SELECT monitor FROM {table}") == [("kept",)] for table in tables)

@@ -253,7 +253,7 @@ def test_a_backtest_shows_each_check_in_its_place():
     assert "3 checks would have raised 2 alerts and started 0 retrainings" in text
     assert "1 window could not be checked" in text
     described = timeline.describe_backtest(backtest)
-    assert [label for label, _ in described["sent"]] == ["1 Mar", "2 Mar"]
+    assert [label for label, _ in described["sent"]] == ["2024-03-01", "2024-03-02"]
     unchecked, _, drift, *_ = described["effects"].marks
     assert [height > 0 for height in heights(drift)[:3]] == [False, True, False]
     assert heights(unchecked)[:3] == [0, 0, 100]

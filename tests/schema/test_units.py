@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import tidegauge
-from tests.tables import START, customers, days, quick, split, where
+from tests.tables import START, assert_holds_alpha, customers, days, quick, split, where
 
 
 @pytest.mark.parametrize("current", [1, 7])
@@ -15,7 +15,7 @@ def test_days_that_differ_by_chance_do_not_alarm_but_would_as_rows(current):
     pairs = [split(days(28 + current, 60, seed), 28) for seed in range(15)]
     results = [tidegauge.compare(*pair) for pair in pairs]
     assert {result.unit for result in results} == {"period"}
-    assert sum(result.status == "drift" for result in results) <= 3
+    assert sum(result.status == "drift" for result in results) == 0
     assert sum(quick(*pair, unit="row").status == "drift" for pair in pairs) >= 8
 
 
@@ -37,26 +37,26 @@ def test_entities_hold_the_false_alarm_rate_and_find_a_shift(shared):
             else (users(rng, ids[:200], 10), users(rng, ids[200:], 10))
         )
 
-    assert sum(quick(*windows(seed), unit="user").status == "drift" for seed in range(60)) <= 7
+    assert_holds_alpha(quick(*windows(seed), unit="user") for seed in range(60))
     reference, current = windows(0)
     result = tidegauge.compare(reference, current.with_columns(pl.col("x") + 1), unit="user")
     assert (result.unit, result.findings[0].columns) == ("user", ("x",))
     assert result.skipped == {"user": "the unit"}
 
 
-def test_one_day_against_28_finds_a_fault_at_the_floor():
+def test_one_day_against_28_finds_a_fault():
     reference, current = split(days(29, 200, 0), 28)
     result = tidegauge.compare(reference, current.with_columns(pl.col("price") * 1.609))
-    assert result.pvalue == result.smallest_pvalue == pytest.approx(1 / 29)
+    assert result.pvalue < result.detectors["scan"].pvalue == pytest.approx(1 / 29)
     assert [finding.columns for finding in result.findings] == [("price",)]
     assert (result.reference.units, result.current.units, result.period) == (28, 1, "1d")
 
 
 def test_too_few_periods_are_insufficient_data_when_asked_for_and_rows_otherwise():
-    pair = split(days(8, 50, 0), 7)
+    pair = split(days(7, 50, 0), 6)
     result = quick(*pair, time="at")
     assert result.status == "insufficient_data"
-    assert "7 reference and 1 current periods" in result.summary
+    assert "6 reference and 1 current periods" in result.summary
     assert "shorten the period" in result.summary
     assert quick(*pair, time="at", period="6h").pvalue is not None
     assert quick(*pair).unit == "row"
@@ -101,7 +101,7 @@ def test_copied_rows_count_once(load):
         return copied(reference, copies[0]), copied(current, copies[1])
 
     results = [quick(*windows(seed)) for seed in range(30)]
-    assert sum(result.status == "drift" for result in results) <= 4
+    assert_holds_alpha(results)
     assert all(result.current.units <= 410 < result.current.rows_used for result in results)
     reference, current = windows(0)
     [finding] = quick(reference, current.with_columns(pl.col("amount") * 2)).findings

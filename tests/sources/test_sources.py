@@ -13,7 +13,6 @@ import pytest
 from tests.sources.tables import (
     AS_OF,
     PASSWORD,
-    START,
     assert_same_rows,
     events,
     frames,
@@ -25,7 +24,7 @@ from tidegauge import pipeline
 from tidegauge.config.ports import free_port
 from tidegauge.config.source import Parsing
 from tidegauge.errors import InputError, TransientError
-from tidegauge.reading import History, pull
+from tidegauge.reading import HeldSource, pull
 from tidegauge.schema.event_time import without_far_rows
 from tidegauge.sources.files import open_files
 
@@ -182,11 +181,12 @@ def test_same_rows_and_pvalue_from_every_source(kind, tmp_path, request, expecte
 
 
 @pytest.mark.parametrize("kind", ["csv", "hive", "sqlite"])
-def test_history_gives_what_pull_gives(kind, tmp_path, request):
+def test_a_held_source_gives_what_pull_gives(kind, tmp_path, request):
     source = SOURCES[kind](tmp_path, request)
     config = monitor(source, tmp_path, max_rows=1000, columns={"ignore": "units"})
-    history = History(config, START, AS_OF)
-    for bounds in (config.bounds(AS_OF), config.bounds(AS_OF - timedelta(days=2))):
+    schedule = config.bounds(AS_OF - timedelta(days=2)), config.bounds(AS_OF)
+    history = HeldSource(config, schedule)
+    for bounds in schedule:
         held, live = history.pull(bounds, seed=3), pull(config, bounds, seed=3)
         assert held.schema.names("number", "text", "time") == live.schema.names(
             "number", "text", "time"

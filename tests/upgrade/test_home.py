@@ -17,8 +17,8 @@ from tests.upgrade.make_home import ARCHIVE, MONITORS, PLACEHOLDER, replace_in_f
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor import store
-from tidegauge.monitor.acceptance import with_accepted_reference
 from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.memory import recall
 from tidegauge.results import Backtest, Result
 from tidegauge.tasks.routes import all_routes
 
@@ -110,7 +110,7 @@ def test_a_channel_that_had_its_alert_is_still_known_to_have_it(old, monkeypatch
 
 @pytest.mark.parametrize(("name", "days"), [("fixed", 28), ("trained", 42)])
 def test_an_accepted_reference_holds(old, database, name, days):
-    monitor = with_accepted_reference(load_monitor(old / f"{name}.yaml"), day(100))
+    monitor = recall(load_monitor(old / f"{name}.yaml"), day(100)).monitor
     assert monitor.reference is None
     assert monitor.bounds(day(100)).reference.spans == ((day(1), day(1 + days)),)
 

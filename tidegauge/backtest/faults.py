@@ -1,17 +1,9 @@
-"""Windows whose truth is known: periods dealt at random, and faults put in on purpose."""
+"""Faults put into a window on purpose."""
 
 import numpy as np
 import polars as pl
 
 from tidegauge.dtypes import plain, unnamed
-
-
-def deal_periods(
-    pooled: pl.DataFrame, periods: pl.Series, current: int, rng: np.random.Generator
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Split rows into a reference and a window of ``current`` periods, so that nothing drifts."""
-    chosen = periods.is_in(rng.permutation(periods.unique().sort())[:current].tolist())
-    return pooled.filter(~chosen), pooled.filter(chosen)
 
 
 def shift(frame: pl.DataFrame, name: str, size: float, rng: np.random.Generator) -> pl.DataFrame:

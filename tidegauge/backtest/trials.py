@@ -10,10 +10,11 @@ import polars as pl
 
 from tidegauge import pipeline
 from tidegauge.backtest import faults
-from tidegauge.check_state import Sample, Samples
+from tidegauge.check_state import Samples
 from tidegauge.dtypes import type_of, unnamed
+from tidegauge.reading.timelines import with_current
 from tidegauge.results import Result
-from tidegauge.schema import pool
+from tidegauge.validation import Suite
 
 SHIFTS = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
 NULL_RATES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.3)
@@ -23,26 +24,16 @@ Fault = Callable[[pl.DataFrame, str, float, np.random.Generator], pl.DataFrame]
 
 @dataclass(frozen=True)
 class Trial:
-    """Two windows to check."""
+    """Two windows to check, with the user's rules if there are any."""
 
     samples: Samples
+    suite: Suite | None = None
 
     def run(self) -> Result:
-        return pipeline.check(self.samples).result
+        return pipeline.check(self.samples, suite=self.suite).result
 
-    def drifts(self) -> bool:
-        return self.run().status == "drift"
-
-    def dealt(self, rng: np.random.Generator) -> "Trial":
-        """The same rows with their periods dealt at random into the windows."""
-        samples, before = self.samples, self.samples.reference.frame
-        assert samples.time_column
-        pooled = pool(before, samples.current.frame, before.columns)
-        periods = samples.periods.index(unnamed(pooled, samples.time_column))
-        frames = faults.deal_periods(pooled, periods, periods[len(before) :].n_unique(), rng)
-        reference, current = (Sample(frame=frame, seen=len(frame)) for frame in frames)
-        seed = int(rng.integers(2**32))
-        return Trial(replace(samples, reference=reference, current=current, seed=seed))
+    def reseeded(self, rng: np.random.Generator) -> "Trial":
+        return Trial(replace(self.samples, seed=int(rng.integers(2**32))))
 
     def smallest_faults(self, columns: Sequence[str]) -> tuple[float | None, float]:
         """The least shift and null rate found in one of ``columns``; None if none has numbers."""
@@ -59,8 +50,8 @@ class Trial:
 
     def _smallest(self, fault: Fault, name: str, sizes: Sequence[float]) -> float:
         def found(size: float) -> bool:
-            current, rng = self.samples.current, np.random.default_rng(self.samples.seed)
-            faulty = replace(current, frame=fault(current.frame, name, size, rng))
-            return Trial(replace(self.samples, current=faulty)).run().status != "no_drift"
+            rng = np.random.default_rng(self.samples.seed)
+            faulty = with_current(self.samples, fault(self.samples.current.frame, name, size, rng))
+            return Trial(faulty).run().status != "no_drift"
 
         return [*sizes, math.inf][bisect_left(sizes, True, key=found)]

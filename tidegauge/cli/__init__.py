@@ -19,6 +19,7 @@ _COMMANDS = {
     "deploy": ("schedule:deploy", "Schedule monitors on a Prefect work pool."),
     "test-alert": ("incident:test_alert", "Send a test alert to each channel."),
     "accept": ("incident:accept", "Take the data since a drift as the new reference."),
+    "mark": ("mark:mark", "Keep a stretch of time out of the history."),
     "backtest": ("backtest:backtest", "Replay a monitor over history, sending nothing."),
     "ui": ("ui:ui", "Open MLflow on the configured database."),
 }

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from zoneinfo import ZoneInfo
 
 from rich.table import Table
 
@@ -12,6 +11,7 @@ from tidegauge.cli.options import AsJson, ConfigFile, FirstEnd, LastEnd, ReportF
 from tidegauge.cli.summary import console, plain_text, progress, say
 from tidegauge.config.load import load_monitor
 from tidegauge.flows.cluster import connected
+from tidegauge.monitor import store
 from tidegauge.report import render_backtest
 from tidegauge.results import Backtest
 
@@ -34,7 +34,7 @@ def backtest(
     alerts_per_month
         The budget for which to suggest a min_effect.
     trials
-        How many times to permute the periods, to measure false alarms.
+        In how many quiet windows, up to ten, to plant faults. 0 plants none.
     """
     monitor = load_monitor(config)
     with progress() as step, monitor.secrets.hidden(), connected(monitor) as cluster:
@@ -44,6 +44,7 @@ def backtest(
             last,
             alerts_per_month=alerts_per_month,
             trials=trials,
+            marks=store.read_marks(monitor.name),
             spread=cluster.map if cluster else None,
             progress=step,
         )
@@ -58,14 +59,13 @@ def backtest(
 
 def _timeline(outcome: Backtest) -> Table:
     table = Table(box=None, pad_edge=False)
-    zone = ZoneInfo(outcome.timezone)
-    for title in (f"Ending ({outcome.timezone})", "p", "Effect", "Action"):
+    for title in (f"Window ({outcome.timezone})", "p", "Effect", "Action"):
         table.add_column(title, no_wrap=True)
     table.add_column("Top cause", overflow="fold")
-    for check in outcome.checks:
+    for label, check in zip(outcome.labels, outcome.checks, strict=True):
         cause = check.findings[0].sentence if check.findings else ""
         table.add_row(
-            f"{check.as_of.astimezone(zone):%Y-%m-%d %H:%M}",
+            label,
             f"{check.pvalue:.2g}" if check.pvalue else "",
             f"{check.effect:.3f}" if check.pvalue else "",
             ", ".join(filter(None, [check.alert, "retrain" * check.retrain])),
@@ -82,8 +82,8 @@ def _advice(outcome: Backtest) -> Iterator[str]:
     retrainings = f" Retrainings: {outcome.retrainings}." if outcome.retrainings else ""
     yield f"Alerts: {outcome.alerts}.{retrainings}"
     if outcome.trials:
-        false_alarms = f"{outcome.false_alarms} of {outcome.trials}, at alpha {outcome.alpha:g}"
-        yield f"False alarms with the periods permuted: {false_alarms}."
+        false_alarms = f"{outcome.false_alarms} of {outcome.trials} tested windows"
+        yield f"False alarms, if none of the drift was real: {false_alarms}."
         shift, nulls = outcome.smallest_shift, outcome.smallest_null_rate
         least_shift = f"{shift:g}" if shift else f"none up to {SHIFTS[-1]:g}"
         least_nulls = f"{100 * nulls:g}%" if nulls else f"none up to {NULL_RATES[-1]:.0%}"

@@ -74,9 +74,13 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         yield "Unit", "rows, taken to be independent"
     else:
         yield "Unit", f"all rows of one {result.unit}"
+    if result.history:
+        yield "History", f"{result.history.periods} periods; the p-value is from a tail model"
     if result.detectors:
         pvalues = ", ".join(f"{name} {d.pvalue:.2g}" for name, d in result.detectors.items())
-        yield "p-values", f"{pvalues} (none can be below {result.smallest_pvalue:.2g})"
+        floor = result.smallest_pvalue
+        note = f"none can be below {floor:.2g}" if floor else "by permutation, before calibration"
+        yield "p-values", f"{pvalues} ({note})"
     if result.examples:
         keyed = result.examples[0].key is not None
         rows = ", ".join(e.key or "null" if keyed else str(e.position) for e in result.examples[:5])

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
 from tidegauge.config.base import Duration, Length, as_list
+from tidegauge.config.calendar import Calendar
 from tidegauge.config.operations import Channel, Dask, Name, Retrain, Schedule, Tracking, Validation
 from tidegauge.config.redaction import Secrets
 from tidegauge.config.settings import Settings
@@ -35,6 +36,7 @@ class Monitor(Settings):
     reference: Source | None = None
     time_column: str
     windows: Windows = Windows()
+    calendar: Calendar = Calendar()
     seed: Annotated[int, Field(ge=0)] | None = None
     validation: Validation = Validation()
     schedule: Schedule | None = None

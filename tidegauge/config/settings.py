@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -29,6 +29,12 @@ class Columns(Section):
     def declared(self) -> set[str]:
         """The columns given a type or a role, which are watched whatever they look like."""
         return {name for part, names in self if part not in ("ignore", "key") for name in names}
+
+    def role_of(self, *names: str) -> Literal["feature", "prediction", "target"]:
+        """What a finding in those columns is about."""
+        if set(names) & set(self.target):
+            return "target"
+        return "prediction" if set(names) & set(self.prediction) else "feature"
 
 
 class Settings(Section):

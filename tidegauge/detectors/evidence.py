@@ -1,6 +1,6 @@
 """What a detector reports, and the one place where permutations become a p-value."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -61,6 +61,8 @@ class Evidence:
         What may have changed, strongest first, if the test can say. Each has its observed
         statistic, then the test's statistic under each other permutation had the stronger
         hypotheses been left out, so that one huge change does not hide the next.
+    components
+        If the statistic blends others, each of those under every permutation, the observed first.
     classifier
         The model that the test trained, if any: a module on the CPU that gives each row a score in
         [0, 1]. Higher is more like the current window, and 0.5 is neither, whatever their sizes.
@@ -76,6 +78,7 @@ class Evidence:
     details: Details = field(default_factory=dict)
     weight: float = field(default=1, repr=False)
     hypotheses: dict[Hypothesis, Float32Array] = field(default_factory=dict, repr=False)
+    components: Sequence[Floats] = field(default=(), repr=False)
     classifier: Classifier | None = field(default=None, repr=False)
     scores: Float32Array = field(default_factory=lambda: np.empty(0, np.float32), repr=False)
     losses: Float32Array = field(default_factory=lambda: np.empty(0, np.float32), repr=False)

@@ -9,6 +9,7 @@ from tidegauge.check_state import Prepared
 from tidegauge.detectors import Evidence, Hypothesis
 from tidegauge.detectors.evidence import first_with_classifier
 from tidegauge.detectors.threads import borrowed_threads, in_threads
+from tidegauge.detectors.variables import NULL
 from tidegauge.encoding.columns import Number
 from tidegauge.explain import sentences
 from tidegauge.explain.causes import distinct_causes, importances, likely_cause_first
@@ -17,7 +18,17 @@ from tidegauge.explain.columns import describe_column
 from tidegauge.explain.effects import Effect, EffectEstimator
 from tidegauge.explain.examples import most_drifted
 from tidegauge.explain.formatting import quoted
-from tidegauge.results import ColumnResult, Example, Finding, Role, SegmentResult
+from tidegauge.explain.pairs import describe_pair
+from tidegauge.results import (
+    ColumnResult,
+    Example,
+    Finding,
+    FindingKind,
+    SegmentResult,
+    severity_of,
+)
+
+_SERIOUS = ("moderate", "major")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +55,7 @@ def explain(
     rejected = [hypothesis for hypothesis, p in pvalues.items() if p <= alpha]
     explainer = _Explainer(prepared, names, rejected, trained, EffectEstimator(prepared))
 
-    strongest = _by_column(names, pvalues)
+    strongest, role_of = _by_column(names, pvalues), prepared.settings.columns.role_of
     effects = {name: explainer.effect(hypothesis) for name, hypothesis in strongest.items()}
     distinct = distinct_causes(rejected, names, len(prepared.segments))
     causes = in_threads(lambda each: explainer.cause(each, pvalues[each]), distinct)
@@ -59,13 +70,20 @@ def explain(
         findings=findings,
         columns={
             name: ColumnResult(
-                pvalue=pvalues.get(h, 1), effect=effects[name].size, role=explainer.role(name)
+                pvalue=pvalues.get(h, 1), effect=effects[name].size, role=role_of(name)
             )
             for name, h in sorted(strongest.items())
         },
         segments=_segments(prepared, pvalues),
         examples=most_drifted(prepared, [coded for _, coded in causes], trained),
     )
+
+
+def _is_fault(kind: FindingKind, sentence: str, coded: CodedRows) -> bool:
+    """The world seldom adds nulls or placeholders, drops digits, or cuts a tie."""
+    was, now = ((codes == NULL).sum() / max(len(codes), 1) for codes in coded.split(coded.codes))
+    said = "` no longer follows `" in sentence or "a placeholder date from 0%" in sentence
+    return said or kind == "rounding" or (kind == "nulls" and now > was)
 
 
 def _by_column(names: list[str], pvalues: dict[Hypothesis, float]) -> dict[str, Hypothesis]:
@@ -107,7 +125,7 @@ class _Explainer:
         coded = CodedRows.of(hypothesis, self.prepared)
         columns = tuple(dict.fromkeys(self.names[v] for v in hypothesis.variables))
         if hypothesis.test == "pair":
-            kind, sentence = sentences.describe_pair(columns, *coded.split(coded.codes))
+            kind, sentence = describe_pair(self.prepared, hypothesis, coded)
         elif hypothesis.test == "diffuse":
             kind, sentence = sentences.describe_joint(columns)
             columns, coded = columns[:1], self._score_codes(coded)
@@ -129,18 +147,14 @@ class _Explainer:
             pvalue=pvalue,
             effect=effect.size,
             effect_interval=effect.interval,
-            role=self.role(*columns),
+            role=self.prepared.settings.columns.role_of(*columns),
             segment=where,
+            broken_pipeline=severity_of(effect.size) in _SERIOUS
+            and _is_fault(kind, sentence, coded),
         ), coded
 
     def effect(self, hypothesis: Hypothesis) -> Effect:
         return self.estimator.estimate(CodedRows.of(hypothesis, self.prepared))
-
-    def role(self, *columns: str) -> Role:
-        declared = self.prepared.settings.columns
-        if set(columns) & set(declared.target):
-            return "target"
-        return "prediction" if set(columns) & set(declared.prediction) else "feature"
 
     def _score_codes(self, leading: CodedRows) -> CodedRows:
         """The classifier's scores, if they show more of the change than the leading column."""

@@ -3,18 +3,14 @@
 import numpy as np
 import polars as pl
 
-from tidegauge.detectors.scan.pairs import GROUPS
 from tidegauge.dtypes import factorise
 from tidegauge.encoding.rare import COMMON_ROWS
 from tidegauge.explain.effects import Effect
 from tidegauge.explain.formatting import percents, quoted
 from tidegauge.explain.numbers import most_moved
-from tidegauge.results import Finding, FindingKind, Severity, severity_of
+from tidegauge.results import Finding, FindingKind, Severity, most_severe, severity_of
 
 Described = tuple[FindingKind, str]
-
-_CLEAR_CHANGE = 0.1
-"""In nats of mutual information: that of two normal columns with a correlation of 0.43."""
 
 
 def headline(
@@ -27,11 +23,16 @@ def headline(
     if severity == "negligible":  # Few rows may leave room for much more.
         most = severity_of(effect.interval[1])
         opening = "Drift, but negligible" if most == severity else f"Drift, negligible to {most}"
+    first, largest = findings[0], most_severe(findings)
     more = f", and {len(findings) - 1} more" if len(findings) > 1 else ""
-    if severity_of(findings[0].effect) != severity:
-        largest = max(findings, key=lambda finding: finding.effect)
-        more += f", the largest in `{largest.columns[0]}`"
-    return f"{opening} (p = {pvalue:.2g}, effect {effect.size:.2g}). {findings[0].sentence}{more}."
+    opening += ", which looks like a broken pipeline" * first.broken_pipeline
+    if first.severity == severity:
+        return f"{opening} (p = {pvalue:.2g}, effect {first.effect:.2g}). {first.sentence}{more}."
+    return (
+        f"{opening} (p = {pvalue:.2g}). {first.sentence} ({first.severity}, effect "
+        f"{first.effect:.2g}){more}, the largest in `{largest.columns[0]}` ({severity}, effect "
+        f"{largest.effect:.2g})."
+    )
 
 
 def describe_joint(columns: tuple[str, ...]) -> Described:
@@ -68,28 +69,3 @@ def describe_tags(before: pl.Series, after: pl.Series) -> Described:
     kind, text = describe_levels(before, after, "tag")
     new = len(after.filter(~after.is_in(before.unique().implode()))) / max(len(after), 1)
     return kind, f"{percents(new)} of its tags are new ({text})" if new > 0.5 else text
-
-
-def describe_pair(columns: tuple[str, ...], before: pl.Series, after: pl.Series) -> Described:
-    """Say whether two columns depend on each other less than before, more, or in another way."""
-    first, second = columns
-    rows = min(len(before), len(after))  # Equal sizes make the estimates equally biased.
-    was, now = _information(before[:rows]), _information(after[:rows])
-    clear = abs(now - was) > _CLEAR_CHANGE
-    if clear and now < 0.3 * was:
-        return "relationship", f"`{first}` no longer follows `{second}`"
-    if clear and now < 0.9 * was:
-        return "relationship", f"`{first}` follows `{second}` less closely"
-    if clear and was < 0.3 * now:
-        return "relationship", f"`{first}` now follows `{second}`"
-    return "relationship", f"`{first}` relates to `{second}` differently"
-
-
-def _information(cells: pl.Series) -> float:
-    """Mutual information in a table of joint cells, less its expected value by chance."""
-    joint = np.bincount(cells.to_numpy(), minlength=GROUPS**2).reshape(GROUPS, GROUPS) / len(cells)
-    rows, columns = joint.sum(1), joint.sum(0)
-    seen = joint > 0
-    information = joint[seen] @ np.log(joint[seen] / np.outer(rows, columns)[seen])
-    chance = (seen.sum() - np.count_nonzero(rows) - np.count_nonzero(columns) + 1) / 2 / len(cells)
-    return max(float(information - max(chance, 0)), 1e-3)

@@ -24,10 +24,8 @@ from tidegauge.flows.placement import placement
 from tidegauge.flows.progress import announce
 from tidegauge.flows.publishing import publish_result
 from tidegauge.flows.receipt import Receipt, Unfinished
-from tidegauge.monitor import store
-from tidegauge.monitor.acceptance import with_accepted_reference
 from tidegauge.monitor.alerts.message import defuse
-from tidegauge.schema import Schema
+from tidegauge.monitor.memory import Memory, recall, remember
 from tidegauge.tasks.detect import as_task, pull
 from tidegauge.validation import Suite, with_expected_columns
 
@@ -59,8 +57,9 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
         spare_the_collector()
     try:
         with check.monitor.secrets.hidden():
-            check = replace(check, monitor=with_accepted_reference(check.monitor, check.as_of))
-            receipt = _detect(check, backfill=backfill)
+            memory = recall(check.monitor, check.as_of)
+            check = replace(check, monitor=memory.monitor)
+            receipt = _detect(check, memory, backfill=backfill)
     except Exception as error:
         report_failure(check, reason_of(error), backfill=backfill)
         mark_reported(this_run)
@@ -78,13 +77,13 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
     return receipt
 
 
-def _detect(check: Check, *, backfill: bool) -> Receipt:
-    monitor = check.monitor
-    bounds, stored = monitor.bounds(check.as_of), store.load_schema(monitor.name)
+def _detect(check: Check, memory: Memory, *, backfill: bool) -> Receipt:
+    monitor, schema, past = memory
+    bounds = monitor.bounds(check.as_of)
     announce("Reading the windows")
-    samples = pull(monitor, bounds, Schema.model_validate_json(stored) if stored else None)
+    samples = pull(monitor, bounds, schema, past)
     wider = with_expected_columns(monitor)
-    suite = Suite(monitor, (pull(wider, bounds, None) if wider else samples).current)
+    suite = Suite(monitor, (pull(wider, bounds, None, None) if wider else samples).current)
     runner = pipeline.Runner(
         run=lambda step, **arguments: as_task(step)(**arguments),
         workers=lambda: placement(monitor),
@@ -93,6 +92,5 @@ def _detect(check: Check, *, backfill: bool) -> Receipt:
     state = pipeline.check(samples, runner, suite)
     result = state.result.model_copy(update={"monitor": monitor.name})
     receipt = publish_result(check, replace(state, result=result), backfill=backfill)
-    if samples.are_enough and not backfill:  # A backfill tells nobody of a new column.
-        store.save_schema(monitor.name, samples.schema.model_dump_json())
+    remember(monitor, samples, past, backfill=backfill)
     return receipt

@@ -12,11 +12,12 @@ from prefect.exceptions import ObjectNotFound
 from prefect.types.entrypoint import EntrypointType
 
 from tidegauge.config.monitor import Monitor
+from tidegauge.config.schedule import interval_of
 from tidegauge.errors import InputError
 from tidegauge.flows.check import check_window
 from tidegauge.flows.servers import configured_url
 from tidegauge.flows.watchdog import watch
-from tidegauge.windows import DAY, Periods, parse_duration
+from tidegauge.windows import DAY, Periods
 
 
 def schedule_of(monitor: Monitor) -> CronSchedule | IntervalSchedule:
@@ -24,8 +25,7 @@ def schedule_of(monitor: Monitor) -> CronSchedule | IntervalSchedule:
     text, windows = monitor.schedule, monitor.windows
     if text is None:
         raise InputError(f"{monitor.name} has no schedule; add one, such as schedule: '0 6 * * *'")
-    if not text.startswith("@") and text.count(" ") < 2:
-        every = parse_duration(text)
+    if every := interval_of(text):
         if every != DAY:
             anchor = Periods(length=every, timezone=windows.timezone).start(0) + windows.delay
             return IntervalSchedule(interval=every, anchor_date=anchor, timezone=windows.timezone)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.timing import FixedDates
 from tidegauge.errors import InputError
-from tidegauge.monitor.store import Acceptance, editing_state, read_state
+from tidegauge.monitor.store import Acceptance, editing_state
 from tidegauge.windows import shift, to_utc
 
 
@@ -26,7 +26,8 @@ def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
         state.acceptance = Acceptance(since=since, after=after, replaces=_reference_of(monitor))
         if incident and incident.status == "drift":
             closed = replace(incident, status="no_drift", alert_open=False, last_alert_at=after)
-            state.incident = replace(closed, retrained=True)
+            owed = bool(incident.faults) and not incident.retrained
+            state.incident = replace(closed, retrained=True, accepted=owed or incident.accepted)
     return since
 
 
@@ -36,11 +37,14 @@ def revoke(monitor: Monitor) -> None:
         state.acceptance = None
 
 
-def with_accepted_reference(monitor: Monitor, as_of: datetime) -> Monitor:
-    """The monitor as it checks that window. Windows already checked keep their reference."""
-    accepted, windows = read_state(monitor.name).acceptance, monitor.windows
-    if not accepted or accepted.replaces != _reference_of(monitor) or as_of <= accepted.after:
-        return monitor
+def applies(accepted: Acceptance, monitor: Monitor, as_of: datetime) -> bool:
+    """Windows already checked keep their reference, and so does a config that has been edited."""
+    return accepted.replaces == _reference_of(monitor) and as_of > accepted.after
+
+
+def with_accepted_reference(monitor: Monitor, as_of: datetime, accepted: Acceptance) -> Monitor:
+    """The monitor as it checks that window."""
+    windows = monitor.windows
     configured = windows.reference
     rolls = isinstance(configured, timedelta) and monitor.reference is None
     length = configured if isinstance(configured, timedelta) else configured.end - configured.start

@@ -39,6 +39,11 @@ class Incident:
         The ends of the latest windows of material drift in a row.
     had_quiet_window
         Whether a window has been quiet since the last that drifted.
+    faults
+        The column and kind of each finding that has looked like a broken pipeline, for as long as
+        that column goes on drifting. Nothing retrains meanwhile.
+    accepted
+        Whether someone has accepted such a fault as the new normal, so that a retraining is owed.
     """
 
     status: Outcome
@@ -53,6 +58,8 @@ class Incident:
     drifted_windows: tuple[datetime, ...] = ()
     retrained: bool = False
     had_quiet_window: bool = False
+    faults: frozenset[tuple[str, str]] = frozenset()
+    accepted: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,9 +73,21 @@ class Step:
 
 def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     """Take the next window's result. Taking the same one again changes nothing."""
+    step = _advance(incident, result, monitor)
+    if not (incident and incident.accepted):
+        return step
+    if result.pvalue is None or _is_new_fault(incident, result):
+        return replace(step, incident=replace(step.incident or incident, accepted=True))
+    after = step.incident or replace(incident, status="no_drift", alert_open=False)
+    return Step(replace(after, accepted=False, retrained=True), step.alert, retrain=True)
+
+
+def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     start, end = result.current.start, result.current.end
     assert start is not None
     assert end is not None
+    if result.is_excused:
+        return Step(incident)
     if not result.alerting:
         return _advance_quiet(incident, result)
     if result.status == "invalid_data":
@@ -89,9 +108,14 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
             columns=incident.columns.union(shifted_columns(result)),
             effect=max(incident.effect, result.effect or 0),
         )
-    incident = replace(incident, status="drift", had_quiet_window=False)
+    faults = _faults(incident, result)
+    incident = replace(incident, status="drift", had_quiet_window=False, faults=faults)
     if not material:
         return Step(replace(incident, drifted_windows=()), kind)
+    if faults or {finding.kind for finding in result.findings} == {"extra_rows"}:
+        # A model learns a fault that it is trained on, and gains nothing from volume alone.
+        since = incident.drifting_since or start
+        return Step(replace(incident, drifting_since=since, drifted_windows=()), kind)
 
     needed = monitor.retrain.after if monitor.retrain else Retrain.model_fields["after"].default
     drifted_windows = tuple(sorted({*incident.drifted_windows, end}))[-needed:]
@@ -151,10 +175,19 @@ def _advance_quiet(incident: Incident | None, result: Result) -> Step:
     if incident is None:
         return Step(None)
     resting = replace(
-        incident, status="no_drift", alert_open=False, drifted_windows=(), had_quiet_window=True
+        incident,
+        status="no_drift",
+        alert_open=False,
+        drifted_windows=(),
+        had_quiet_window=True,
+        faults=frozenset(),
     )
     kept = resting if is_absorbing(incident, result) else None
-    return Step(kept, "recovered" if incident.alert_open else None)
+    # A change that has become the baseline is over as an incident, but the data is not back.
+    settled = result.history and not incident.columns.isdisjoint(result.history.settled)
+    start, since = result.reference.start, incident.drifting_since
+    outlasted = incident.status == "drift" and start and since and start >= since
+    return Step(kept, "recovered" if incident.alert_open and not (settled or outlasted) else None)
 
 
 def is_absorbing(incident: Incident, result: Result) -> bool:
@@ -164,7 +197,26 @@ def is_absorbing(incident: Incident, result: Result) -> bool:
 
 
 def _is_repeat(incident: Incident, result: Result) -> bool:
-    return is_absorbing(incident, result) and not _has_new_cause(incident.columns, result)
+    new = _has_new_cause(incident.columns, result) or _is_new_fault(incident, result)
+    return is_absorbing(incident, result) and not new
+
+
+def _is_new_fault(incident: Incident, result: Result) -> bool:
+    """Whether the history shows a broken pipeline that began after the last alert."""
+    return any(
+        each.since >= incident.last_alert_at and (each.columns[0], each.kind) not in incident.faults
+        for each in result.findings[:1]
+        if each.broken_pipeline and each.since
+    )
+
+
+def _faults(incident: Incident, result: Result) -> frozenset[tuple[str, str]]:
+    """A finding that names no one column may rest on any earlier fault."""
+    drifting, joint = shifted_columns(result), any(f.kind == "joint" for f in result.findings)
+    lasting = (fault for fault in incident.faults if joint or fault[0] in drifting)
+    return frozenset(lasting).union(
+        (f.columns[0], f.kind) for f in result.findings if f.broken_pipeline
+    )
 
 
 def _has_new_cause(known: frozenset[str], result: Result) -> bool:
@@ -174,7 +226,8 @@ def _has_new_cause(known: frozenset[str], result: Result) -> bool:
 def _is_worse(incident: Incident, result: Result) -> bool:
     """So that a small or false alarm does not use up the alert that a real one needs."""
     effect = result.effect or 0
-    return effect > 2 * incident.effect or _has_new_cause(incident.columns, result)
+    new = _has_new_cause(incident.columns, result) or _is_new_fault(incident, result)
+    return effect > 2 * incident.effect or new
 
 
 def _due_alert(

@@ -34,7 +34,8 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
             elif step.retrain and step.incident:  # Still to come, should the config gain one.
                 state.incident = replace(step.incident, retrained=False)
             if step.alert:
-                absorbed = step.alert == "recovered" and before and is_absorbing(before, result)
+                absorbed = before and not result.history and is_absorbing(before, result)
+                absorbed = absorbed and step.alert == "recovered"
                 alert = result_alert(check, news, step.alert, link, _ABSORBED if absorbed else "")
         elif result.alerting and _is_unreported(state, as_of, result.status):
             alert = result_alert(check, news, "notice", link, _LATE)

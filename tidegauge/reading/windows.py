@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing, Source
 from tidegauge.reading.samples import read_samples
+from tidegauge.reading.timelines import Past, monitor_timeline, table_timeline, unread_since
 from tidegauge.schema import Schema
 from tidegauge.schema.event_time import cut, with_utc_times, without_far_rows
 from tidegauge.sources.databases import open_database
@@ -47,7 +49,8 @@ def read_tables(
             else table
             for table, other in (tables, tables[::-1])
         ]
-    return read_samples(tables, (None, None), Schema(), settings, periods, seed)
+    samples = read_samples(tables, (None, None), Schema(), settings, periods, seed)
+    return replace(samples, timeline=table_timeline(samples, tables))
 
 
 def _open_table(data: Any, name: str, parsing: Parsing) -> Table:
@@ -57,31 +60,52 @@ def _open_table(data: Any, name: str, parsing: Parsing) -> Table:
     return from_memory(data, name, parsing)
 
 
-def pull(monitor: Monitor, bounds: Bounds, *, seed: int, schema: Schema | None = None) -> Samples:
-    """The windows of one check, under the ``schema`` that the monitor's last check left."""
-    shared = bounds.reference if monitor.reference is None else None
-    spans = sorted([*(shared.spans if shared else ()), *bounds.current.spans])
-    whole = Window(((spans[0][0], max(end for _, end in spans)),))
+def pull(
+    monitor: Monitor,
+    bounds: Bounds,
+    *,
+    seed: int,
+    schema: Schema | None = None,
+    past: Past | None = None,
+) -> Samples:
+    """The windows of one check, under the ``schema`` that the monitor's last check left.
+
+    With a ``past``, the periods that it lacks are read too, for the samples' timeline.
+    """
+    whole = _span(monitor, bounds, past)
     rows = _open(monitor.source, monitor, whole, once=True)
     own = monitor.reference and _open(monitor.reference, monitor, bounds.reference)
-    return _windows(own or rows, rows, monitor, bounds, seed, schema or Schema())
+    return _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
 
 
-class History:
-    """A monitor's rows from ``start`` to ``end``, read once, to cut many checks' windows from."""
+def _span(monitor: Monitor, bounds: Bounds, past: Past | None) -> Window:
+    """The stretch of the source that a check reads."""
+    shared = bounds.reference if monitor.reference is None else None
+    spans = [*(shared.spans if shared else ()), *bounds.current.spans]
+    starts = [start for start, _ in spans] + ([unread_since(monitor, bounds, past)] if past else [])
+    start = bounds.periods.floor(min(starts)) if past else min(starts)
+    return Window(((start, max(end for _, end in spans)),))
 
-    def __init__(self, monitor: Monitor, start: datetime, end: datetime) -> None:
+
+class HeldSource:
+    """A monitor's rows, read once, to cut the windows of many checks from."""
+
+    def __init__(self, monitor: Monitor, schedule: Sequence[Bounds]) -> None:
+        spans = [_span(monitor, bounds, Past()) for bounds in (schedule[0], schedule[-1])]
+        whole = Window(((spans[0].start, max(span.end for span in spans)),))
         self._monitor = monitor
-        self._rows = self._hold(_open(monitor.source, monitor, Window(((start, end),))))
+        self._rows = self._hold(_open(monitor.source, monitor, whole))
         self._references: dict[Window | None, Table] = {}
 
-    def pull(self, bounds: Bounds, *, seed: int, schema: Schema | None = None) -> Samples:
+    def pull(
+        self, bounds: Bounds, *, seed: int, schema: Schema | None = None, past: Past | None = None
+    ) -> Samples:
         """The same samples as ``pull`` gives."""
         monitor, window = self._monitor, bounds.reference
         if monitor.reference and window not in self._references:
             self._references[window] = self._hold(_open(monitor.reference, monitor, window))
         reference = self._references.get(window, self._rows)
-        return _windows(reference, self._rows, monitor, bounds, seed, schema or Schema())
+        return _windows(reference, self._rows, monitor, bounds, seed, schema or Schema(), past)
 
     def _hold(self, table: Table) -> Table:
         """In memory, unless it is so large that scanning it again for each check is the way."""
@@ -117,20 +141,30 @@ def _open(source: Source, monitor: Monitor, window: Window | None, *, once: bool
 
 
 def _windows(
-    reference: Table, current: Table, monitor: Monitor, bounds: Bounds, seed: int, known: Schema
+    reference: Table,
+    current: Table,
+    monitor: Monitor,
+    bounds: Bounds,
+    seed: int,
+    known: Schema,
+    past: Past | None,
 ) -> Samples:
     windows = bounds.reference, bounds.current
     tables = [
         cut(table, monitor.time_column, window) if window else table
         for table, window in zip((reference, current), windows, strict=True)
     ]
-    config = _digest(monitor)
+    config = settings_digest(monitor)
     known = known if known.config == config else Schema(config=config)
-    return read_samples(tables, windows, known, monitor.settings, bounds.periods, seed)
+    samples = read_samples(tables, windows, known, monitor.settings, bounds.periods, seed)
+    if past is None:
+        return samples
+    rows = cut(current, monitor.time_column, _span(monitor, bounds, past))
+    return replace(samples, timeline=monitor_timeline(samples, rows, monitor, bounds, past))
 
 
-def _digest(monitor: Monitor) -> str:
-    """A digest of the settings that decide a schema."""
+def settings_digest(monitor: Monitor) -> str:
+    """A digest of the settings that decide a schema, and so the profiles."""
     sources = [source for source in (monitor.source, monitor.reference) if source]
     parsing = [source.model_dump(include=set(Parsing.model_fields)) for source in sources]
     settings = monitor.model_dump(include={"time_column", "unit", "columns", "segments"})

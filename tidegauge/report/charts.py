@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from tidegauge.detectors.design import Floats
 from tidegauge.report.columns import BinnedColumn
 from tidegauge.report.formatting import day, percent
 from tidegauge.report.plots import SIDES, Bars, Mark, Plot, Scale, Tick, dots, shaded, stems, steps
@@ -123,13 +124,18 @@ def over_time(
         if spread:
             marks.append(Mark(f"stem {side}", stems(x[at], y[at, 1], y[at, 2])))
         marks.append(Mark(f"dot {side}", dots(x[at], y[at, 0])))
-    ends = np.abs(x[:, None] - [0, 50, 100]).argmin(axis=0)
     return Plot(
         caption=f"{caption}, {'by day' if merged * periods.length == DAY else 'over time'}",
         marks=marks,
-        x=[Tick(float(x[i]), _when(periods, points["start"][int(i)])) for i in np.unique(ends)],
+        x=period_ticks(periods, points["start"].to_list(), x),
         y=scale.ticks(label),
     )
+
+
+def period_ticks(periods: Periods, numbers: list[int], x: Floats) -> list[Tick]:
+    """The first, middle and last of the periods that are drawn at ``x``."""
+    ends = np.abs(x[:, None] - [0, 50, 100]).argmin(axis=0)
+    return [Tick(float(x[i]), _when(periods, numbers[i])) for i in np.unique(ends)]
 
 
 def _when(periods: Periods, index: int) -> str:

@@ -7,7 +7,8 @@ from tidegauge.check_state import CheckState, Prepared
 from tidegauge.report import charts, evidence
 from tidegauge.report.parts import bin_most_changed
 from tidegauge.report.plots import Bars, Plot
-from tidegauge.results import Finding, Result
+from tidegauge.report.ranges import expected_range
+from tidegauge.results import TABLE_KINDS, Finding, Result
 
 _FINDINGS_DRAWN = 6
 _COLUMNS_DRAWN = 60
@@ -56,10 +57,21 @@ def _ranked(result: Result) -> list[str]:
 
 
 def _charts(state: CheckState, finding: Finding) -> list[Plot | Bars]:
-    if not (prepared := state.prepared) or not finding.columns:
-        return []
+    """The rows behind a finding, if they were tested, and its metric over time."""
+    tested = finding.columns and set(finding.columns) <= set(state.result.columns)
+    drawn = _charts_of_rows(state.prepared, finding) if state.prepared and tested else []
+    if not (state.assessment and finding.since):
+        return drawn
+    columns = () if finding.kind in TABLE_KINDS else finding.columns
+    leads = (group[0] for group in state.assessment.departures)
+    lead = next(departure for departure in leads if departure.metric.columns == columns)
+    return [*drawn, expected_range(lead, state.assessment.timeline)]
+
+
+def _charts_of_rows(prepared: Prepared, finding: Finding) -> list[Plot | Bars]:
     segment = finding.segment
-    rows = np.sort(prepared.segments[segment]) if segment else np.arange(len(prepared.order))
+    within = prepared.segments.get(segment) if segment else None
+    rows = np.arange(len(prepared.order)) if within is None else np.sort(within)
     pair = len(finding.columns) > 1
     bins = _PAIR_BINS if pair else _BINS
     columns = [bin_most_changed(prepared, name, bins, rows) for name in finding.columns[:2]]
@@ -69,7 +81,7 @@ def _charts(state: CheckState, finding: Finding) -> list[Plot | Bars]:
         drawn = [*charts.joint(columns[1], columns[0])]
     else:
         drawn = [charts.missingness(columns[0]) if nulls else charts.distribution(columns[0])]
-    if prepared.periods and (time_column := prepared.settings.time_column):
+    if prepared.periods and (time_column := prepared.settings.time_column) and not finding.since:
         times = prepared.raw[time_column].alias("").gather(prepared.order[rows])
         drawn.append(charts.over_time(columns, times, prepared.periods, nulls=nulls))
     return [chart for chart in drawn if chart]

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from markupsafe import Markup, escape
 
-from tidegauge.results import Backtest, Result, WindowSummary, severity_of
+from tidegauge.results import TABLE_KINDS, Backtest, Result, WindowSummary
 from tidegauge.windows import DAY
 
 
@@ -95,6 +95,8 @@ def verdict(result: Result) -> str:
 
 def headline(result: Result) -> str:
     """The main cause, without the figures that the page shows beside it."""
+    if result.status == "no_drift" and result.history:
+        return "This window is within the range that the table's history leads one to expect."
     if result.status == "no_drift":
         return "The windows differ by no more than chance."
     cause = next(iter(result.causes), result.summary)
@@ -111,6 +113,8 @@ def advice(result: Result) -> str:
             "Repair the data or the job that writes it, then run this window again. Do not retrain "
             f"on it. {drift if result.columns else 'Whether it has drifted is not known.'}"
         )
+    if result.is_excused:
+        return "Nothing: this window is expected to be closed, quiet or unusual."
     if result.status == "insufficient_data":
         return (
             "See whether data is late or missing; if not, widen the windows. Whether it has "
@@ -119,13 +123,9 @@ def advice(result: Result) -> str:
     if result.status == "no_drift":
         return "Nothing."
     if not result.alerting:
-        return "Nothing now: the change is smaller than this monitor's `min_effect`."
+        return "Nothing now: the change is tiny, or smaller than this monitor's `min_effect`."
     if result.severity == "negligible":
-        if result.effect_interval and severity_of(result.effect_interval[1]) != "negligible":
-            return (
-                "Watch the next checks: the change looks tiny, but these rows leave room for more."
-            )
-        return "Nothing now: the change is real but tiny. Set `min_effect` to silence such alerts."
+        return "Watch the next checks: the change looks tiny, but these rows leave room for more."
     first = result.findings[0] if result.findings else None
     names = " and ".join(f"`{name}`" for name in first.columns[:2]) if first else ""
     look = {
@@ -136,4 +136,7 @@ def advice(result: Result) -> str:
         "shift": f"Look upstream of {names} for a change of unit, source or definition.",
         "scale": f"Look upstream of {names} for a change of unit, source or definition.",
     }.get(first.kind if first else "", f"Find what changed upstream of {names or 'these rows'}.")
+    if first and first.broken_pipeline:
+        look = "Look at the job that loads the table." if first.kind in TABLE_KINDS else look
+        return f"{look} This looks like a broken pipeline, so mend it and do not retrain on it."
     return f"{look} If it is a fault, fix it there. If it is real and lasts, retrain."

@@ -3,15 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from tidegauge.detectors.design import Floats
-from tidegauge.report.formatting import day, number, percent
+from tidegauge.report.formatting import number, percent
 from tidegauge.report.plots import Mark, Plot, Scale, Tick, dots, shaded, steps
 from tidegauge.results import Backtest, Replayed
-from tidegauge.windows import DAY
 
 _MOST_SLOTS = 400
 _COLUMNS_DRAWN = 30
@@ -40,19 +38,11 @@ def describe_backtest(backtest: Backtest) -> dict[str, object]:
     }
 
 
-def _labels(backtest: Backtest) -> list[str]:
-    """When each check's window began, which is when the one before it ended."""
-    bounds = [backtest.start, *(check.as_of for check in backtest.checks)]
-    starts = [moment.astimezone(ZoneInfo(backtest.timezone)) for moment in bounds[:-1]]
-    hourly, years = bounds[1] - bounds[0] < DAY * 0.9, starts[0].year != starts[-1].year
-    return [day(at) + (f" {at:%H:%M}" if hourly else f" {at.year}" * years) for at in starts]
-
-
 class _Timeline:
     """Checks in slots of one width. If there are too many, a slot shows the worst of several."""
 
     def __init__(self, backtest: Backtest) -> None:
-        self.backtest, self.labels, count = backtest, _labels(backtest), len(backtest.checks)
+        self.backtest, self.labels, count = backtest, backtest.labels, len(backtest.checks)
         self._firsts = list(range(0, count, -(-count // _MOST_SLOTS)))
         self._x = (np.arange(len(self._firsts)) + 0.5) * 100 / len(self._firsts)
 

@@ -11,6 +11,7 @@ from tidegauge import reading
 from tidegauge.check_state import Samples
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import MissingSource, TransientError
+from tidegauge.reading import Past
 from tidegauge.schema import Schema
 from tidegauge.tasks import Step, step
 from tidegauge.windows import Bounds
@@ -27,10 +28,12 @@ def _is_transient(task: Task, run: TaskRun, state: State) -> bool:
 
 
 @step(retries=len(PULL_PAUSES), retry_delay_seconds=PULL_PAUSES, retry_condition_fn=_is_transient)
-def pull(monitor: Monitor, bounds: Bounds, schema: Schema | None) -> Samples:
-    """Read the reference and the current window."""
+def pull(monitor: Monitor, bounds: Bounds, schema: Schema | None, past: Past | None) -> Samples:
+    """Read the reference, the current window, and the periods that the history lacks."""
     with monitor.secrets.hidden():
-        return reading.pull(monitor, bounds, seed=monitor.seed_for(bounds), schema=schema)
+        return reading.pull(
+            monitor, bounds, seed=monitor.seed_for(bounds), schema=schema, past=past
+        )
 
 
 @cache

@@ -98,12 +98,12 @@ class C2ST(Detector):
         classifier = Classifier(trainer.scaler, trainer.network, wide, counts).to(pooled.device)
         logits = np.full(len(pooled), np.nan, dtype=np.float32)
         if by_period:
-            statistics, logits[design.rows] = classify_periods(
+            statistics, components, logits[design.rows] = classify_periods(
                 classifier, trainer, design, stages, self._compared
             )
         else:
             held_out = list(classify_windows(classifier, trainer, design, stages, hidden=hidden))
-            statistics = self._combine(held_out, rng)
+            statistics, components = self._combine(held_out, rng), []
             for stage in held_out:
                 logits[stage.design.rows] = stage.logits
         scores = _sigmoid(logits)
@@ -119,6 +119,7 @@ class C2ST(Detector):
         return Evidence.from_statistics(
             statistics,
             details=details,
+            components=components,
             classifier=classifier.cpu().eval(),
             scores=scores,
             losses=torch.cat(trainer.curves).cpu().numpy(),

@@ -29,22 +29,25 @@ def max_block_size(bins: int, columns: int) -> int:
 
 def classify_periods(
     classifier: Classifier, trainer: Trainer, design: Design, stages: int, compared: Compared
-) -> tuple[Floats, Float32Array]:
+) -> tuple[Floats, list[Floats], Float32Array]:
     """How much more often held-out rows are placed in their own window, in every permutation.
 
-    With it comes the logit of each of the design's rows, or NaN for those not held out.
+    With it come the statistics that it is made of, and the logit of each of the design's rows, or
+    NaN for those not held out.
     """
     paths = np.zeros((len(design.rows), 2), dtype=np.float32)
     statistics, paths[:, 0] = _network_statistics(classifier, trainer, design, stages, compared)
+    parts = []
     if classifier.wide is not None:
         by_ridge, paths[:, 1] = _ridge_statistics(classifier.wide, trainer, design)
+        parts = [by_ridge, statistics]
         statistics = _standardise(by_ridge) + _NETWORK_WEIGHT * _standardise(statistics)
     held = ~np.isnan(paths[:, 0])
     current, tensor = design.current[design.row_bins][held], trainer.pooled.new_tensor(paths)
     if classifier.wide is not None and 0 < current.sum() < len(current):
         gaps = paths[held][current].mean(0) - paths[held][~current].mean(0)
         classifier.blend(tensor.new_tensor(paths[held]), tensor.new_tensor(gaps).clamp(min=0))
-    return statistics, classifier.logits(tensor).cpu().numpy()
+    return statistics, parts, classifier.logits(tensor).cpu().numpy()
 
 
 def _split_rows(design: Design, parts: int, rng: np.random.Generator) -> Integers:

@@ -6,6 +6,7 @@ database cannot be used. None of them takes a failure for an empty store.
 """
 
 from tidegauge.monitor.store.checks import add_backfill, read_checks
+from tidegauge.monitor.store.history import add_mark, read_marks, read_profiles, save_profiles
 from tidegauge.monitor.store.locks import lock
 from tidegauge.monitor.store.outbox import mark_sent, pending_alerts, remove_sent
 from tidegauge.monitor.store.records import (
@@ -29,6 +30,7 @@ __all__ = [
     "PendingUpload",
     "Retraining",
     "add_backfill",
+    "add_mark",
     "add_upload",
     "editing_state",
     "forget",
@@ -38,11 +40,14 @@ __all__ = [
     "pending_alerts",
     "pending_uploads",
     "read_checks",
+    "read_marks",
+    "read_profiles",
     "read_state",
     "ready_retraining",
     "remove_retraining",
     "remove_sent",
     "remove_upload",
+    "save_profiles",
     "save_schema",
     "unpacked",
 ]

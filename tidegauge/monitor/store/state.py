@@ -28,7 +28,7 @@ def editing_state(monitor_name: str) -> Iterator[MonitorState]:
 
 
 def forget(monitor_name: str) -> None:
-    """Delete a monitor's state, schemas, checks and pending uploads."""
+    """Delete a monitor's state, schemas, history, checks and pending uploads."""
     with transaction(monitor_name, exclusive=True) as connection:
         for table in metadata.sorted_tables:
             if table is not imports:  # Or a home that could not be moved would be imported again.

@@ -114,4 +114,17 @@ uploads = _table(
     Column("queued_at", UtcTime, nullable=False),
     Column("bundle", LargeBinary, nullable=False),
 )
+profiles = _table(
+    "profiles",
+    Column("config", Text, nullable=False),
+    Column("start", UtcTime, nullable=False),
+    Column("profile", LargeBinary),
+    Index("tidegauge_profiles_period", "monitor", "config", "start", unique=True),
+)
+marks = _table(
+    "marks",
+    Column("start", UtcTime, nullable=False),
+    Column("end", UtcTime, nullable=False),
+    Column("label", Text, nullable=False),
+)
 imports = _table("imports", Column("digest", Text, nullable=False))

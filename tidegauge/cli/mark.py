@@ -1,0 +1,49 @@
+"""``tidegauge mark``"""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from tidegauge.cli.options import ConfigFile, Time
+from tidegauge.config.load import load_monitor
+from tidegauge.errors import InputError
+from tidegauge.history import Label, Mark
+from tidegauge.monitor import store
+from tidegauge.windows import Periods, Window, shift, to_utc
+
+_OUTCOMES = {
+    "expected": "raises no drift alert, and stays out of the history and the reference",
+    "faulty": "stays out of the history and the reference",
+    "ordinary": "is judged and learned from like any other",
+}
+
+
+def mark(
+    config: ConfigFile,
+    /,
+    *,
+    start: Annotated[Time, Parameter(name="--from")],
+    end: Annotated[Time, Parameter(name="--to")],
+    label: Annotated[Label, Parameter(name="--as")],
+) -> None:
+    """Keep a stretch of time, past or future, out of a monitor's history and reference.
+
+    Parameters
+    ----------
+    start
+        When it begins.
+    end
+        When it ends: 2025-03-31 leaves 31 March unmarked. Equal times mark one period.
+    label
+        An expected stretch, such as a sale, also raises no drift alert. Ordinary undoes a mark.
+    """
+    monitor = load_monitor(config)
+    zone, period = monitor.windows.timezone, monitor.windows.period
+    start, end = to_utc(start, zone), to_utc(end, zone)
+    if end < start:
+        raise InputError("--to is before --from; swap them")
+    if end == start:
+        start = Periods(length=period, timezone=zone).floor(start)
+        end = shift(start, period, zone)
+    store.add_mark(monitor.name, Mark(start, end, label))
+    print(f"{monitor.name}: {Window(((start, end),)).label(zone)} {_OUTCOMES[label]}.")

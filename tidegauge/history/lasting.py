@@ -1,0 +1,109 @@
+"""Changes too small for one period to show, which add up when they last."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tidegauge.detectors.design import Floats
+from tidegauge.history.forecasts import STILL_AWAY, Track
+
+STRETCH = 7
+"""The periods that a moving mean covers."""
+_SEGMENT, _STANDARD_ERRORS = 35, 3.2
+
+
+def moving_means(values: Floats, noise: Floats, length: int = STRETCH) -> tuple[Floats, Floats]:
+    """Means of each stretch of series x periods, and their standard errors from sampling alone.
+
+    The highest and lowest of five or more values are left out, so that no one period decides.
+    """
+    stretches, variances = (
+        sliding_window_view(
+            np.pad(each, ((0, 0), (length - 1, 0)), constant_values=np.nan), length, 1
+        )
+        for each in (values, noise**2)
+    )
+    stretches, place = np.sort(stretches), np.arange(length)
+    count = np.isfinite(stretches).sum(axis=2, keepdims=True)
+    kept = (place >= (count > 4)) & (place < count - (count > 4))
+    known = (count[..., 0] > length / 2) & np.isfinite(values)
+    means = np.where(known, np.mean(stretches, axis=2, where=kept), np.nan)
+    return means, np.sqrt(np.nanmean(variances, axis=2) / count[..., 0])
+
+
+def persistence(values: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """Each series' variance between periods, and the correlation of neighbouring periods.
+
+    Both are biased low in a short series, and are corrected as for an AR(1) process (Kendall 1954).
+    One series says little about its correlation, so those that vary by more than sampling share it.
+    """
+    count = np.isfinite(values).sum(axis=1)
+    centred = values - np.nanmean(values, axis=1, keepdims=True)
+    variance = np.nanmean(centred**2, axis=1)
+    rho = np.nan_to_num(np.nanmean(centred[:, 1:] * centred[:, :-1], axis=1) / variance)
+    rho, varying = rho + (1 + 4 * rho) / count, variance > 2 * np.nanmean(noise**2, axis=1)
+    if varying.any():
+        shared = len(rho[varying]) / (len(rho[varying]) + 3)
+        rho[varying] += shared * (rho[varying].mean() - rho[varying])
+    rho = np.clip(rho, 0, 0.9)
+    return variance / (1 - share_left(rho, count).clip(max=0.7)), rho
+
+
+def is_noise(values: Floats, noise: Floats) -> bool:
+    """Whether series x periods vary no more than sampling explains, and in no order."""
+    scores = (values - np.nanmean(values, axis=1, keepdims=True)) / noise
+    scores = scores[np.nanstd(scores, axis=1) > 0.1]
+    count = np.isfinite(scores).sum(axis=1)
+    ratios = np.nansum(scores**2, axis=1) / (count - 1)
+    rho = np.nansum(scores[:, 1:] * scores[:, :-1], axis=1) / np.nansum(scores**2, axis=1)
+    # Both in standard errors: of a variance on Wilson and Hilferty's scale, and of a correlation.
+    excess, alike = (np.cbrt(ratios) - 1) * np.sqrt(4.5 * count), (rho + 1 / count) * count**0.5
+    return bool(len(scores)) and all(
+        each.max() < 3 and each.sum() < 2.3 * len(each) ** 0.5 for each in (excess, alike)
+    )
+
+
+def share_left(rho: Floats, count: Floats | int) -> Floats:
+    """The variance of a mean of ``count`` neighbouring periods, as a share of one period's."""
+    lost = 2 * rho * (1 - rho**count) / (count * (1 - rho) ** 2)
+    return ((1 + rho) / (1 - rho) - lost) / count
+
+
+def hold_to_reference(
+    values: Floats,
+    noise: Floats,
+    least: Floats,
+    reference: Floats,
+    reference_noise: Floats,
+    *,
+    length: int,
+    first_judged: int,
+    strictness: float,
+) -> tuple[Floats, Track]:
+    """Moving means against a fixed level, allowing for how much these periods vary by themselves.
+
+    That variation is measured in several segments of the past, of which the middle one counts,
+    so neither a step nor one odd period widens the limit.
+    """
+    means, errors = moving_means(values, noise, length)
+    past, spreads = max(min(first_judged, values.shape[1] - length), STRETCH), []
+    for first in np.linspace(0, max(past - _SEGMENT, 0), 5).astype(int):
+        segment = values[:, first : min(first + _SEGMENT, past)]
+        variance, rho = persistence(segment, noise[:, :past])
+        shares = share_left(rho, length) + share_left(rho, max(reference.shape[1], _SEGMENT))
+        # A variance from few periods is itself uncertain, as in Student's t.
+        spreads.append(variance * shares * (1 + 8 / np.isfinite(segment).sum(axis=1)))
+    variance = np.nanmedian(spreads, axis=0)[:, None]
+    sampling = np.nanmean(reference_noise**2, axis=1, keepdims=True) / reference.shape[1]
+    limit = strictness * _STANDARD_ERRORS * np.sqrt(np.maximum(variance, errors**2) + sampling)
+    below, above = np.maximum(limit, least[:, :1]), np.maximum(limit, least[:, 1:])
+    level = np.nanmedian(reference, axis=1, keepdims=True) + np.zeros(means.shape)
+    score = np.maximum((level - means) / below, (means - level) / above)
+    since = np.full(means.shape, -1)
+    began = since[:, 0].copy()
+    for t, ratio in enumerate(score.T):
+        away = (ratio >= 1) | ((began >= 0) & ~(ratio <= STILL_AWAY))
+        since[:, t] = began = np.where(away, np.where(began >= 0, began, t), -1)
+    score = np.nan_to_num(np.where(since >= 0, np.maximum(score, 1), score))
+    return means, Track(
+        level, level - below, level + above, score, since, np.zeros(means.shape, bool)
+    )

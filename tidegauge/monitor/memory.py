@@ -1,0 +1,45 @@
+"""What a check takes from the monitor's earlier checks, and what it leaves for the next."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from tidegauge.check_state import Samples
+from tidegauge.config.monitor import Monitor
+from tidegauge.monitor import store
+from tidegauge.monitor.acceptance import applies, with_accepted_reference
+from tidegauge.monitor.baseline import with_held_reference
+from tidegauge.reading import Past
+from tidegauge.reading.timelines import horizon
+from tidegauge.reading.windows import settings_digest
+from tidegauge.schema import Schema
+
+
+class Memory(NamedTuple):
+    """The monitor after any acceptance and during any drift, with its schema and history."""
+
+    monitor: Monitor
+    schema: Schema | None
+    past: Past
+
+
+def recall(monitor: Monitor, as_of: datetime) -> Memory:
+    """What the check of the window that ends then starts from."""
+    name, state, since = monitor.name, store.read_state(monitor.name), None
+    outcomes = state.outcomes
+    if (accepted := state.acceptance) and applies(accepted, monitor, as_of):
+        monitor, since = with_accepted_reference(monitor, as_of, accepted), accepted.since
+        outcomes = {end: found for end, found in outcomes.items() if end > accepted.after}
+    monitor = with_held_reference(monitor, as_of, outcomes)
+    bounds, schema = monitor.bounds(as_of), store.load_schema(name)
+    first = bounds.periods.start(horizon(monitor, bounds)[0])
+    profiles = store.read_profiles(name, settings_digest(monitor), first, as_of)
+    past = Past(profiles=profiles, marks=store.read_marks(name), accepted=since)
+    return Memory(monitor, Schema.model_validate_json(schema) if schema else None, past)
+
+
+def remember(monitor: Monitor, samples: Samples, past: Past, *, backfill: bool) -> None:
+    """Store the schema and the new profiles, unless the windows were too small to infer from."""
+    if samples.are_enough:
+        store.save_profiles(monitor.name, settings_digest(monitor), past.news_in(samples.timeline))
+        if not backfill:  # A backfill tells nobody of a new column.
+            store.save_schema(monitor.name, samples.schema.model_dump_json())
