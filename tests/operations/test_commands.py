@@ -30,6 +30,7 @@ PASSWORD = "pl4nted-passw0rd"
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_the_demo_and_then_a_run_with_no_servers(tmp_path, home, database, webhook):
     user, elsewhere = tmp_path / "user", tmp_path / "elsewhere"
     for folder in (user, elsewhere):

@@ -49,6 +49,7 @@ def _assert_all_happened_once(site, prefect, deployment_id, *, repeats, logged):
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_a_window_killed_at_every_stage_in_turn_ends_as_if_run_once(site, prefect, trainer):
     for stage in STAGES:
         detectors = None if stage == "pretrain" else ["scan"]
@@ -156,6 +157,7 @@ def test_a_report_that_cannot_be_written_does_not_stop_the_alert(site, monkeypat
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_four_monitors_and_a_double_start_together_on_a_new_store(site, home):
     uri = f"sqlite:///{home}/mlflow.db"
     sites = [Site(site.folder, f"{site.name}-{k}", site.webhook, uri) for k in range(4)]

@@ -104,6 +104,7 @@ def test_a_deployment_goes_quiet_drift_drift_with_one_alert_and_one_retraining(s
 
 
 @usually_on("postgresql")
+@pytest.mark.slow
 def test_a_killed_check_and_a_dead_worker_are_each_told_once(site, prefect, pool, monkeypatch):
     (site.folder / "stuck.py").write_text(STUCK)
 

@@ -141,6 +141,7 @@ def test_alembic_is_not_imported_for_a_store_that_is_current(database):
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{} False\n"
 
 
+@pytest.mark.slow
 def test_processes_that_start_together_on_a_half_made_store_lose_no_change(database):
     killed = start(_add_alerts, 1, killed_after="alembic.op.create_index")
     assert exit_codes(killed) == [-signal.SIGKILL]

@@ -160,6 +160,7 @@ def test_an_upload_cut_short_after_any_write_is_completed(tmp_path, monkeypatch)
     assert_logged_once(monitor)
 
 
+@pytest.mark.slow
 def test_monitors_starting_together_share_a_new_store_whose_creation_was_killed(
     tmp_path, monkeypatch
 ):
