@@ -1,7 +1,7 @@
 """The outcome of a check, as Python objects and as JSON with the same field names."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
@@ -13,13 +13,14 @@ Role = Literal["feature", "prediction", "target"]
 FindingKind = Literal[
     "shift", "scale", "shape", "rounding", "nulls", "new_level", "levels", "relationship", "joint",
     "unit", "sentinel", "stuck", "outliers", "renamed", "dependency",
-    "missing_rows", "extra_rows", "repeated_rows", "stale",
+    "missing_rows", "extra_rows", "repeated_rows", "stale", "performance",
 ]  # fmt: skip
 TABLE_KINDS = ("missing_rows", "extra_rows", "repeated_rows", "stale")
 """Findings about the table as a whole, which name its time column."""
 
 MAJOR_EFFECT = 0.25
 _SEVERITIES: dict[Severity, float] = {"major": MAJOR_EFFECT, "moderate": 0.1, "minor": 0.02}
+_RANKS: tuple[Severity, ...] = get_args(Severity)
 
 
 def severity_of(effect: float) -> Severity:
@@ -29,6 +30,11 @@ def severity_of(effect: float) -> Severity:
     ('negligible', 'major')
     """
     return next((word for word, least in _SEVERITIES.items() if effect >= least), "negligible")
+
+
+def severity_of_loss(loss: float) -> Severity:
+    """The word for the share of its skill that a model has lost."""
+    return "major" if loss >= 0.15 else "moderate" if loss >= 0.05 else "minor"
 
 
 class _Record(BaseModel):
@@ -77,6 +83,21 @@ class SegmentResult(Segment):
     current_rows: int
 
 
+class Impact(_Record):
+    """What a finding does to the watched model.
+
+    Attributes
+    ----------
+    output
+        How far it moves the model's output, on average, in standard deviations.
+    loss
+        Its part of the model's loss of skill. It is 0 unless the model is worse.
+    """
+
+    output: float
+    loss: float = 0
+
+
 class Finding(_Record):
     """One cause of drift: a column, two for a relationship, or one and those that it follows from.
 
@@ -96,19 +117,96 @@ class Finding(_Record):
     segment: Segment | None = None
     since: datetime | None = None
     broken_pipeline: bool = False
+    impact: Impact | None = None
 
     @property
     def severity(self) -> Severity:
-        """That of its effect. A broken pipeline does harm in however few rows."""
-        return severity_of(_harm(self))
+        """That of its impact, or else its effect. A broken pipeline harms in however few rows."""
+        word = severity_of(self.effect)
+        if self.impact and self.kind not in TABLE_KINDS:
+            felt = self.impact.loss > 0 or self.impact.output >= _SEVERITIES["minor"]
+            word = severity_of_loss(self.impact.loss) if felt else "negligible"
+        return max(word, "moderate", key=_RANKS.index) if self.broken_pipeline else word
 
 
 def most_severe(findings: list[Finding]) -> Finding:
-    return max(findings, key=_harm)
+    return max(findings, key=lambda each: (_RANKS.index(each.severity), each.effect))
 
 
-def _harm(finding: Finding) -> float:
-    return max(finding.effect, _SEVERITIES["moderate"] * finding.broken_pipeline)
+class Metric(_Record):
+    """One metric of the watched model. A figure is None while it is unknown or undefined.
+
+    Attributes
+    ----------
+    estimated, interval
+        The window's value without its labels, and where the realized one should lie nine times
+        in ten.
+    realized
+        Its value on the window's rows that have labels. Later checks bring it up to date.
+    """
+
+    reference: float | None = None
+    estimated: float | None = None
+    interval: tuple[float, float] | None = None
+    realized: float | None = None
+
+
+class SegmentPerformance(Segment):
+    """The model's metrics in one segment of the window. They have no intervals."""
+
+    rows: int
+    labelled: int
+    performance: dict[str, Metric]
+
+
+class PastPerformance(_Record):
+    """An earlier window's deciding metric, as its labels stood at this check."""
+
+    start: datetime
+    end: datetime
+    realized: float
+    estimated: float | None = None
+
+
+class ModelSummary(_Record):
+    """Whether the watched model is worse than on its reference, and what that rests on.
+
+    Attributes
+    ----------
+    metric, loss
+        The watched metric that lost most, and the share of the model's skill that it lost.
+    basis
+        Whether that figure is an estimate, or comes from the latest labels.
+    rows, labelled
+        How many of the window's rows the model scored, and how many of them have labels.
+    label_lag
+        How many seconds before the window's end the labels were last complete.
+    uncovered
+        The share of the window's rows that are unlike any labelled ones.
+    version, promoted
+        The registered version that the reference follows, and whether it is new in this window.
+    notes
+        What else a reader should know of these figures.
+    notices
+        News that is told once, by a key that stays the same for as long as it holds.
+    """
+
+    task: Literal["binary", "multiclass", "regression"]
+    state: Literal["healthy", "worse", "unknown"]
+    sentence: str
+    metric: str
+    loss: float | None = None
+    basis: Literal["estimated", "realized"] = "estimated"
+    rows: int = 0
+    labelled: int = 0
+    label_lag: float | None = None
+    uncovered: float | None = None
+    version: str | None = None
+    promoted: bool = False
+    segments: list[SegmentPerformance] = []
+    past: list[PastPerformance] = []
+    notes: list[str] = []
+    notices: dict[str, str] = {}
 
 
 class HistorySummary(_Record):
@@ -179,6 +277,8 @@ class Result(_Record):
         Why the data is invalid or insufficient, each with its remedy.
     schema_changes
         A sentence for each change of schema, such as a column that is new in this window.
+    performance, model
+        With ``performance`` set: each metric of the watched model, and the verdict on it.
     """
 
     format_version: Literal[1] = 1
@@ -201,6 +301,8 @@ class Result(_Record):
     schema_changes: list[str] = []
     validation: list[Expectation] = []
     history: HistorySummary | None = None
+    performance: dict[str, Metric] = {}
+    model: ModelSummary | None = None
     monitor: str | None = None
     unit: str
     time_column: str | None = None
@@ -242,6 +344,8 @@ class Replayed(_Record):
     severity: Severity | None
     findings: list[Finding]
     columns: dict[str, ColumnResult]
+    performance: dict[str, Metric] = {}
+    model: ModelSummary | None = None
     alert: str | None
     retrain: bool
 

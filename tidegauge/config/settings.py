@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from tidegauge.config.base import Names, Section
 from tidegauge.config.detectors import DEFAULT_DETECTORS, Detectors
 from tidegauge.config.models import Models
+from tidegauge.config.performance import Performance
 from tidegauge.detectors.contract import PERMUTATIONS
 
 
@@ -43,6 +44,7 @@ class Settings(Section):
     time_column: str | None = None
     unit: str | None = None
     columns: Columns = Columns()
+    performance: Performance | None = None
     models: Models = Models()
     segments: Names = ()
     alpha: Annotated[float, Field(ge=1e-4, lt=1)] = 0.05
@@ -61,6 +63,35 @@ class Settings(Section):
                 f"{self.alpha:g}; use at least {math.ceil(1 / self.alpha) - 1}"
             )
         return self
+
+    @model_validator(mode="after")
+    def _names_the_model(self) -> Self:
+        performance, columns = self.performance, self.columns
+        if performance is None:
+            return self
+        if len(columns.target) != 1:
+            raise ValueError("performance needs the labels' column; name one in columns.target")
+        if len(columns.prediction) > 1 and not set(columns.prediction) <= set(self.outputs):
+            raise ValueError("performance watches one model; name one column in columns.prediction")
+        if not self.outputs:
+            raise ValueError("performance needs columns.prediction or performance.score; name one")
+        if performance.labels and not columns.key:
+            raise ValueError("performance.labels are joined on columns.key; name that column")
+        if ignored := {*self.outputs, *columns.target}.intersection(columns.ignore):
+            raise ValueError(f"performance needs {min(ignored)!r}; take it out of columns.ignore")
+        return self
+
+    @property
+    def prediction(self) -> str | None:
+        """The column with the class or value that the model predicted."""
+        scores = self.performance.score_columns if self.performance else []
+        return next((name for name in self.columns.prediction if name not in scores), None)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The watched model's prediction and scores."""
+        scores = self.performance.score_columns if self.performance else []
+        return [name for name in (self.prediction, *scores) if name is not None]
 
     @property
     def permutation_count(self) -> int:
