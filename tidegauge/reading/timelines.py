@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import polars as pl
 
@@ -22,6 +23,18 @@ _USUAL_PERIODS, MOST_PERIODS = 182, 1000
 _CELLS_AT_ONCE = 30_000_000
 
 
+class Serving(NamedTuple):
+    """The registered model version that a window is checked under, such as ``churn/3``.
+
+    ``since`` is the start of the first window under it, and ``previous`` the version that it
+    replaced. Both are None for the first version that the monitor saw.
+    """
+
+    version: str
+    since: datetime | None
+    previous: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Past:
     """What a monitor remembers of its table.
@@ -32,11 +45,14 @@ class Past:
         By the start of each period that has been read, with None if it had no rows.
     accepted
         When the data that the user has accepted as normal began.
+    serving
+        The model version whose training data is the reference, if the monitor follows a model.
     """
 
     profiles: dict[datetime, Profile | None] = field(default_factory=dict)
     marks: tuple[Mark, ...] = ()
     accepted: datetime | None = None
+    serving: Serving | None = None
 
     def news_in(self, timeline: Timeline | None) -> dict[datetime, Profile | None]:
         """The profiles that a check has added or replaced."""
