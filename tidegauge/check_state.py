@@ -1,5 +1,6 @@
 """What the steps of a comparison hand to each other, and to the report and the log."""
 
+import math
 import threading
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from tidegauge.detectors.pretraining.cells import Cells
 from tidegauge.encoding import Encoding
 from tidegauge.history import Assessment, Timeline
 from tidegauge.history.timeline import FEWEST_PERIODS
+from tidegauge.performance.scored import Scored
 from tidegauge.results import Result, Segment, WindowSummary
 from tidegauge.schema import Schema
 from tidegauge.windows import FEWEST_ROWS, Periods, Window
@@ -73,11 +75,33 @@ class Samples:
     periods: Periods
     seed: int
     timeline: Timeline | None = None
+    scored: Scored | None = None
 
     @property
     def has_history(self) -> bool:
         """Whether the verdict comes from the table's own history."""
         return self.timeline is not None and self.timeline.is_long_enough
+
+    @property
+    def late_targets(self) -> list[str]:
+        """The targets that the current window lacks, or has for fewer rows than the reference."""
+        before, after, late = self.reference.frame, self.current.frame, []
+        for name in self.settings.columns.target:
+            if name in before and len(before) and len(after):
+                usual = before[name].count() / len(before)
+                least = usual - 2 * math.sqrt(usual * (1 - usual) / len(after))
+                late += [name] * (name not in after or after[name].count() < least * len(after))
+        return late
+
+    def without_columns(self, names: Collection[str]) -> Self:
+        """As if neither window had those columns."""
+        reference, current = (
+            replace(side, frame=pl.DataFrame([c for c in side.frame if c.name not in names]))
+            for side in (self.reference, self.current)
+        )
+        columns = {n: column for n, column in self.schema.columns.items() if n not in names}
+        schema = self.schema.having(columns=columns)
+        return replace(self, reference=reference, current=current, schema=schema)
 
     def without_periods(self, numbers: Collection[int]) -> Self:
         """Without the rows of those periods, in each window that has enough others."""

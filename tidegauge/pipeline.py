@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tidegauge import detection, preparation, validation, verdict
+from tidegauge import detection, harm, preparation, validation, verdict
 from tidegauge.check_state import CheckState, Prepared, Samples
 from tidegauge.errors import UncheckableData
 from tidegauge.history import Assessment, assess
@@ -45,8 +45,13 @@ class Runner:
 
 
 def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = None) -> CheckState:
-    """Judge the history, validate the windows, test the columns that are valid, and conclude."""
+    """Judge the history, validate the windows, test the columns that are valid, and conclude.
+
+    Last, any watched model is judged, and the findings are weighed by what they do to it.
+    """
     runner = runner or Runner()
+    if late := samples.late_targets:
+        samples = samples.without_columns(late)
     samples, assessment = _judge_history(samples, runner)
     runner.progress("Validating")
     validated = runner.run(validation.validate, samples=samples, suite=suite)
@@ -61,7 +66,13 @@ def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = 
             state = _test(prepared, assessment, runner)
     tested = state.result if state else None
     result = verdict.complete(samples, validated.expectations, error, tested, assessment)
-    return replace(state or CheckState(result=result), result=result, assessment=assessment)
+    skipped = result.skipped | dict.fromkeys(late, "a target whose labels have not all arrived")
+    result = result.model_copy(update={"skipped": skipped})
+    state = replace(state or CheckState(result=result), result=result, assessment=assessment)
+    if not samples.scored:
+        return state
+    runner.progress("Judging the model")
+    return replace(state, result=runner.run(harm.weigh, samples=samples, state=state))
 
 
 def _judge_history(samples: Samples, runner: Runner) -> tuple[Samples, Assessment | None]:

@@ -23,6 +23,22 @@ _SEVERITIES: dict[Severity, float] = {"major": MAJOR_EFFECT, "moderate": 0.1, "m
 _RANKS: tuple[Severity, ...] = get_args(Severity)
 
 
+METRIC_NAMES = {
+    "accuracy": "accuracy", "roc_auc": "ROC AUC", "f1": "F1", "precision": "precision",
+    "recall": "recall", "mae": "MAE", "rmse": "RMSE",
+}  # fmt: skip
+EXPECTED = "Expected to be unusual, so nobody is told. "
+
+
+def format_metric(value: float) -> str:
+    """Three significant digits, or all of a whole number's.
+
+    >>> format_metric(0.97), format_metric(1234.5)
+    ('0.970', '1,234')
+    """
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
+
+
 def severity_of(effect: float) -> Severity:
     """The word for an effect.
 
@@ -176,19 +192,17 @@ class ModelSummary(_Record):
     metric, loss
         The watched metric that lost most, and the share of the model's skill that it lost.
     basis
-        Whether that figure is an estimate, or comes from the latest labels.
+        Whether labels bear the verdict out, or it rests on the estimate alone.
+    worse_windows
+        The ends of the latest labelled windows in a row that show the loss.
     rows, labelled
         How many of the window's rows the model scored, and how many of them have labels.
     label_lag
         How many seconds before the window's end the labels were last complete.
     uncovered
         The share of the window's rows that are unlike any labelled ones.
-    version, promoted
-        The registered version that the reference follows, and whether it is new in this window.
     notes
         What else a reader should know of these figures.
-    notices
-        News that is told once, by a key that stays the same for as long as it holds.
     """
 
     task: Literal["binary", "multiclass", "regression"]
@@ -197,16 +211,14 @@ class ModelSummary(_Record):
     metric: str
     loss: float | None = None
     basis: Literal["estimated", "realized"] = "estimated"
+    worse_windows: list[datetime] = []
     rows: int = 0
     labelled: int = 0
     label_lag: float | None = None
     uncovered: float | None = None
-    version: str | None = None
-    promoted: bool = False
     segments: list[SegmentPerformance] = []
     past: list[PastPerformance] = []
     notes: list[str] = []
-    notices: dict[str, str] = {}
 
 
 class HistorySummary(_Record):
@@ -277,6 +289,8 @@ class Result(_Record):
         Why the data is invalid or insufficient, each with its remedy.
     schema_changes
         A sentence for each change of schema, such as a column that is new in this window.
+    notices
+        Other news that is told once, by a key that stays the same for as long as it holds.
     performance, model
         With ``performance`` set: each metric of the watched model, and the verdict on it.
     """
@@ -299,6 +313,7 @@ class Result(_Record):
     skipped: dict[str, str] = {}
     problems: list[str] = []
     schema_changes: list[str] = []
+    notices: dict[str, str] = {}
     validation: list[Expectation] = []
     history: HistorySummary | None = None
     performance: dict[str, Metric] = {}

@@ -12,6 +12,7 @@ from tidegauge.explain.effects import Effect
 from tidegauge.history import Assessment, tail
 from tidegauge.preparation import summarise
 from tidegauge.results import (
+    EXPECTED,
     TABLE_KINDS,
     DetectorResult,
     Expectation,
@@ -84,7 +85,7 @@ def complete(
         fields |= _unchecked(error, fields.get("findings", []), assessment, samples)
     result = Result(**fields)
     if result.history and result.history.expected and result.status != "invalid_data":
-        summary = f"Expected to be unusual, so nobody is told. {result.summary}"
+        summary = EXPECTED + result.summary
         return result.model_copy(update={"alerting": False, "summary": summary})
     return result
 

@@ -18,7 +18,7 @@ class PastChecks:
     """The checks of the windows that end at ``ends``, from one reading of the source."""
 
     def __init__(self, monitor: Monitor, ends: Sequence[datetime], marks: Iterable[Mark]) -> None:
-        self._monitor, self._past = monitor, Past(marks=tuple(marks))
+        self._monitor, self._past = monitor, Past(marks=tuple(marks), first_checked=ends[0])
         self._bounds = {end: monitor.bounds(end) for end in ends}
         self._schemas: dict[datetime, Schema | None] = {}
         schedule, wider = list(self._bounds.values()), with_expected_columns(monitor)

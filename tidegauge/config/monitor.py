@@ -63,7 +63,10 @@ class Monitor(Settings):
     def settings(self) -> Settings:
         """The part that decides a verdict. It holds no secret, so it may be stored or sent."""
         given = Settings.model_fields.keys() & self.model_fields_set
-        return Settings.model_construct(**{name: getattr(self, name) for name in given})
+        fields = {name: getattr(self, name) for name in given}
+        if self.performance:
+            fields["performance"] = self.performance.model_copy(update={"labels": None})
+        return Settings.model_construct(**fields)
 
     @property
     def secrets(self) -> Secrets:

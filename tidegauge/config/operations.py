@@ -96,10 +96,15 @@ class Channel(Section):
 
 
 class Retrain(Section):
-    """The Prefect deployment to start once a material drift has lasted ``after`` windows."""
+    """The Prefect deployment to start once a material drift has lasted ``after`` windows.
+
+    With ``performance``, it is the model's loss that must last. Labels must also show that loss,
+    since there is nothing new to train on before they come, unless ``on_estimate`` is set.
+    """
 
     deployment: Annotated[str, _matching(r"[^/]+/[^/]+", "write it as FLOW-NAME/DEPLOYMENT-NAME")]
     after: Annotated[int, Field(ge=1)] = 2
+    on_estimate: bool = False
 
 
 class Validation(Section):

@@ -6,6 +6,7 @@ from typing import Literal
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
+from tidegauge.monitor.losses import Loss, follow_loss
 from tidegauge.results import Result, Status, severity_of
 
 Outcome = Status | Literal["check_failed"]
@@ -44,6 +45,8 @@ class Incident:
         that column goes on drifting. Nothing retrains meanwhile.
     accepted
         Whether someone has accepted such a fault as the new normal, so that a retraining is owed.
+    loss
+        The watched model's loss, which decides on retraining in place of the drift.
     """
 
     status: Outcome
@@ -60,6 +63,7 @@ class Incident:
     had_quiet_window: bool = False
     faults: frozenset[tuple[str, str]] = frozenset()
     accepted: bool = False
+    loss: Loss | None = None
 
 
 @dataclass(frozen=True)
@@ -73,13 +77,45 @@ class Step:
 
 def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     """Take the next window's result. Taking the same one again changes nothing."""
-    step = _advance(incident, result, monitor)
+    step = (_advance_model if result.model else _advance)(incident, result, monitor)
     if not (incident and incident.accepted):
         return step
     if result.pvalue is None or _is_new_fault(incident, result):
         return replace(step, incident=replace(step.incident or incident, accepted=True))
     after = step.incident or replace(incident, status="no_drift", alert_open=False)
     return Step(replace(after, accepted=False, retrained=True), step.alert, retrain=True)
+
+
+def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
+    """A loss is told when it starts and ends, even inside a run of drift."""
+    assert result.model and result.current.end
+    step, before, end = (
+        _advance(incident, result, monitor),
+        incident and incident.loss,
+        result.current.end,
+    )
+    was_worse = bool(before and before.is_open)
+    if result.is_excused or result.pvalue is None:
+        return step
+    if was_worse and result.model.state == "unknown" and not result.alerting:
+        return Step(incident)  # Not knowing is no recovery.
+    after, alert = step.incident, step.alert
+    loss = follow_loss(before, result, monitor.retrain, is_fault=bool(after and after.faults))
+    if not after:
+        resting = Incident(
+            status="no_drift", last_alert_at=end, alert_open=False, had_quiet_window=True, loss=loss
+        )
+        return Step(resting if loss else None, alert)
+    if result.alerting and not alert and was_worse != bool(loss and loss.is_open):
+        alert = "changed" if was_worse else "worse" if after.alert_open else "opened"
+        after = _alerted(after, end, monitor)
+    retrain = bool(loss and loss.retrained and not (before and before.retrained))
+    since = min(filter(None, [after.drifting_since, loss and loss.since]), default=None)
+    return Step(
+        replace(after, loss=loss, drifting_since=since, retrained=bool(loss and loss.retrained)),
+        alert,
+        retrain,
+    )
 
 
 def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:

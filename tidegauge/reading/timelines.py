@@ -45,6 +45,10 @@ class Past:
         By the start of each period that has been read, with None if it had no rows.
     accepted
         When the data that the user has accepted as normal began.
+    first_checked
+        The end of the first window that was checked.
+    label_lag, usual_lag
+        How late the labels ran at the last check, and at nearly all of the recent ones.
     serving
         The model version whose training data is the reference, if the monitor follows a model.
     """
@@ -52,6 +56,9 @@ class Past:
     profiles: dict[datetime, Profile | None] = field(default_factory=dict)
     marks: tuple[Mark, ...] = ()
     accepted: datetime | None = None
+    first_checked: datetime | None = None
+    label_lag: timedelta | None = None
+    usual_lag: timedelta | None = None
     serving: Serving | None = None
 
     def news_in(self, timeline: Timeline | None) -> dict[datetime, Profile | None]:

@@ -12,7 +12,11 @@ from tidegauge.check_state import Samples
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing, Source
+from tidegauge.dtypes import match_names
+from tidegauge.reading.labels import open_labels
 from tidegauge.reading.samples import read_samples
+from tidegauge.reading.scored import read_scored
+from tidegauge.reading.serving import monitor_timing, served_rows, table_timing
 from tidegauge.reading.timelines import Past, monitor_timeline, table_timeline, unread_since
 from tidegauge.schema import Schema
 from tidegauge.schema.event_time import cut, with_utc_times, without_far_rows
@@ -49,8 +53,25 @@ def read_tables(
             else table
             for table, other in (tables, tables[::-1])
         ]
-    samples = read_samples(tables, (None, None), Schema(), settings, periods, seed)
-    return replace(samples, timeline=table_timeline(samples, tables))
+    tested, given = _for_drift(tables, settings)
+    samples = read_samples(tested, (None, None), Schema(), given, periods, seed)
+    samples = replace(samples, timeline=table_timeline(samples, tested))
+    if not settings.performance:
+        return samples
+    labels = open_labels(settings, None)
+    scored = read_scored(*tables[::-1], labels, samples, settings, table_timing(samples))
+    return replace(samples, scored=scored)
+
+
+def _for_drift(tables: Sequence[Table], settings: Settings) -> tuple[list[Table], Settings]:
+    """A watched model's target is never tested, and its scores are tested as predictions."""
+    if not settings.performance:
+        return list(tables), settings
+    outputs = tuple(match_names(settings.outputs, list(tables[0].schema)).values())
+    columns = settings.columns.model_copy(update={"prediction": outputs, "target": ()})
+    targets = [*settings.columns.target]
+    kept = [each.without(match_names(targets, list(each.schema)).values()) for each in tables]
+    return kept, settings.model_copy(update={"columns": columns})
 
 
 def _open_table(data: Any, name: str, parsing: Parsing) -> Table:
@@ -72,10 +93,29 @@ def pull(
 
     With a ``past``, the periods that it lacks are read too, for the samples' timeline.
     """
-    whole = _span(monitor, bounds, past)
-    rows = _open(monitor.source, monitor, whole, once=True)
     own = monitor.reference and _open(monitor.reference, monitor, bounds.reference)
-    return _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+    served = served_rows(monitor, bounds, past, own) if past and monitor.performance else None
+    whole = _covering(_span(monitor, bounds, past), served)
+    rows = _open(monitor.source, monitor, whole, once=True)
+    samples = _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+    if not (past and served):
+        return samples
+    timing, labels = (
+        monitor_timing(monitor, bounds, past, hides=False),
+        open_labels(monitor, served),
+    )
+    rows = cut(rows, monitor.time_column, served)
+    return replace(
+        samples, scored=read_scored(rows, own, labels, samples, monitor.settings, timing)
+    )
+
+
+def _covering(*windows: Window | None) -> Window:
+    """The one span that holds them all."""
+    starts, ends = zip(
+        *(span for window in windows if window for span in window.spans), strict=True
+    )
+    return Window(((min(starts), max(ends)),))
 
 
 def _span(monitor: Monitor, bounds: Bounds, past: Past | None) -> Window:
@@ -91,21 +131,32 @@ class HeldSource:
     """A monitor's rows, read once, to cut the windows of many checks from."""
 
     def __init__(self, monitor: Monitor, schedule: Sequence[Bounds]) -> None:
-        spans = [_span(monitor, bounds, Past()) for bounds in (schedule[0], schedule[-1])]
-        whole = Window(((spans[0].start, max(span.end for span in spans)),))
-        self._monitor = monitor
-        self._rows = self._hold(_open(monitor.source, monitor, whole))
-        self._references: dict[Window | None, Table] = {}
+        self._monitor, self._references = monitor, dict[Window | None, Table]()
+        ends = schedule[0], schedule[-1]
+        spans = [_span(monitor, bounds, Past()) for bounds in ends]
+        if monitor.performance:
+            spans += [served_rows(monitor, bounds, Past(), self._own(bounds)) for bounds in ends]
+        self._rows = self._hold(_open(monitor.source, monitor, _covering(*spans)))
+        self._labels = open_labels(monitor, _covering(*spans))
 
     def pull(
         self, bounds: Bounds, *, seed: int, schema: Schema | None = None, past: Past | None = None
     ) -> Samples:
-        """The same samples as ``pull`` gives."""
+        """The same samples as ``pull`` gives, but without the labels that were not due then."""
+        monitor, own, rows = self._monitor, self._own(bounds), self._rows
+        samples = _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+        if not (past and monitor.performance):
+            return samples
+        rows = cut(rows, monitor.time_column, served_rows(monitor, bounds, past, own))
+        timing = monitor_timing(monitor, bounds, past, hides=True)
+        scored = read_scored(rows, own, self._labels, samples, monitor.settings, timing)
+        return replace(samples, scored=scored)
+
+    def _own(self, bounds: Bounds) -> Table | None:
         monitor, window = self._monitor, bounds.reference
         if monitor.reference and window not in self._references:
             self._references[window] = self._hold(_open(monitor.reference, monitor, window))
-        reference = self._references.get(window, self._rows)
-        return _windows(reference, self._rows, monitor, bounds, seed, schema or Schema(), past)
+        return self._references.get(window)
 
     def _hold(self, table: Table) -> Table:
         """In memory, unless it is so large that scanning it again for each check is the way."""
@@ -156,7 +207,8 @@ def _windows(
     ]
     config = settings_digest(monitor)
     known = known if known.config == config else Schema(config=config)
-    samples = read_samples(tables, windows, known, monitor.settings, bounds.periods, seed)
+    (*tables, current), settings = _for_drift([*tables, current], monitor.settings)
+    samples = read_samples(tables, windows, known, settings, bounds.periods, seed)
     if past is None:
         return samples
     rows = cut(current, monitor.time_column, _span(monitor, bounds, past))
@@ -168,5 +220,6 @@ def settings_digest(monitor: Monitor) -> str:
     sources = [source for source in (monitor.source, monitor.reference) if source]
     parsing = [source.model_dump(include=set(Parsing.model_fields)) for source in sources]
     settings = monitor.model_dump(include={"time_column", "unit", "columns", "segments"})
+    settings |= {"outputs": monitor.outputs} if monitor.performance else {}
     given = settings, monitor.windows.period, parsing, [source.describe() for source in sources]
     return hashlib.sha256(repr(given).encode()).hexdigest()[:16]

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from tidegauge.config.monitor import Monitor
+from tidegauge.config.settings import Settings
 from tidegauge.config.source import Source
 from tidegauge.encoding.epochs import ticks_a_second
 from tidegauge.errors import InputError, TransientError
@@ -26,7 +26,7 @@ _NATIVE = {bool, int, float, str, bytes, date, datetime, time, timedelta, list}
 _LASTING = r"authentication failed|access denied|does not exist|no password supplied|pg_hba"
 
 
-def open_database(source: Source, monitor: Monitor, window: Window | None) -> Table:
+def open_database(source: Source, settings: Settings, window: Window | None) -> Table:
     """The rows near the window, without the ignored columns. Nothing is ever committed."""
     sql = needing("sqlalchemy", extra="sql")
     name = source.describe()
@@ -35,7 +35,7 @@ def open_database(source: Source, monitor: Monitor, window: Window | None) -> Ta
         try:
             with engine.connect() as connection:
                 connection.execution_options(postgresql_readonly=True)
-                frame, mixed = _read(connection, source, monitor, window)
+                frame, mixed = _read(connection, source, settings, window)
         except sql.exc.DBAPIError as error:
             cause = source.redact(str(error.orig).strip())
             if engine.name == "sqlite":
@@ -75,7 +75,7 @@ def _engine(source: Source) -> Any:
 
 
 def _read(
-    connection: Any, source: Source, monitor: Monitor, window: Window | None
+    connection: Any, source: Source, settings: Settings, window: Window | None
 ) -> tuple[pl.DataFrame, frozenset[str]]:
     import sqlalchemy as sql
 
@@ -91,13 +91,13 @@ def _read(
         origin = sql.table(table, schema=schema or None)
     everything = sql.select(sql.text("*")).select_from(origin)
     names = list(connection.execute(everything.where(sql.false())).keys())
-    skipped = {fold(name) for name in unread(monitor)}
+    skipped = {fold(name) for name in unread(settings)}
     columns = [
         (sql.null() if fold(name) in skipped else sql.column(name)).label(name) for name in names
     ]
     select = sql.select(*columns).select_from(origin)
     times: list[Any] = [
-        sql.column(name) for name in names if fold(name) == fold(monitor.time_column)
+        sql.column(name) for name in names if fold(name) == fold(settings.time_column or "")
     ]
     if window and len(times) == 1:
         probe = sql.select(times[0]).select_from(origin).where(times[0].is_not(None)).limit(1)

@@ -111,6 +111,8 @@ def _params(result: Result, monitor: Monitor) -> Iterator[tuple[str, str]]:
     """Only sections known to be free of secrets: a new one stays out until it is named here."""
     sections = {*Settings.model_fields, "windows"}
     settings = monitor.model_dump(mode="json", by_alias=True, include=sections)
+    if monitor.performance and (labels := monitor.performance.labels):
+        settings["performance"]["labels"] = labels.describe()
     yield from _flatten(settings | {"unit": result.unit, "seed": result.seed})
     for side, window, source in (
         ("reference", result.reference, monitor.reference or monitor.source),

@@ -53,7 +53,7 @@ def validate(samples: Samples, suite: Suite | None = None) -> Validated:
         if not outcome.passed:
             problem = rule.problem.replace("{rows}", f"{outcome.unexpected_rows or 0:,}", 1)
             failed.setdefault(rule.column, f"`{rule.column}` {problem}")
-    problems = list(failed.values())
+    problems = [*failed.values(), *(samples.scored.problems if samples.scored else [])]
     if suite:
         with suite.monitor.secrets.hidden():
             own, more = check_own(suite.current, suite.monitor)

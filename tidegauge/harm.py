@@ -1,0 +1,169 @@
+"""A verdict on drift, weighed by what the drift does to the watched model."""
+
+import numpy as np
+
+from tidegauge.check_state import CheckState, Samples
+from tidegauge.config.settings import Settings
+from tidegauge.explain.effects import Effect
+from tidegauge.explain.influence import output_shifts
+from tidegauge.history import tail
+from tidegauge.performance.assessment import assess_model
+from tidegauge.performance.judging import Judgement
+from tidegauge.performance.roles import Mask
+from tidegauge.performance.scored import Scored
+from tidegauge.performance.summary import model_notices, summarise_model
+from tidegauge.results import (
+    EXPECTED,
+    TABLE_KINDS,
+    Finding,
+    Impact,
+    ModelSummary,
+    Result,
+    most_severe,
+)
+
+
+def weigh(samples: Samples, state: CheckState) -> Result:
+    """The result with the model's metrics, and its findings ranked by their harm to the model."""
+    scored, result = samples.scored, state.result
+    assert scored
+    settings = scored.settings
+    strictness = tail.strictness(settings.alpha)
+    assessed = assess_model(
+        scored, _unusual(samples, state), strictness=strictness, seed=samples.seed
+    )
+    model = summarise_model(scored, assessed)
+    notices = result.notices | model_notices(scored, assessed)
+    fields = {"performance": assessed.metrics, "model": model, "notices": notices}
+    result = result.model_copy(update=fields)
+    if not assessed.judgement or (result.pvalue is None and not result.findings):
+        return _saying(result, model) if result.pvalue else result
+    findings = _ranked(result.findings, state, settings, assessed.judgement, model)
+    if model.state == "worse":
+        own = _finding(scored, assessed.judgement, model, strictness)
+        place = len(findings) if assessed.judgement.explained > 0.5 else 0
+        findings.insert(place, own)
+    result = result.model_copy(update={"findings": findings})
+    return _decided(result, model) if result.pvalue else result
+
+
+def _unusual(samples: Samples, state: CheckState) -> Mask:
+    """The rows of holidays and marked periods, and of past faults that are over."""
+    assert samples.scored
+    times, timeline = samples.scored.times, samples.timeline
+    periods = set(timeline.excluded if timeline else ())
+    if state.assessment and not state.result.findings:
+        periods |= state.assessment.faulty
+    if not periods:
+        return np.zeros(len(times), bool)
+    return samples.periods.index(times).is_in(list(periods)).fill_null(False).to_numpy()
+
+
+def _ranked(
+    findings: list[Finding],
+    state: CheckState,
+    settings: Settings,
+    judgement: Judgement,
+    model: ModelSummary,
+) -> list[Finding]:
+    """Features share the loss that they explain by how far each moves the output.
+
+    A change in the outputs follows from theirs, so it comes after those that the model feels.
+    """
+    if not state.prepared:
+        return list(findings)
+    shifts = output_shifts(state.prepared, findings, settings.outputs)
+    pairs = list(zip(findings, shifts, strict=True))
+    felt = sum(shift for each, shift in pairs if each.role == "feature")
+    total = max(felt, *shifts, 1e-12) if shifts else 1
+    loss = judgement.loss * judgement.explained * (model.state != "healthy")
+    weighed = [
+        each.model_copy(update={"impact": Impact(output=shift, loss=loss * _part(shift / total))})
+        for each, shift in pairs
+    ]
+
+    def rank(each: Finding) -> tuple[bool, bool, bool, float]:
+        assert each.impact
+        is_felt = each.severity != "negligible"
+        return each.kind in TABLE_KINDS, is_felt, each.role == "feature", each.impact.output
+
+    return sorted(weighed, key=rank, reverse=True)
+
+
+def _part(share: float) -> float:
+    """A share so small is the stand-in's noise."""
+    return share if share >= 0.05 else 0
+
+
+def _finding(
+    scored: Scored, judgement: Judgement, model: ModelSummary, strictness: float
+) -> Finding:
+    settings, standard = scored.settings, judgement.standard
+    ends = [judgement.value + side * 1.96 * standard.spread for side in (-1, 1)]
+    low, high = sorted(map(standard.loss, ends))
+    oldest = max(judgement.run, default=0)
+    return Finding(
+        columns=settings.columns.target,
+        kind="performance",
+        sentence=model.sentence.removesuffix("."),
+        pvalue=tail.tail_pvalue(judgement.score / strictness, settings.alpha),
+        effect=judgement.loss,
+        effect_interval=(low, high),
+        role="target",
+        since=scored.timing.window(oldest).start if scored.timing.windows else None,
+        impact=Impact(output=0, loss=judgement.loss),
+    )
+
+
+def _decided(result: Result, model: ModelSummary) -> Result:
+    """A worse model is drift, and an alert. Drift that the model does not feel tells nobody."""
+    findings = result.findings
+    if not findings:
+        return _saying(result, model)
+    assert result.pvalue and result.effect_interval
+    severity, is_worse = most_severe(findings).severity, model.state == "worse"
+    drifts = [each for each in findings if each.kind != "performance"]
+    pvalue = min(result.pvalue, *(each.pvalue for each in findings if is_worse), 1)
+    effect = max(Effect(each.effect, each.effect_interval) for each in findings)
+    is_expected = bool(result.history and result.history.expected)
+    summary = f"{model.sentence} {_drift(drifts)}"
+    if not is_worse:
+        fault = ", which looks like a broken pipeline" * drifts[0].broken_pipeline
+        opening = (
+            "Drift that the model does not feel"
+            if severity == "negligible"
+            else f"{severity.title()} drift{fault}"
+        )
+        summary = f"{opening} (p = {pvalue:.2g}). {_listed(drifts)}. {model.sentence}"
+    return result.model_copy(
+        update={
+            "status": "drift",
+            "summary": EXPECTED * is_expected + summary,
+            "pvalue": pvalue,
+            "effect": effect.size,
+            "effect_interval": effect.interval,
+            "severity": severity,
+            "alerting": not is_expected
+            and (is_worse or (result.alerting and severity != "negligible")),
+        }
+    )
+
+
+def _drift(drifts: list[Finding]) -> str:
+    """What the features say of a loss."""
+    if not drifts:
+        return "No column has drifted beyond the ordinary."
+    first = drifts[0]
+    if first.broken_pipeline:
+        return f"This looks like a broken pipeline: {_listed(drifts)}."
+    if first.impact and first.impact.loss:
+        return f"The likeliest cause is {_listed(drifts)}."
+    return f"The drift in the features does not explain it: {_listed(drifts)}."
+
+
+def _listed(drifts: list[Finding]) -> str:
+    return drifts[0].sentence + (f", and {len(drifts) - 1} more" if drifts[1:] else "")
+
+
+def _saying(result: Result, model: ModelSummary) -> Result:
+    return result.model_copy(update={"summary": f"{result.summary} {model.sentence}"})

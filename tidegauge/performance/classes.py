@@ -1,0 +1,158 @@
+"""From a model's columns to outcomes: which task it has, and which class each value stands for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tidegauge.config.settings import Settings
+from tidegauge.detectors.design import Floats
+from tidegauge.dtypes import as_text
+from tidegauge.errors import InputError
+from tidegauge.performance.outcomes import Outcomes
+
+MOST_CLASSES = 100
+_FEW_NUMBERS, _ROUNDING, _STRAY_LABELS = 20, 1e-6, 0.2
+_BINARY = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+@dataclass(frozen=True)
+class Values:
+    """One column in several parts, which may each have their own type."""
+
+    name: str
+    parts: Sequence[pl.Series]
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(part.dtype.is_numeric() or not part.count() for part in self.parts)
+
+    @property
+    def is_whole(self) -> bool:
+        return all((part == part.round()).all() for part in self.parts if part.dtype.is_float())
+
+    def numbers(self) -> Floats:
+        """With NaN for what is missing or infinite."""
+        if not self.is_numeric:
+            raise InputError(
+                f"performance needs numbers in {self.name!r}; name another column, or for classes "
+                "set performance.task to classification"
+            )
+        values = np.concatenate([part.cast(pl.Float64).to_numpy() for part in self.parts])
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def levels(self) -> list[str]:
+        """The classes that it holds, the commonest first."""
+        counts = [part.drop_nulls().alias("level").value_counts() for part in self.parts]
+        every = pl.concat(each.with_columns(_spelt(each["level"])) for each in counts)
+        totals = every.drop_nulls().group_by("level").sum()
+        return totals.sort("count", "level", descending=True)["level"].to_list()
+
+    def codes(self, classes: list[str]) -> Floats:
+        """Each row's place among the classes, or NaN."""
+        coded = []
+        for part in self.parts:
+            distinct = part.unique().drop_nulls()
+            places = _spelt(distinct).cast(pl.Enum(classes), strict=False).to_physical()
+            known = part.replace_strict(distinct, places, default=None) if len(distinct) else part
+            coded.append(known.cast(pl.Float64).to_numpy())
+        return np.concatenate(coded)
+
+
+def to_outcomes(columns: dict[str, Values], settings: Settings) -> Outcomes:
+    """A row has no prediction if an output is missing, or a score is not a probability."""
+    assert settings.performance
+    target, score = columns[settings.columns.target[0]], settings.performance.score
+    prediction = columns[settings.prediction] if settings.prediction else None
+    if prediction and not score:
+        if _is_regression(prediction, target, settings):
+            return Outcomes(classes=0, predicted=prediction.numbers(), actual=target.numbers())
+        if not prediction.is_whole:
+            prediction, score = None, prediction.name
+    if isinstance(score, dict):
+        named = dict(zip(_spelt(pl.Series(list(score))), score.values(), strict=True))
+        by_class = {level: columns[name].numbers() for level, name in named.items()}
+    else:
+        by_class = {"": columns[score].numbers()} if score else {}
+    classes = _classes([level for level in by_class if level], bool(score), prediction, target)
+    if "" in by_class:
+        classes = _positive_last(classes, by_class[""], prediction or target)
+        by_class = {classes[1]: by_class[""]}
+    scores = _probabilities(by_class, classes) if by_class else None
+    predicted = prediction.codes(classes) if prediction else np.argmax(scores, axis=1) * 1.0  # type: ignore[arg-type]
+    if scores is not None:
+        if not prediction and len(classes) == 2:
+            predicted = (scores[:, 1] >= 0.5) * 1.0
+        predicted[np.isnan(scores.sum(axis=1))] = np.nan
+    actual, given = target.codes(classes), sum(part.count() for part in target.parts)
+    if np.count_nonzero(~np.isnan(actual)) < (1 - _STRAY_LABELS) * given:
+        raise InputError(
+            f"{target.name!r} holds more than two classes, and performance.score names one "
+            "column; map each class to its column, as in score: {cat: p_cat, dog: p_dog}"
+        )
+    return Outcomes(classes=len(classes), predicted=predicted, actual=actual, scores=scores)
+
+
+def is_improbable(scores: Floats) -> np.ndarray:
+    return (scores < -_ROUNDING) | (scores > 1 + _ROUNDING)
+
+
+def _spelt(values: pl.Series) -> pl.Series:
+    """One spelling for a class, so that 1, 1.0, true and Yes agree."""
+    text = as_text(values).str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
+    return text.replace(_BINARY | {"": None}).alias(values.name)
+
+
+def _is_regression(prediction: Values, target: Values, settings: Settings) -> bool:
+    """Whole numbers with few values are classes. Fractions that predict 0 or 1 are scores."""
+    assert settings.performance
+    if task := settings.performance.task:
+        return task == "regression"
+    if target.name in settings.columns.categorical:
+        return False
+    if not (prediction.is_numeric and target.is_numeric):
+        return False
+    if not target.is_whole or max(part.n_unique() for part in target.parts) > _FEW_NUMBERS:
+        return True
+    if prediction.is_whole:
+        return len(prediction.levels()) > _FEW_NUMBERS
+    return not (levels := set(target.levels())) or not levels <= {"0", "1"}
+
+
+def _classes(
+    scored: list[str], has_score: bool, prediction: Values | None, target: Values
+) -> list[str]:
+    """In order, but with the positive one of two last. One score leaves room for two alone."""
+    labels, said = target.levels(), scored + (prediction.levels() if prediction else [])
+    if len(labels) > 1 and said and set(labels).isdisjoint(said):
+        named = "performance.score" if scored or not prediction else repr(prediction.name)
+        raise InputError(
+            f"{named} and {target.name!r} have no class in common; spell the classes alike in both"
+        )
+    classes = list(dict.fromkeys(said + labels))
+    if has_score and len(scored) < 2:
+        classes = classes[:2]
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"{target.name!r} and the predictions hold {len(classes):,} classes, and the limit is "
+            f"{MOST_CLASSES}; group them, or set performance.task to regression"
+        )
+    classes += [level for level in ("0", "1") if level not in classes][: max(2 - len(classes), 0)]
+    return sorted(classes, key=lambda level: ([level] == scored, level == "1", level))
+
+
+def _positive_last(classes: list[str], score: Floats, known: Values) -> list[str]:
+    """Unless one of the two is 1, the score is of the class whose rows it rates higher."""
+    if "1" in classes and classes[0] != "2":
+        return classes
+    codes = np.where(np.isnan(score), np.nan, known.codes(classes))
+    first, second = (score[codes == k].mean() if (codes == k).any() else 0.5 for k in (0, 1))
+    return classes[::-1] if first > second else classes
+
+
+def _probabilities(by_class: dict[str, Floats], classes: list[str]) -> Floats:
+    """Classes without a column share what the others leave."""
+    given = {k: np.where(is_improbable(p), np.nan, p.clip(0, 1)) for k, p in by_class.items()}
+    rest = np.maximum(1 - sum(given.values()), 0) / max(len(classes) - len(given), 1)
+    return np.column_stack([given.get(level, rest) for level in classes])

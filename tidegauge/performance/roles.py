@@ -1,0 +1,162 @@
+"""What each row is to a check of the model: current, part of its standard, or one to learn from."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tidegauge.detectors.design import Floats
+from tidegauge.performance.arrival import Arrival
+from tidegauge.windows import FEWEST_ROWS, Periods, Window
+
+Mask = NDArray[np.bool_]
+
+FIRST_WINDOWS = 7
+_COMPLETE = 0.9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """Where a check of the model lies in time.
+
+    Attributes
+    ----------
+    windows
+        Time cut into windows, of which the current one is number -1.
+    is_sample
+        True for two tables that are compared once. All of the served rows are then current.
+    reference, gap
+        The served rows that are the reference, if any. A rolling one has a ``gap``, and moves back
+        by however much later than that the labels run.
+    since
+        No earlier served row is part of the standard.
+    pending, hides
+        The time whose labels are not due yet, and whether they are not to be seen at all.
+    usual_lag
+        How late the labels have run at nearly all of the monitor's checks.
+    version, promoted
+        The registered version of the model, and the start of the first window checked under it.
+    """
+
+    windows: Periods | None = None
+    is_sample: bool = False
+    reference: Window | None = None
+    gap: timedelta | None = None
+    since: datetime | None = None
+    pending: Window | None = None
+    hides: bool = False
+    usual_lag: timedelta | None = None
+    version: str | None = None
+    promoted: datetime | None = None
+
+    def ages(self, times: pl.Series) -> Floats:
+        """How many windows before the current one each time lies. Later ones have NaN."""
+        if not self.windows:
+            return np.full(len(times), np.nan)
+        ages = -1 - self.windows.index(times).cast(pl.Float64).to_numpy()
+        return np.where(ages >= 0, ages, np.nan)
+
+    def window(self, age: int) -> Window:
+        assert self.windows
+        return Window(((self.windows.start(-age - 1), self.windows.start(-age)),))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """Each row's age, as ``Timing.ages`` gives it, and what the row is used for.
+
+    Attributes
+    ----------
+    served
+        The rows of the monitor's source, as against those of a reference of its own.
+    known
+        The earlier rows whose labels were due, and are in.
+    standard
+        Those of them whose metrics the model is held to.
+    stands_in
+        True if the reference has no such rows, so that the first labelled windows are the standard.
+    teaches
+        Those of them that this version of the model scored.
+    is_complete
+        Whether the current window's labels are in.
+    lag
+        How long before the window's end the labels were last complete.
+    overdue
+        The ages of the latest windows whose labels should be in, and are not.
+    promoted
+        The age of the first window under this version, which the last version may have scored.
+    """
+
+    ages: Floats
+    served: Mask
+    known: Mask
+    standard: Mask
+    stands_in: bool
+    teaches: Mask
+    is_complete: bool
+    lag: timedelta | None
+    overdue: range
+    promoted: int | None
+
+
+def assign_roles(labelled: Mask, times: pl.Series, served: Mask, timing: Timing) -> Roles:
+    """The roles of rows that the model has scored."""
+    ages = timing.ages(times)
+    ages[~served & (ages == 0)] = np.nan
+    if timing.is_sample:
+        ages[served] = 0
+    dated, length = served & ~np.isnan(ages), timing.windows and timing.windows.length
+    arrival = Arrival.of(ages[dated], labelled[dated])
+    lag = length * arrival.lag if length and arrival.lag is not None else None
+    if timing.pending:
+        pending, delay = holds(timing.pending, times), timing.pending.end - timing.pending.start
+    else:
+        pending, delay = ages < (arrival.lag or 0), lag or timedelta(0)
+    known = labelled & ~(served & pending) & (ages != 0)
+
+    eligible = known & served
+    if timing.since:
+        eligible &= (times >= timing.since).fill_null(False).to_numpy()
+    standard = known & ~served
+    if timing.reference:
+        back = timedelta(0) if timing.gap is None else max(delay - timing.gap, timedelta(0))
+        spans = tuple((start - back, end - back) for start, end in timing.reference.spans)
+        standard = eligible & holds(Window(spans), times)
+    if stands_in := standard.sum() < FEWEST_ROWS:
+        standard = eligible & np.isin(ages, np.unique(ages[eligible & dated])[-FIRST_WINDOWS:])
+
+    teaches, promoted = known.copy(), None
+    if timing.promoted:
+        promoted = int(np.nan_to_num(timing.ages(pl.Series([timing.promoted]))[0]))
+        teaches &= ~(served & (ages >= promoted))
+    if (own := times.filter(known & ~served)).count():  # The reference was drawn from these rows.
+        teaches &= ~(served & times.is_between(own.min(), own.max()).fill_null(False).to_numpy())
+
+    usual = labelled[~served].mean() if timing.is_sample and known.any() else arrival.usual_share
+    enough = max(_COMPLETE * usual * arrival.rows[0], FEWEST_ROWS)
+    limit = delay if timing.pending else None
+    if not timing.pending and length and timing.usual_lag is not None:
+        limit = 2 * (timing.usual_lag + length)
+    return Roles(
+        ages=ages,
+        served=served,
+        known=known,
+        standard=standard,
+        stands_in=bool(stands_in),
+        teaches=teaches,
+        is_complete=bool(arrival.labels[0] >= enough),
+        lag=lag,
+        overdue=arrival.overdue(math.ceil(limit / length))
+        if length and limit is not None
+        else range(0),
+        promoted=promoted,
+    )
+
+
+def holds(window: Window, times: pl.Series) -> Mask:
+    """Whether each of the times lies in the window."""
+    inside = window.holds(pl.first()).fill_null(False)
+    return times.to_frame().select(inside).to_series().to_numpy()
