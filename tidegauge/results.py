@@ -279,6 +279,8 @@ class Result(_Record):
         A sentence for each change of schema, such as a column that is new in this window.
     performance, model
         With ``performance`` set: each metric of the watched model, and the verdict on it.
+    model_version
+        The version of the registered model that the reference follows, such as ``churn/3``.
     """
 
     format_version: Literal[1] = 1
@@ -303,6 +305,8 @@ class Result(_Record):
     history: HistorySummary | None = None
     performance: dict[str, Metric] = {}
     model: ModelSummary | None = None
+    model_version: str | None = None
+    notices: dict[str, str] = {}
     monitor: str | None = None
     unit: str
     time_column: str | None = None

@@ -16,6 +16,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.schedule import scheduled_ends
 from tidegauge.errors import InputError
 from tidegauge.history import Mark
+from tidegauge.monitor.following import with_current_version
 from tidegauge.monitor.incidents import Step, advance
 from tidegauge.results import MAJOR_EFFECT, Backtest, Replayed, Result
 from tidegauge.windows import Bounds
@@ -59,6 +60,7 @@ def backtest(
     schedule = [monitor.bounds(as_of) for as_of in ends]
     start, end = schedule[0].current.start, schedule[-1].current.end
     progress("Reading")
+    monitor = with_current_version(monitor)
     past = PastChecks(monitor, ends, marks)
     last_samples = past.source.pull(schedule[-1], seed=0)
     workers = processes_for(len(schedule) + min(trials, _FAULT_TRIALS) * 6, last_samples)

@@ -11,7 +11,7 @@ from tidegauge.config.calendar import Calendar
 from tidegauge.config.operations import Channel, Dask, Name, Retrain, Schedule, Tracking, Validation
 from tidegauge.config.redaction import Secrets
 from tidegauge.config.settings import Settings
-from tidegauge.config.source import Source
+from tidegauge.config.source import RowSource, Source
 from tidegauge.config.timing import FixedDates, Windows
 from tidegauge.windows import DAY, Bounds
 
@@ -22,7 +22,7 @@ class Monitor(Settings):
     Attributes
     ----------
     reference
-        A source of its own for the reference, such as the training file.
+        A source of its own for the reference, such as the training file or a registered model.
     timeout
         How long a scheduled check may run before the Prefect server cancels it and alerts.
     cooldown
@@ -32,7 +32,7 @@ class Monitor(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     name: Name
-    source: Source
+    source: RowSource
     reference: Source | None = None
     time_column: str
     windows: Windows = Windows()

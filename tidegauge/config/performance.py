@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from tidegauge.config.base import Duration, Names, Section, nearest
-from tidegauge.config.source import Source
+from tidegauge.config.source import RowSource
 
 METRICS = {
     "classification": ("accuracy", "roc_auc", "f1", "precision", "recall"),
@@ -43,7 +43,7 @@ class Performance(Section):
     """
 
     score: Annotated[str | dict[str, str] | None, BeforeValidator(_classes_as_text)] = None
-    labels: Annotated[Source | None, BeforeValidator(_as_source)] = None
+    labels: Annotated[RowSource | None, BeforeValidator(_as_source)] = None
     label_delay: Duration | None = None
     task: Literal["classification", "regression"] | None = None
     metrics: Names = ()

@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, ValidationInfo, model_validator
 
 from tidegauge.config.base import Names, Section
 from tidegauge.config.redaction import Secrets
 
 Format = Literal["parquet", "csv", "jsonl", "json", "arrow", "excel", "numpy", "delta", "images"]
+MODEL_URI = r"models:/([^/]+?)(?:@([\w-]+)|/([1-9]\d*))"
 
 
 class Parsing(Section):
@@ -62,6 +63,7 @@ class Storage(Section):
 class Source(Parsing):
     """Files at ``path``, a ``table`` or ``query`` at a database's ``url``, or a ``function``.
 
+    A reference may instead name a registered ``model``, for the data that it was trained on.
     The validation context may hold ``folder``, against which relative paths resolve, and
     ``variables`` from the environment, whose values are never shown.
     """
@@ -73,14 +75,21 @@ class Source(Parsing):
     table: str | None = None
     query: str | None = None
     function: Annotated[str, Field(pattern=r"^.+:\w+$")] | None = None
+    model: str | None = None
 
     _folder: Path = PrivateAttr(Path())
     _variables: dict[str, str] = PrivateAttr({})
+    _version: str | None = PrivateAttr(None)
+    _delta_version: int | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
-        if sum(bool(place) for place in (self.path, self.url, self.function)) != 1:
-            raise ValueError("give one of path, url (with table or query) and function")
+        if self.model is not None and not re.fullmatch(MODEL_URI, self.model):
+            raise ValueError("write model as models:/NAME@ALIAS or models:/NAME/3")
+        if sum(bool(place) for place in (self.path, self.url, self.function, self.model)) != 1:
+            raise ValueError(
+                "give one of path, url (with table or query) and function, or a reference's model"
+            )
         if bool(self.table) + bool(self.query) != bool(self.url):
             raise ValueError("url goes with either table or query")
         context = info.context or {}
@@ -94,14 +103,32 @@ class Source(Parsing):
         """Where relative paths start."""
         return self._folder
 
+    @property
+    def delta_version(self) -> int | None:
+        """The version to read of a Delta table, if not the latest."""
+        return self._delta_version
+
+    def at_version(self, version: str, path: str, delta_version: int | None = None) -> Self:
+        """This model's source, once the training data of a version such as churn/3 is found."""
+        found = self.model_copy(update={"path": path})
+        found._version, found._delta_version = version, delta_version
+        return found
+
+    def identify(self) -> str:
+        """As ``describe``, but the same for every version of a model."""
+        parts = re.fullmatch(MODEL_URI, self.model or "")
+        return self.redact(f"models:/{parts[1]}") if parts else self.describe()
+
     def describe(self) -> str:
         """Where the rows come from, with no secret in it.
 
         >>> Source(url="postgresql://ann:hunter2@db/shop?sslpassword=x", table="orders").describe()
         'orders at postgresql://db/shop'
         """
+        if self._version:
+            return self.redact(f"models:/{self._version}")
         if self.url is None:
-            return self.redact(self.path or self.function or "")
+            return self.redact(self.path or self.function or self.model or "")
         scheme, _, rest = self.url.get_secret_value().partition("://")
         place = f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}" if rest else "a database"
         if re.search(r"\?.*@", rest):  # Either a password or an option holds one of the two.
@@ -111,3 +138,12 @@ class Source(Parsing):
     def redact(self, text: str) -> str:
         """``text`` with this source's secrets masked."""
         return Secrets(self._variables, self).hide(text)
+
+
+def _without_model(source: Source) -> Source:
+    if source.model:
+        raise ValueError("only the reference can be a model; give a path, url or function")
+    return source
+
+
+RowSource = Annotated[Source, AfterValidator(_without_model)]

@@ -24,7 +24,9 @@ from tidegauge.flows.placement import placement
 from tidegauge.flows.progress import announce
 from tidegauge.flows.publishing import publish_result
 from tidegauge.flows.receipt import Receipt, Unfinished
+from tidegauge.monitor import store
 from tidegauge.monitor.alerts.message import defuse
+from tidegauge.monitor.following import with_version_noted
 from tidegauge.monitor.memory import Memory, recall, remember
 from tidegauge.tasks.detect import as_task, pull
 from tidegauge.validation import Suite, with_expected_columns
@@ -57,7 +59,7 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
         spare_the_collector()
     try:
         with check.monitor.secrets.hidden():
-            memory = recall(check.monitor, check.as_of)
+            memory = recall(check.monitor, check.as_of, backfill=backfill)
             check = replace(check, monitor=memory.monitor)
             receipt = _detect(check, memory, backfill=backfill)
     except Exception as error:
@@ -78,7 +80,7 @@ def check_window(config: str, as_of: datetime | None = None, backfill: bool = Fa
 
 
 def _detect(check: Check, memory: Memory, *, backfill: bool) -> Receipt:
-    monitor, schema, past = memory
+    monitor, schema, past, following = memory
     bounds = monitor.bounds(check.as_of)
     announce("Reading the windows")
     samples = pull(monitor, bounds, schema, past)
@@ -91,6 +93,11 @@ def _detect(check: Check, memory: Memory, *, backfill: bool) -> Receipt:
     )
     state = pipeline.check(samples, runner, suite)
     result = state.result.model_copy(update={"monitor": monitor.name})
+    result = with_version_noted(result, past.serving)
     receipt = publish_result(check, replace(state, result=result), backfill=backfill)
+    if following.news:
+        store.save_promotion(monitor.name, following.news)
+    if following.warning:
+        receipt.delays.append(following.warning)
     remember(monitor, samples, past, backfill=backfill)
     return receipt

@@ -77,7 +77,7 @@ def follow(
     longest: float,
     links: Integers,
     trusted: Integers,
-    restart: int = -1,
+    restart: int | Integers = -1,
     lag: int = 1,
 ) -> Track:
     """Follow series x periods in order.
@@ -93,7 +93,7 @@ def follow(
     links, trusted
         From ``like_periods`` and ``trusted_start``.
     restart
-        The period from which the user has accepted the data as the new baseline.
+        The period from which the data is the new baseline, for all series or for each.
     lag
         How many periods old a value must be to teach, for series that are moving averages.
     """
@@ -102,7 +102,8 @@ def follow(
     track = Track(forecast, low, high, score, since, np.zeros(values.shape, bool))
     previous = np.arange(values.shape[1]) - 1
     links = np.vstack([previous, previous, links])
-    _follow(values, noise, least, limits, longest, links, trusted, restart, lag, *track)
+    restarts = np.full(len(values), restart, np.int64)
+    _follow(values, noise, least, limits, longest, links, trusted, restarts, lag, *track)
     return track
 
 
@@ -148,7 +149,7 @@ def _is_habit(values: Floats, taught: Floats, links: Integers, t: int, miss: flo
 
 @jit
 def _follow(  # type: ignore[no-untyped-def]
-    series, noises, leasts, limits, longest, links, trusted, restart, lag,
+    series, noises, leasts, limits, longest, links, trusted, restarts, lag,
     forecast, low, high, score, since, settled,
 ):  # fmt: skip
     periods, room = series.shape[1], np.empty(_WINDOWS[0])
@@ -168,7 +169,7 @@ def _follow(  # type: ignore[no-untyped-def]
         for t in range(periods):
             if t >= lag and began < 0:
                 _learn(misses[t - lag], worst, total, count)
-            if t == restart:
+            if t == restarts[m]:
                 taught[:t], began = np.nan, -1
             value = values[t]
             if np.isnan(value):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tidegauge.detectors.design import Floats
+from tidegauge.detectors.design import Floats, Integers
 from tidegauge.history.forecasts import STILL_AWAY, Track
 
 STRETCH = 7
@@ -78,11 +78,16 @@ def hold_to_reference(
     length: int,
     first_judged: int,
     strictness: float,
+    restart: Integers | None = None,
+    latest: Floats | None = None,
 ) -> tuple[Floats, Track]:
     """Moving means against a fixed level, allowing for how much these periods vary by themselves.
 
     That variation is measured in several segments of the past, of which the middle one counts,
     so neither a step nor one odd period widens the limit.
+
+    A reference that took over in each series' period ``restart`` is not held against earlier
+    periods. Anything between its level and its ``latest`` value is then within range.
     """
     means, errors = moving_means(values, noise, length)
     past, spreads = max(min(first_judged, values.shape[1] - length), STRETCH), []
@@ -97,6 +102,11 @@ def hold_to_reference(
     limit = strictness * _STANDARD_ERRORS * np.sqrt(np.maximum(variance, errors**2) + sampling)
     below, above = np.maximum(limit, least[:, :1]), np.maximum(limit, least[:, 1:])
     level = np.nanmedian(reference, axis=1, keepdims=True) + np.zeros(means.shape)
+    if latest is not None:
+        low, high = np.fmin(level, latest[:, None]), np.fmax(level, latest[:, None])
+        level = np.where(np.isfinite(means), np.clip(means, low, high), level)
+    if restart is not None:
+        means = _since_restart(means, values, level, restart, length)
     score = np.maximum((level - means) / below, (means - level) / above)
     since = np.full(means.shape, -1)
     began = since[:, 0].copy()
@@ -107,3 +117,20 @@ def hold_to_reference(
     return means, Track(
         level, level - below, level + above, score, since, np.zeros(means.shape, bool)
     )
+
+
+def _since_restart(
+    means: Floats, values: Floats, level: Floats, restart: Integers, length: int
+) -> Floats:
+    """A mean that reaches back before the restart leaves out as much of that as helps it.
+
+    The change that the reference has taken in began at some unknown period before.
+    """
+    periods = np.arange(means.shape[1])
+    nearest = np.where(periods >= restart[:, None], means, np.nan)
+    for t in periods[restart.min(initial=len(periods)) : restart.max(initial=0) + length - 1]:
+        for first in range(max(t - length + 2, 0), t + 1):
+            shorter = np.nanmean(values[:, first : t + 1], axis=1)
+            nearer = np.abs(shorter - level[:, t]) < np.abs(nearest[:, t] - level[:, t])
+            nearest[:, t] = np.where(nearer & (first <= restart), shorter, nearest[:, t])
+    return nearest

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegauge.detectors.design import Floats
-from tidegauge.history import lasting
+from tidegauge.detectors.design import Floats, Integers
+from tidegauge.history import lasting, promotion
 from tidegauge.history.forecasts import GROSS, Limits, Track, follow
 from tidegauge.history.metrics import Metric
 from tidegauge.history.seasons import like_periods, trusted_start
@@ -56,23 +56,28 @@ def judge(series: Series, reference: Series, timeline: Timeline, alpha: float) -
         limits=limits,
         links=links,
         trusted=trusted,
-        restart=restart,
         longest=span * _LONGEST_DEPARTURE,
     )
-    sudden = follow_all(series.values)
+    restarts, promoted = np.full(len(series.metrics), restart), None
+    sudden = follow_all(series.values, restart=restarts)
+    if timeline.promoted is not None and timeline.reference:
+        promoted = max(timeline.promoted - int(series.numbers[0]), 0)
+        restarts = promotion.restarts(series, reference, sudden, promoted, timeline.outputs)
+        sudden = follow_all(series.values, restart=restarts)
     if (disturbed := _disturbed(series.metrics, sudden)).any():
-        sudden = follow_all(np.where(disturbed, np.nan, series.values))
+        sudden = follow_all(np.where(disturbed, np.nan, series.values), restart=restarts)
 
     # What came before a new baseline must not enter the means that follow it.
     outdated = np.logical_or.accumulate(sudden.settled[:, ::-1], axis=1)[:, ::-1]
-    outdated[:, : max(restart, 0)] = True
+    outdated |= np.arange(len(series.numbers)) < np.maximum(restarts, promoted or 0)[:, None]
     calm = _without(series, (sudden.score >= 1) | (trusted < 0) | outdated)
     courses: list[Course] = [
         ("sudden", series.metrics, series.values, sudden),
         _gradual(calm, Limits._make(np.multiply(_GRADUAL, scales)), trusted != 0),
     ]
     if timeline.reference:
-        courses.append(_from_reference(_without(series, sudden.score >= GROSS), reference, wider))
+        sound = _without(series, sudden.score >= GROSS)
+        courses.append(_from_reference(sound, reference, wider, promoted, restarts))
     return courses
 
 
@@ -92,11 +97,17 @@ def _gradual(series: Series, limits: Limits, unjudged: NDArray[np.bool_]) -> Cou
     return "gradual", some.metrics, means, track
 
 
-def _from_reference(series: Series, reference: Series, wider: float) -> Course:
+def _from_reference(
+    series: Series, reference: Series, wider: float, promoted: int | None, restarts: Integers
+) -> Course:
     some = series[chosen := series.named(*_ADDS_UP, *_TIES)]
     least, current = some.least * 4 / 3, series.current_length
     if reference.values.shape[1] == 1:
         least[[not metric.pools for metric in some.metrics], 0] = np.inf
+    restart = latest = None
+    if promoted is not None:
+        restart = np.maximum(restarts[chosen], promoted)
+        latest = promotion.latest_level(reference.values[chosen], restarts[chosen])
     means, track = lasting.hold_to_reference(
         some.values,
         some.noise,
@@ -106,6 +117,8 @@ def _from_reference(series: Series, reference: Series, wider: float) -> Course:
         length=current if current > 1 else lasting.STRETCH,
         first_judged=series.first_current,
         strictness=wider,
+        restart=restart,
+        latest=latest,
     )
     track.score[:, :-1] = 0  # Earlier means reach back out of the current window.
     return "reference", some.metrics, means, track

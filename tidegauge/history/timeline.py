@@ -39,6 +39,9 @@ class Timeline:
         Profiles of a reference that the latest periods are also held to.
     accepted
         The first period of the data that the user has accepted as normal.
+    promoted, outputs
+        The period in which another version of the model took over, with its training data as
+        the ``reference``, and the columns that the model writes.
     is_sample
         True for two tables that are compared once. Their periods may hold only some of their rows.
     """
@@ -51,6 +54,8 @@ class Timeline:
     uncounted: frozenset[int] = frozenset()
     reference: list[Profile] = field(default_factory=list)
     accepted: int | None = None
+    promoted: int | None = None
+    outputs: tuple[str, ...] = ()
     is_sample: bool = False
 
     @property

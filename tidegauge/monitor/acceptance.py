@@ -10,12 +10,16 @@ from datetime import UTC, datetime, timedelta
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.timing import FixedDates
 from tidegauge.errors import InputError
-from tidegauge.monitor.store import Acceptance, editing_state
+from tidegauge.monitor.following import serving_of
+from tidegauge.monitor.incidents import Incident
+from tidegauge.monitor.store import Acceptance, editing_state, read_promotions
+from tidegauge.reading.timelines import Serving
 from tidegauge.windows import shift, to_utc
 
 
 def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
     """Accept the rows from ``since``, by default from the start of the drift. Gives that time."""
+    replaces = _reference_of(monitor, serving_of(read_promotions(monitor.name)))
     with editing_state(monitor.name) as state:
         incident, now = state.incident, datetime.now(UTC)
         since = since or (incident.drifting_since if incident else None)
@@ -23,12 +27,19 @@ def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
             raise InputError(f"{monitor.name} has no drift to accept; give a time with --since")
         since = to_utc(since, monitor.windows.timezone)
         after = max([since, *(end for end in state.outcomes if end <= now)])
-        state.acceptance = Acceptance(since=since, after=after, replaces=_reference_of(monitor))
-        if incident and incident.status == "drift":
-            closed = replace(incident, status="no_drift", alert_open=False, last_alert_at=after)
-            owed = bool(incident.faults) and not incident.retrained
-            state.incident = replace(closed, retrained=True, accepted=owed or incident.accepted)
+        state.acceptance = Acceptance(since=since, after=after, replaces=replaces)
+        state.incident = incident and _accepted(incident, after)
     return since
+
+
+def _accepted(incident: Incident, after: datetime) -> Incident:
+    """Drift is closed. If a window has since gone untested, that stays open until one is tested."""
+    owed = incident.accepted or (bool(incident.faults) and not incident.retrained)
+    if incident.status == "drift":
+        incident = replace(incident, status="no_drift", alert_open=False, last_alert_at=after)
+    elif not owed:
+        return incident
+    return replace(incident, retrained=True, accepted=owed)
 
 
 def revoke(monitor: Monitor) -> None:
@@ -37,9 +48,11 @@ def revoke(monitor: Monitor) -> None:
         state.acceptance = None
 
 
-def applies(accepted: Acceptance, monitor: Monitor, as_of: datetime) -> bool:
-    """Windows already checked keep their reference, and so does a config that has been edited."""
-    return accepted.replaces == _reference_of(monitor) and as_of > accepted.after
+def applies(
+    accepted: Acceptance, monitor: Monitor, as_of: datetime, serving: Serving | None = None
+) -> bool:
+    """Not to windows already checked, nor once the config is edited or a version is promoted."""
+    return accepted.replaces == _reference_of(monitor, serving) and as_of > accepted.after
 
 
 def with_accepted_reference(monitor: Monitor, as_of: datetime, accepted: Acceptance) -> Monitor:
@@ -58,6 +71,8 @@ def with_accepted_reference(monitor: Monitor, as_of: datetime, accepted: Accepta
     return monitor.model_copy(update={"reference": None, "windows": windows})
 
 
-def _reference_of(monitor: Monitor) -> str:
-    source = monitor.reference and monitor.reference.describe()
+def _reference_of(monitor: Monitor, serving: Serving | None) -> str:
+    source = monitor.reference and monitor.reference.identify()
+    if monitor.reference and monitor.reference.model and serving and serving.since:
+        source = f"{source} as {serving.version} since {serving.since.isoformat()}"
     return f"{monitor.windows.reference} of {source or 'the source'}"

@@ -8,6 +8,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.monitor import store
 from tidegauge.monitor.acceptance import applies, with_accepted_reference
 from tidegauge.monitor.baseline import with_held_reference
+from tidegauge.monitor.following import Following, follow
 from tidegauge.reading import Past
 from tidegauge.reading.timelines import horizon
 from tidegauge.reading.windows import settings_digest
@@ -20,21 +21,24 @@ class Memory(NamedTuple):
     monitor: Monitor
     schema: Schema | None
     past: Past
+    following: Following
 
 
-def recall(monitor: Monitor, as_of: datetime) -> Memory:
+def recall(monitor: Monitor, as_of: datetime, *, backfill: bool = False) -> Memory:
     """What the check of the window that ends then starts from."""
     name, state, since = monitor.name, store.read_state(monitor.name), None
     outcomes = state.outcomes
-    if (accepted := state.acceptance) and applies(accepted, monitor, as_of):
+    following = follow(monitor, as_of, outcomes, backfill=backfill)
+    monitor, serving = following.monitor, following.serving
+    if (accepted := state.acceptance) and applies(accepted, monitor, as_of, serving):
         monitor, since = with_accepted_reference(monitor, as_of, accepted), accepted.since
         outcomes = {end: found for end, found in outcomes.items() if end > accepted.after}
     monitor = with_held_reference(monitor, as_of, outcomes)
     bounds, schema = monitor.bounds(as_of), store.load_schema(name)
     first = bounds.periods.start(horizon(monitor, bounds)[0])
     profiles = store.read_profiles(name, settings_digest(monitor), first, as_of)
-    past = Past(profiles=profiles, marks=store.read_marks(name), accepted=since)
-    return Memory(monitor, Schema.model_validate_json(schema) if schema else None, past)
+    past = Past(profiles=profiles, marks=store.read_marks(name), accepted=since, serving=serving)
+    return Memory(monitor, Schema.model_validate_json(schema) if schema else None, past, following)
 
 
 def remember(monitor: Monitor, samples: Samples, past: Past, *, backfill: bool) -> None:

@@ -66,8 +66,12 @@ def read_samples(
     if (renewed := without_retyped(known, reference.frame, reference.strays)) != known:
         return read_samples(opened, windows, renewed, given, periods, seed)
     if len(reference.frame) and len(current.frame):
-        _require_named(reference.frame.columns, settings)
-        schema = with_new_columns(schema, reference.frame, current.frame, *windows)
+        # A monitor's reference may be training data, which lacks what only production writes.
+        served = {settings.columns.key, *settings.columns.prediction} if windows[1] else set()
+        spared = [name for name in current.frame.columns if name in served]
+        _require_named([*reference.frame.columns, *spared], settings)
+        frames, familiar = (reference.frame, current.frame), {*known.columns, *spared}
+        schema = with_new_columns(schema, *frames, windows[0], windows[1], familiar)
         kept = len(reference.frame) / reference.seen
         schema = infer_roles(schema, reference.frame, current.frame, settings, periods, kept)
     return Samples(reference, current, schema, settings, periods, seed)

@@ -110,13 +110,17 @@ def monitor_timeline(
     replaced = past.accepted and bounds.reference and bounds.reference.start < past.accepted
     held_to = (fixed or first_current < -1) and not replaced
     reference = profile_frame(samples.reference.frame, samples) if held_to else {}
+    since = past.serving.since if past.serving and monitor.reference else None
     return Timeline(
         periods=periods,
         profiles=profiles,
         first_current=first_current,
         excluded=excluded,
         faulty=frozenset(k for k, label in labels.items() if label == "faulty"),
-        reference=[profile for k, profile in reference.items() if k not in excluded],
+        reference=[profile for k, profile in sorted(reference.items()) if k not in excluded],
+        # In a window of several periods, the last is the one that no earlier check has seen.
+        promoted=periods.index(pl.Series([since]))[0] - first_current - 1 if since else None,
+        outputs=(*monitor.columns.prediction, *monitor.outputs),
         accepted=periods.index(pl.Series([past.accepted]))[0] if past.accepted else None,
     )
 

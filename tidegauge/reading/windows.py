@@ -130,7 +130,8 @@ def _open(source: Source, monitor: Monitor, window: Window | None, *, once: bool
     elif source.function:
         table = call_function(source, window)
     else:
-        table = open_files(source.path or "", source, trim)
+        assert source.path, "a model's version is resolved before its data is read"
+        table = open_files(source.path, source, trim)
     table = respell(trim(table) if once else table, monitor)
     if not table.schema:
         table = table.having(pl.LazyFrame(schema={time: pl.Null}))
@@ -168,5 +169,5 @@ def settings_digest(monitor: Monitor) -> str:
     sources = [source for source in (monitor.source, monitor.reference) if source]
     parsing = [source.model_dump(include=set(Parsing.model_fields)) for source in sources]
     settings = monitor.model_dump(include={"time_column", "unit", "columns", "segments"})
-    given = settings, monitor.windows.period, parsing, [source.describe() for source in sources]
+    given = settings, monitor.windows.period, parsing, [source.identify() for source in sources]
     return hashlib.sha256(repr(given).encode()).hexdigest()[:16]

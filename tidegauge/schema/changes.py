@@ -1,5 +1,7 @@
 """How a schema follows its table: columns that are new, and those whose type changed for good."""
 
+from collections.abc import Collection
+
 import polars as pl
 
 from tidegauge.schema.model import Schema
@@ -14,12 +16,20 @@ def with_new_columns(
     current: pl.DataFrame,
     before: Window | None,
     window: Window | None,
+    familiar: Collection[str] = (),
 ) -> Schema:
-    """The schema with ``since`` set on the columns that a monitor's reference does not yet fill."""
+    """The schema with ``since`` set on the columns that a monitor's reference does not yet fill.
+
+    Without ``before`` the reference is a whole source, such as training data. A column is not new
+    for being absent from that, if it is ``familiar``.
+    """
     columns = dict(schema.columns)
     for name, column in columns.items():
-        if column.since and before and before.start >= column.since:
+        filled = name in reference and reference[name].count()
+        if column.since and (before.start >= column.since if before else filled):
             columns[name] = column.having(since=None)
+        elif not before and name in familiar and name not in reference:
+            continue
         elif window and not column.since and name in current and current[name].count():
             unseen = name not in reference or not (column.settled or reference[name].count())
             if unseen and not column.optional and name != schema.time_column:

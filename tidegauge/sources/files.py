@@ -77,7 +77,9 @@ def _of_one_format(files: list[File], wanted: str | None, name: str) -> tuple[st
 
 def _delta(path: str, storage: Storage, name: str, parsing: Parsing) -> Table:
     needing("deltalake", extra="delta")
-    rows = pl.scan_delta(path, storage_options=storage_options(storage) if "://" in path else None)
+    options = storage_options(storage) if "://" in path else None
+    version = parsing.delta_version if isinstance(parsing, Source) else None
+    rows = pl.scan_delta(path, version=version, storage_options=options)
     return Table(rows=flattened(rows), name=name, parsing=parsing)
 
 

@@ -67,6 +67,8 @@ def entry_for(result: Result, monitor: Monitor, *, check_id: str) -> Entry:
         "alerting": str(result.alerting).lower(),
         "cause": result.findings and ", ".join(result.findings[0].columns),
         "validation": result.validation and ("failed" if _failed(result) else "passed"),
+        "model_version": result.model_version,
+        "promoted": any(key.startswith("promotion ") for key in result.notices) and "true",
         "tidegauge.version": version("tidegauge"),
         "mlflow.source.name": "tidegauge",
         "mlflow.note.content": _description(result),
@@ -163,6 +165,7 @@ def _segment_key(segment: Segment) -> str:
 def _description(result: Result) -> str:
     """Markdown in which every word from the data is in a code block, where it stays text."""
     lines = [result.summary, *(f"- {cause}" for cause in result.causes[:_CAUSES_DESCRIBED])]
+    lines += result.notices.values()
     block = [f"    {part}" for line in lines for part in textwrap.wrap(line, 80, max_lines=5)]
     heading = result.status.replace("_", " ").capitalize()
     return "\n".join([f"**{heading}.** The report is under Artifacts.", "", *block])

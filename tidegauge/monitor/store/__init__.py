@@ -9,12 +9,14 @@ from tidegauge.monitor.store.checks import add_backfill, read_checks
 from tidegauge.monitor.store.history import add_mark, read_marks, read_profiles, save_profiles
 from tidegauge.monitor.store.locks import lock
 from tidegauge.monitor.store.outbox import mark_sent, pending_alerts, remove_sent
+from tidegauge.monitor.store.promotions import read_promotions, save_promotion
 from tidegauge.monitor.store.records import (
     Acceptance,
     CheckRecord,
     MonitorState,
     PendingAlert,
     PendingUpload,
+    Promotion,
     Retraining,
 )
 from tidegauge.monitor.store.retrainings import ready_retraining, remove_retraining
@@ -28,6 +30,7 @@ __all__ = [
     "MonitorState",
     "PendingAlert",
     "PendingUpload",
+    "Promotion",
     "Retraining",
     "add_backfill",
     "add_mark",
@@ -42,12 +45,14 @@ __all__ = [
     "read_checks",
     "read_marks",
     "read_profiles",
+    "read_promotions",
     "read_state",
     "ready_retraining",
     "remove_retraining",
     "remove_sent",
     "remove_upload",
     "save_profiles",
+    "save_promotion",
     "save_schema",
     "unpacked",
 ]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
@@ -11,6 +11,7 @@ from tidegauge.monitor.alerts.message import Alert
 from tidegauge.monitor.incidents import Incident, Outcome
 from tidegauge.results import Result
 from tidegauge.tracking import RunLink
+from tidegauge.tracking.registry import Version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,12 +99,20 @@ class Retraining(BaseModel):
 class Acceptance(BaseModel):
     """Rows ``since`` then are the new normal, for windows that end ``after`` then.
 
-    It lapses when the config's reference is no longer the one that it ``replaces``.
+    It lapses when the config's reference is no longer the one that it ``replaces``, or when
+    another version of its model is promoted.
     """
 
     since: datetime
     after: datetime
     replaces: str
+
+
+class Promotion(NamedTuple):
+    """A model version, and the start of the first window that was checked under it."""
+
+    version: Version
+    since: datetime
 
 
 @dataclass(kw_only=True)

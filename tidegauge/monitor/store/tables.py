@@ -26,6 +26,7 @@ from tidegauge.monitor.alerts.message import Alert
 from tidegauge.monitor.incidents import Incident
 from tidegauge.monitor.store.records import Acceptance, Retraining
 from tidegauge.results import Result
+from tidegauge.tracking.training_data import Location
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -126,5 +127,11 @@ marks = _table(
     Column("start", UtcTime, nullable=False),
     Column("end", UtcTime, nullable=False),
     Column("label", Text, nullable=False),
+)
+promotions = _table(
+    "promotions",
+    Column("version", Text, nullable=False),
+    Column("data", Document(Location), nullable=False),
+    Column("since", UtcTime, nullable=False),
 )
 imports = _table("imports", Column("digest", Text, nullable=False))

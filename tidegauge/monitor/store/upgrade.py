@@ -8,7 +8,7 @@ from sqlalchemy import Connection, inspect, text
 from tidegauge.errors import InputError
 from tidegauge.monitor.store.database import VARIABLE, Database
 
-REVISION = "0002"  # The last in migrations/versions. They are numbered, so they sort as text.
+REVISION = "0003"  # The last in migrations/versions. They are numbered, so they sort as text.
 VERSION_TABLE = "tidegauge_version"
 MIGRATIONS = "tidegauge.monitor.store:migrations"
 

@@ -1,0 +1,60 @@
+"""Which changes a newly promoted model has learned, so that they are normal from then on.
+
+Nothing is taken on trust: a departure ends only if the new training data lies where the metric
+has gone. One that the model was not trained on goes on, and so does a fault that begins later.
+"""
+
+import numpy as np
+
+from tidegauge.detectors.design import Floats, Integers
+from tidegauge.history.forecasts import Track
+from tidegauge.history.lasting import STRETCH
+from tidegauge.history.series import Series
+
+_ROLLOUT = 2
+"""The periods after the first under a new version, in which the old one may still have served."""
+_MUST_AGREE = ("nulls", "level", "bulk", "spread")
+"""Training data shows these as one period would. Others, such as extremes, depend on its size."""
+
+
+def restarts(
+    series: Series, reference: Series, sudden: Track, promoted: int, outputs: tuple[str, ...]
+) -> Integers:
+    """For each metric, the period from which its forecast starts again, or -1.
+
+    ``promoted`` is the position of the first period under the new version. The model's own
+    ``outputs`` may change in any way with it, except to go missing or get stuck.
+    """
+    metrics, periods = series.metrics, len(series.numbers)
+    found = np.full(len(metrics), -1)
+    has_rows = np.flatnonzero(np.isfinite(series.values[series.named("rows")[0], :promoted]))
+    first = has_rows[-1] if len(has_rows) else promoted
+    for t in range(first, min(promoted + STRETCH, periods)):
+        departed, since = sudden.score[:, t] >= 1, sudden.since[:, t]
+        learned = departed & _is_near(series.values[:, t], sudden.forecast[:, t], reference)
+        causes = {(metrics[m].columns, since[m]) for m in np.flatnonzero(learned)}
+        for m in np.flatnonzero(departed).tolist():
+            columns, agrees = metrics[m].columns, metrics[m].name in _MUST_AGREE
+            follows = columns and not (agrees and metrics[m].pools)
+            if learned[m] or (follows and any(c == columns and since[m] <= s for c, s in causes)):
+                found[m] = since[m]
+    for m, metric in enumerate(metrics):
+        if metric.name not in ("nulls", "variety") and set(metric.columns) & set(outputs):
+            found[m] = min(promoted + _ROLLOUT, periods - 1)
+    return found
+
+
+def latest_level(reference: Floats, restarted: Integers) -> Floats:
+    """Where each metric stood at the end of training data that may span both sides of a change."""
+    last, lately = reference[:, -1], np.nanmedian(reference[:, -3:], axis=1)
+    return np.where((restarted >= 0) & np.isfinite(last), last, lately)
+
+
+def _is_near(values: Floats, forecast: Floats, reference: Series) -> np.ndarray:
+    """Whether the training data, as a whole or at its end, is much nearer than the forecast."""
+    trained = reference.values
+    levels = np.nanmedian(trained, axis=1), np.nanmedian(trained[:, -3:], axis=1), trained[:, -1]
+    near = (np.abs(values - np.array(levels)) < np.abs(values - forecast) / 2).any(axis=0)
+    if trained.shape[1] == 1:  # The size of a file without times says nothing of one period's.
+        near[[not metric.columns for metric in reference.metrics]] = False
+    return near
