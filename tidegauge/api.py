@@ -80,7 +80,7 @@ def compare(
     progress
         Called with the name of each step as it starts.
     **settings
-        Any of a config's ``columns``, ``segments``, ``detectors``, ``permutations``,
+        Any of a config's ``columns``, ``performance``, ``segments``, ``detectors``, ``permutations``,
         ``min_effect``, ``device``, ``max_rows`` and ``store_values``.
 
     Examples

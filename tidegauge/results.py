@@ -293,6 +293,8 @@ class Result(_Record):
         Other news that is told once, by a key that stays the same for as long as it holds.
     performance, model
         With ``performance`` set: each metric of the watched model, and the verdict on it.
+    model_version
+        The version of the registered model that the reference follows, such as ``churn/3``.
     """
 
     format_version: Literal[1] = 1
@@ -318,6 +320,8 @@ class Result(_Record):
     history: HistorySummary | None = None
     performance: dict[str, Metric] = {}
     model: ModelSummary | None = None
+    model_version: str | None = None
+    notices: dict[str, str] = {}
     monitor: str | None = None
     unit: str
     time_column: str | None = None

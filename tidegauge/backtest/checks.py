@@ -7,6 +7,7 @@ from tidegauge.backtest.trials import Trial
 from tidegauge.config.monitor import Monitor
 from tidegauge.history import Mark
 from tidegauge.monitor.baseline import with_held_reference
+from tidegauge.performance.revisions import revised
 from tidegauge.reading import HeldSource, Past
 from tidegauge.reading.timelines import MOST_PERIODS
 from tidegauge.results import Result
@@ -40,7 +41,17 @@ class PastChecks:
         results = dict(zip(ends, run(self._in_order(), len(ends)), strict=True))
         while again := self._hold_references(results):
             results |= zip(again, run(map(self.trial, again), len(again)), strict=True)
-        return list(results.values())
+        return self._with_later_labels(list(results.values()))
+
+    def _with_later_labels(self, results: list[Result]) -> list[Result]:
+        """With the realized metrics that the last check would have left."""
+        if not self._monitor.performance:
+            return results
+        end, bounds = next(reversed(self._bounds.items()))
+        samples = self.source.pull(bounds, seed=0, schema=self._schemas[end])
+        scored = self.source.scored(bounds, samples, self._past, whole=True)
+        assert scored
+        return [revised(result, scored) for result in results]
 
     def _in_order(self) -> Iterator[Trial]:
         """Each check starts from the schema and profiles that the last one would have stored."""

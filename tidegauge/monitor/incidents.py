@@ -91,7 +91,7 @@ def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) 
     assert result.model and result.current.end
     step, before, end = (
         _advance(incident, result, monitor),
-        incident and incident.loss,
+        incident.loss if incident else None,
         result.current.end,
     )
     was_worse = bool(before and before.is_open)
@@ -110,7 +110,7 @@ def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) 
         alert = "changed" if was_worse else "worse" if after.alert_open else "opened"
         after = _alerted(after, end, monitor)
     retrain = bool(loss and loss.retrained and not (before and before.retrained))
-    since = min(filter(None, [after.drifting_since, loss and loss.since]), default=None)
+    since = min(filter(None, [after.drifting_since, loss.since if loss else None]), default=None)
     return Step(
         replace(after, loss=loss, drifting_since=since, retrained=bool(loss and loss.retrained)),
         alert,

@@ -67,7 +67,7 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     if len(reference) >= FEWEST_ROWS:
         level = realized(reference)
         usual = _by_window(outcomes, roles.ages, roles.standard, _MOST_WINDOWS)
-        size = np.count_nonzero(current.labelled) if roles.is_complete else len(current)
+        size = int(current.labelled.sum()) if roles.is_complete else len(current)
         size = min(size, _labels_in(scored, teaches, windows) or size)
         limits = standards(reference, [*usual.values()], [*windows.values()], size, seed)
         unshifted = guess.of_rows(roles.standard[rows]) if guess else {}

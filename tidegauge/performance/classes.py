@@ -69,7 +69,7 @@ def to_outcomes(columns: dict[str, Values], settings: Settings) -> Outcomes:
         if _is_regression(prediction, target, settings):
             return Outcomes(classes=0, predicted=prediction.numbers(), actual=target.numbers())
         if not prediction.is_whole:
-            prediction, score = None, prediction.name
+            score, prediction = prediction.name, None
     if isinstance(score, dict):
         named = dict(zip(_spelt(pl.Series(list(score))), score.values(), strict=True))
         by_class = {level: columns[name].numbers() for level, name in named.items()}

@@ -10,6 +10,8 @@ from tidegauge.performance.estimation import Estimate
 from tidegauge.performance.metrics import Metrics, realized
 from tidegauge.performance.outcomes import Outcomes
 
+State = Literal["healthy", "unknown", "worse"]
+
 ERRORS = ("mae", "rmse")
 _SPREADS, _LASTING_SHARE = 3.0, 0.6
 _LASTING_WINDOWS, _FEWEST_WINDOWS = 5, 5
@@ -57,7 +59,7 @@ class Judgement:
     """
 
     standard: Standard
-    state: Literal["healthy", "unknown", "worse"]
+    state: State
     value: float
     age: int | None
     score: float
@@ -123,7 +125,8 @@ def judge(
         return standard.loss(value) >= tolerance and standard.score(value) >= strictness / 3
 
     run = list(takewhile(lambda k: shows_loss(labelled[k]), labelled))
-    score, state = standard.score(latest), "healthy"
+    state: State = "healthy"
+    score = standard.score(latest)
     if len(last := list(labelled.values())[:_LASTING_WINDOWS]) == _LASTING_WINDOWS:
         score = max(score, standard.score(float(np.median(last))) / _LASTING_SHARE)
     # Late labels may show a loss that the features foretold, and that has ended with their shift.

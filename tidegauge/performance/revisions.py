@@ -14,7 +14,8 @@ def revised(result: Result, scored: Scored) -> Result:
     It stays as it is if the rows at hand have none of that window's labels.
     """
     start, end, model = result.current.start, result.current.end, result.model
-    if not (model and start and end):
+    spans = scored.timing.served.spans if scored.timing.served else ()
+    if not (model and start and end and any(a <= start and end <= b for a, b in spans)):
         return result
     rows = scored.served_in(Window(((start, end),)))
     outcomes = scored.outcomes[rows]

@@ -28,6 +28,8 @@ class Timing:
         Time cut into windows, of which the current one is number -1.
     is_sample
         True for two tables that are compared once. All of the served rows are then current.
+    served
+        Which of a monitor's rows are read.
     reference, gap
         The served rows that are the reference, if any. A rolling one has a ``gap``, and moves back
         by however much later than that the labels run.
@@ -43,6 +45,7 @@ class Timing:
 
     windows: Periods | None = None
     is_sample: bool = False
+    served: Window | None = None
     reference: Window | None = None
     gap: timedelta | None = None
     since: datetime | None = None

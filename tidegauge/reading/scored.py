@@ -18,6 +18,7 @@ from tidegauge.reading.labels import Labels, read_keys, typed
 from tidegauge.reading.samples import typed_columns
 from tidegauge.reading.sampling import take_rows
 from tidegauge.schema import apply_schema, pool
+from tidegauge.schema.event_time import cut
 from tidegauge.schema.records import with_fields
 from tidegauge.sources.names import require
 from tidegauge.sources.table import Table
@@ -57,6 +58,7 @@ def read_scored(
 ) -> Scored:
     """``served`` has the source's rows, and ``own`` any reference that is a table of its own."""
     target, time = settings.columns.target[0], samples.schema.time_column or ""
+    served = cut(served, time, timing.served) if timing.served else served
     parts = [_Part.read(table, samples, settings) for table in (served, own) if table]
     _require_columns(parts, settings, has_labels=labels is not None)
     notes = list(labels.notes) if labels else []

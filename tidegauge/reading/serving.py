@@ -16,25 +16,26 @@ from tidegauge.sources.table import Table
 from tidegauge.windows import Bounds, Window, shift
 
 
-def monitor_timing(monitor: Monitor, bounds: Bounds, past: Past, *, hides: bool) -> Timing:
+def monitor_timing(monitor: Monitor, bounds: Bounds, past: Past, own: Table | None) -> Timing:
+    """``own`` is the monitor's reference, if that is a table of its own."""
     assert monitor.performance
     windows, delay, end = monitor.windows, monitor.performance.label_delay, bounds.current.end
     shared = monitor.reference is None
     rolls = shared and isinstance(windows.reference, timedelta) and not windows.season
     return Timing(
         windows=replace(bounds.periods, length=windows.current),
+        served=_served(monitor, bounds, past, own),
         reference=bounds.reference if shared else None,
         gap=max(2 * windows.period, windows.current) if rolls else None,
         since=past.accepted if shared else _first_start(monitor, bounds, past),
         pending=None if delay is None else Window(((shift(end, -delay, windows.timezone), end),)),
-        hides=hides,
         usual_lag=past.usual_lag,
         version=past.serving.version if past.serving else None,
         promoted=past.serving.since if past.serving else None,
     )
 
 
-def served_rows(monitor: Monitor, bounds: Bounds, past: Past, own: Table | None) -> Window:
+def _served(monitor: Monitor, bounds: Bounds, past: Past, own: Table | None) -> Window:
     """The latest windows that have labels, those since, and any others that are the standard."""
     assert monitor.performance
     windows, current = monitor.windows, bounds.current

@@ -13,10 +13,11 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing, Source
 from tidegauge.dtypes import match_names
+from tidegauge.performance.scored import Scored
 from tidegauge.reading.labels import open_labels
 from tidegauge.reading.samples import read_samples
 from tidegauge.reading.scored import read_scored
-from tidegauge.reading.serving import monitor_timing, served_rows, table_timing
+from tidegauge.reading.serving import monitor_timing, table_timing
 from tidegauge.reading.timelines import Past, monitor_timeline, table_timeline, unread_since
 from tidegauge.schema import Schema
 from tidegauge.schema.event_time import cut, with_utc_times, without_far_rows
@@ -59,7 +60,7 @@ def read_tables(
     if not settings.performance:
         return samples
     labels = open_labels(settings, None)
-    scored = read_scored(*tables[::-1], labels, samples, settings, table_timing(samples))
+    scored = read_scored(tables[1], tables[0], labels, samples, settings, table_timing(samples))
     return replace(samples, scored=scored)
 
 
@@ -93,18 +94,14 @@ def pull(
 
     With a ``past``, the periods that it lacks are read too, for the samples' timeline.
     """
-    own = monitor.reference and _open(monitor.reference, monitor, bounds.reference)
-    served = served_rows(monitor, bounds, past, own) if past and monitor.performance else None
-    whole = _covering(_span(monitor, bounds, past), served)
+    own = _open(monitor.reference, monitor, bounds.reference) if monitor.reference else None
+    timing = monitor_timing(monitor, bounds, past, own) if past and monitor.performance else None
+    whole = _covering(_span(monitor, bounds, past), timing.served if timing else None)
     rows = _open(monitor.source, monitor, whole, once=True)
     samples = _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
-    if not (past and served):
+    if not timing:
         return samples
-    timing, labels = (
-        monitor_timing(monitor, bounds, past, hides=False),
-        open_labels(monitor, served),
-    )
-    rows = cut(rows, monitor.time_column, served)
+    labels = open_labels(monitor, whole)
     return replace(
         samples, scored=read_scored(rows, own, labels, samples, monitor.settings, timing)
     )
@@ -133,11 +130,12 @@ class HeldSource:
     def __init__(self, monitor: Monitor, schedule: Sequence[Bounds]) -> None:
         self._monitor, self._references = monitor, dict[Window | None, Table]()
         ends = schedule[0], schedule[-1]
-        spans = [_span(monitor, bounds, Past()) for bounds in ends]
+        spans: list[Window | None] = [_span(monitor, bounds, Past()) for bounds in ends]
         if monitor.performance:
-            spans += [served_rows(monitor, bounds, Past(), self._own(bounds)) for bounds in ends]
-        self._rows = self._hold(_open(monitor.source, monitor, _covering(*spans)))
-        self._labels = open_labels(monitor, _covering(*spans))
+            spans += [monitor_timing(monitor, b, Past(), self._own(b)).served for b in ends]
+        self._span = _covering(*spans)
+        self._rows = self._hold(_open(monitor.source, monitor, self._span))
+        self._labels = open_labels(monitor, self._span)
 
     def pull(
         self, bounds: Bounds, *, seed: int, schema: Schema | None = None, past: Past | None = None
@@ -145,12 +143,18 @@ class HeldSource:
         """The same samples as ``pull`` gives, but without the labels that were not due then."""
         monitor, own, rows = self._monitor, self._own(bounds), self._rows
         samples = _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
-        if not (past and monitor.performance):
-            return samples
-        rows = cut(rows, monitor.time_column, served_rows(monitor, bounds, past, own))
-        timing = monitor_timing(monitor, bounds, past, hides=True)
-        scored = read_scored(rows, own, self._labels, samples, monitor.settings, timing)
-        return replace(samples, scored=scored)
+        return replace(samples, scored=self.scored(bounds, samples, past)) if past else samples
+
+    def scored(
+        self, bounds: Bounds, samples: Samples, past: Past, *, whole: bool = False
+    ) -> Scored | None:
+        """The watched model's rows for that check or, with ``whole``, for every check."""
+        monitor, own = self._monitor, self._own(bounds)
+        if not monitor.performance:
+            return None
+        timing = replace(monitor_timing(monitor, bounds, past, own), hides=True)
+        timing = replace(timing, served=self._span) if whole else timing
+        return read_scored(self._rows, own, self._labels, samples, monitor.settings, timing)
 
     def _own(self, bounds: Bounds) -> Table | None:
         monitor, window = self._monitor, bounds.reference
@@ -181,7 +185,8 @@ def _open(source: Source, monitor: Monitor, window: Window | None, *, once: bool
     elif source.function:
         table = call_function(source, window)
     else:
-        table = open_files(source.path or "", source, trim)
+        assert source.path, "a model's version is resolved before its data is read"
+        table = open_files(source.path, source, trim)
     table = respell(trim(table) if once else table, monitor)
     if not table.schema:
         table = table.having(pl.LazyFrame(schema={time: pl.Null}))
@@ -221,5 +226,5 @@ def settings_digest(monitor: Monitor) -> str:
     parsing = [source.model_dump(include=set(Parsing.model_fields)) for source in sources]
     settings = monitor.model_dump(include={"time_column", "unit", "columns", "segments"})
     settings |= {"outputs": monitor.outputs} if monitor.performance else {}
-    given = settings, monitor.windows.period, parsing, [source.describe() for source in sources]
+    given = settings, monitor.windows.period, parsing, [source.identify() for source in sources]
     return hashlib.sha256(repr(given).encode()).hexdigest()[:16]

@@ -87,6 +87,8 @@ def span(window: WindowSummary | Backtest, timezone: str) -> str:
 
 def verdict(result: Result) -> str:
     """The outcome in two or three words."""
+    if result.status == "drift" and result.model and result.model.state == "worse":
+        return f"{(result.severity or '').capitalize()} loss of performance"
     if result.status == "drift":
         return f"{result.severity or ''} drift".strip().capitalize()
     names = {"no_drift": "No drift", "invalid_data": "Invalid data"}

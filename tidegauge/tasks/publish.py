@@ -1,5 +1,7 @@
 """The steps after the verdict: keep, alert, log and retrain. Each may be repeated."""
 
+from functools import partial
+
 from prefect import get_client
 from prefect.artifacts import create_markdown_artifact
 from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
@@ -14,6 +16,8 @@ from tidegauge.monitor import store, upload_queue
 from tidegauge.monitor.alerts.delivery import Delivery, deliver
 from tidegauge.monitor.alerts.message import defuse
 from tidegauge.monitor.recording import record_result
+from tidegauge.performance.revisions import revised
+from tidegauge.performance.scored import Scored
 from tidegauge.results import Result
 from tidegauge.tasks import step
 from tidegauge.tasks.routes import all_routes
@@ -42,6 +46,13 @@ def alert(check: Check, result: Result, link: RunLink | None) -> Delivery:
     """Record what the result calls for, then send whatever is due, from earlier runs too."""
     record_result(check, result, link)
     return deliver(check.monitor, all_routes(check.monitor))
+
+
+@step()
+def revise(monitor: Monitor, scored: Scored) -> None:
+    """Give earlier checks the labels that have arrived since. ``log`` passes them on to MLflow."""
+    assert scored.timing.served
+    store.revise_checks(monitor.name, scored.timing.served.start, partial(revised, scored=scored))
 
 
 @step()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,6 +23,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
 from tidegauge.errors import InputError
+from tidegauge.results import Result
 from tidegauge.tracking import models
 from tidegauge.tracking.backend import Backend, Lock, RunLink
 from tidegauge.tracking.bundle import ARTIFACTS, MODELS
@@ -46,6 +48,21 @@ def log(backend: Backend, lock: Lock, entry: Entry, folder: Path | None = None) 
                 client.set_tag(run.info.run_id, _CHECKED_AT, checked_at)
             _retire_others(client, run, entry)
     return backend.link(run.info.experiment_id, run.info.run_id)
+
+
+def revise(backend: Backend, entry: Entry, result: Result) -> None:
+    """Of a metric's values at one step, MLflow shows the one with the latest timestamp."""
+    client = backend.client()
+    experiment = client.get_experiment_by_name(entry.experiment)
+    for run in _runs_of_check(client, experiment.experiment_id, entry) if experiment else []:
+        now, step = round(time.time() * 1000), _milliseconds(entry) // _HOUR_MS
+        metrics = [
+            Metric(key, value, now, step)
+            for key, value in entry.metrics.items()
+            if key.endswith(("/realized", "/labelled")) and run.data.metrics.get(key) != value
+        ]
+        client.log_batch(run.info.run_id, metrics=metrics, synchronous=True)
+        client.log_text(run.info.run_id, result.model_dump_json(indent=2), "result.json")
 
 
 def _milliseconds(entry: Entry) -> int:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
@@ -11,6 +11,7 @@ from tidegauge.monitor.alerts.message import Alert
 from tidegauge.monitor.incidents import Incident, Outcome
 from tidegauge.results import Result
 from tidegauge.tracking import RunLink
+from tidegauge.tracking.registry import Version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,12 +99,20 @@ class Retraining(BaseModel):
 class Acceptance(BaseModel):
     """Rows ``since`` then are the new normal, for windows that end ``after`` then.
 
-    It lapses when the config's reference is no longer the one that it ``replaces``.
+    It lapses when the config's reference is no longer the one that it ``replaces``, or when
+    another version of its model is promoted.
     """
 
     since: datetime
     after: datetime
     replaces: str
+
+
+class Promotion(NamedTuple):
+    """A model version, and the start of the first window that was checked under it."""
+
+    version: Version
+    since: datetime
 
 
 @dataclass(kw_only=True)
@@ -114,6 +123,8 @@ class MonitorState:
     ----------
     last_notice_at
         The end of the last window with a failure that was not part of an incident.
+    notices
+        The keys of the results' notices that have been told, and still hold.
     outcomes, schema_changes
         What the runs of each recent window found, by the window's end. Backfills are left out.
         Both are derived from the stored checks, so changes to them are not saved.
@@ -125,6 +136,7 @@ class MonitorState:
     last_notice_at: datetime | None = None
     retraining: Retraining | None = None
     acceptance: Acceptance | None = None
+    notices: list[str] | None = None
     outbox: list[PendingAlert] = field(default_factory=list)
     outcomes: dict[datetime, set[Outcome]] = field(default_factory=dict)
     schema_changes: dict[datetime, set[str]] = field(default_factory=dict)

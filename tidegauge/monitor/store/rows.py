@@ -12,7 +12,7 @@ from tidegauge.monitor.store.records import CheckRecord, MonitorState, PendingAl
 from tidegauge.monitor.store.tables import checks, outbox, states, uploads
 
 _RECENT_CHECKS = 10_000
-_STATE_FIELDS = ("incident", "last_notice_at", "retraining", "acceptance")
+_STATE_FIELDS = ("incident", "last_notice_at", "retraining", "acceptance", "notices")
 
 
 def select_state(connection: Connection, monitor_name: str) -> MonitorState:

@@ -26,6 +26,7 @@ from tidegauge.monitor.alerts.message import Alert
 from tidegauge.monitor.incidents import Incident
 from tidegauge.monitor.store.records import Acceptance, Retraining
 from tidegauge.results import Result
+from tidegauge.tracking.training_data import Location
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -83,6 +84,7 @@ states = _table(
     Column("last_notice_at", UtcTime),
     Column("retraining", Document(Retraining)),
     Column("acceptance", Document(Acceptance)),
+    Column("notices", Document(list[str])),
     Index("tidegauge_states_monitor", "monitor", unique=True),
 )
 schemas = _table(
@@ -100,6 +102,7 @@ checks = _table(
     Column("schema_changes", Document(list[str])),  # Copied from the result, which is large.
     Column("error", Document(str)),
     Column("result", Document(Result)),
+    Column("revised", Boolean),  # True while MLflow has the result from before its latest labels.
     Index("tidegauge_checks_window", "monitor", "window_end"),
 )
 outbox = _table(
@@ -126,5 +129,11 @@ marks = _table(
     Column("start", UtcTime, nullable=False),
     Column("end", UtcTime, nullable=False),
     Column("label", Text, nullable=False),
+)
+promotions = _table(
+    "promotions",
+    Column("version", Text, nullable=False),
+    Column("data", Document(Location), nullable=False),
+    Column("since", UtcTime, nullable=False),
 )
 imports = _table("imports", Column("digest", Text, nullable=False))
