@@ -80,8 +80,8 @@ def compare(
     progress
         Called with the name of each step as it starts.
     **settings
-        Any of a config's ``columns``, ``performance``, ``segments``, ``detectors``, ``permutations``,
-        ``min_effect``, ``device``, ``max_rows`` and ``store_values``.
+        Any of a config's ``columns``, ``performance``, ``segments``, ``detectors``,
+        ``permutations``, ``min_effect``, ``device``, ``max_rows`` and ``store_values``.
 
     Examples
     --------

@@ -120,7 +120,7 @@ def _decided(result: Result, model: ModelSummary) -> Result:
     findings = result.findings
     if not findings:
         return _saying(result, model)
-    assert result.pvalue and result.effect_interval
+    assert result.pvalue
     severity, is_worse = most_severe(findings).severity, model.state == "worse"
     drifts = [each for each in findings if each.kind != "performance"]
     pvalue = min(result.pvalue, *(each.pvalue for each in findings if is_worse), 1)

@@ -321,7 +321,6 @@ class Result(_Record):
     performance: dict[str, Metric] = {}
     model: ModelSummary | None = None
     model_version: str | None = None
-    notices: dict[str, str] = {}
     monitor: str | None = None
     unit: str
     time_column: str | None = None

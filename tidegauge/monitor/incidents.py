@@ -88,7 +88,8 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
 
 def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     """A loss is told when it starts and ends, even inside a run of drift."""
-    assert result.model and result.current.end
+    assert result.model
+    assert result.current.end
     step, before, end = (
         _advance(incident, result, monitor),
         incident.loss if incident else None,

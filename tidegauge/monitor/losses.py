@@ -39,7 +39,9 @@ def follow_loss(
 ) -> Loss | None:
     """The loss after one more window. It turns ``retrained`` when retraining is due."""
     model, start, end = result.model, result.current.start, result.current.end
-    assert model and start and end
+    assert model
+    assert start
+    assert end
     if model.state == "healthy" and loss:
         healthy = tuple(sorted({*loss.healthy, end}))
         is_over = len(healthy) >= _HEALTHY_WINDOWS or result.model_version != loss.version

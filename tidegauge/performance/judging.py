@@ -76,7 +76,8 @@ def standards(
 ) -> dict[str, Standard]:
     """From the standard's rows and windows, or else the steps between ``recent`` windows.
 
-    A pooled metric may flatter single windows, as ROC AUC does where the base rate varies.
+    The median window is the usual one. A pooled metric would take in past losses, and may flatter
+    single windows, as ROC AUC does where the base rate varies.
     """
     rng, size = np.random.default_rng(seed), min(max(rows, 1), _MOST_DRAWN)
     draws = [realized(reference[rng.integers(len(reference), size=size)]) for _ in range(_DRAWS)]
@@ -89,7 +90,7 @@ def standards(
         # Both quantiles are scaled to a standard deviation, and a step in the level moves neither.
         if len(own) >= _FEWEST_WINDOWS:
             spread = max(spread, np.quantile(abs(own - np.median(own)), 0.75) / 1.15 * _margin(own))
-            level = (max if metric in ERRORS else min)(level, float(np.median(own)))
+            level = float(np.median(own))
         elif len(others) >= _FEWEST_WINDOWS:
             spread = max(spread, np.quantile(abs(np.diff(others)), 0.7) / 1.47 * _margin(others))
         chance = {"roc_auc": 0.5, "accuracy": 1 / max(reference.classes, 1)}.get(metric, 0)

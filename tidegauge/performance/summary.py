@@ -7,7 +7,7 @@ from tidegauge.results import METRIC_NAMES, ModelSummary, PastPerformance, forma
 from tidegauge.windows import FEWEST_ROWS, Window
 
 BLIND_SPOT = "An estimate cannot see concept drift, which only labels show."
-_MOSTLY_COVERED = 0.1
+_MOSTLY_COVERED, _SLIGHT = 0.1, 0.02
 
 
 def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
@@ -81,16 +81,17 @@ def _sentence(scored: Scored, assessed: ModelAssessment, judgement: Judgement) -
         labelled = f"was {value} on the labels of {_label(scored, age, age)}" if age else ""
         figures.insert(0 if judgement.age else 1, labelled or f"is {value}")
     opening = {
-        "worse": "The model is worse" if judgement.run else "The model is probably worse",
-        "unknown": "The model may be worse",
-        "healthy": "The model shows no loss"
-        if judgement.loss < 0.02
-        else "The model shows no clear loss",
+        "worse": "is worse" if judgement.run else "is probably worse",
+        "unknown": "may be worse",
+        "healthy": "shows no loss" if judgement.loss < _SLIGHT else "shows no clear loss",
     }[judgement.state]
-    against = "in its first windows" if scored.roles.stands_in else "on the reference"
+    standard, level = judgement.standard, metric.reference or 0
+    where = "in its first windows" if scored.roles.stands_in else "on the reference"
+    if abs(standard.drop(level)) > standard.spread / 2:
+        level, where = standard.usual, where.replace("on the", "in a usual window of the")
     return (
-        f"{opening}: {METRIC_NAMES[name]} {' and '.join(figures)}, against "
-        f"{format_metric(metric.reference or 0)} {against}."
+        f"The model {opening}: {METRIC_NAMES[name]} {' and '.join(figures)}, against "
+        f"{format_metric(level)} {where}."
     )
 
 
@@ -100,7 +101,7 @@ def _unknown(scored: Scored) -> str:
         reason = f"the window has fewer than {FEWEST_ROWS} rows with a valid prediction"
     elif roles.standard.sum() < FEWEST_ROWS:
         reason = (
-            f"fewer than {FEWEST_ROWS} earlier rows have both a prediction and a label that is due; "
+            f"fewer than {FEWEST_ROWS} earlier rows have a prediction and a label that is due; "
             "check the labels' source, their keys and label_delay"
         )
     elif not roles.teaches.any():

@@ -54,7 +54,7 @@ def revised_checks(monitor_name: str) -> dict[int, Result]:
     """By their rows, oldest first, the results that have changed since MLflow got them."""
     query = select(checks.c.id, checks.c.result).filter_by(monitor=monitor_name, revised=True)
     with transaction(monitor_name) as connection:
-        return {row: result for row, result in connection.execute(query.order_by(checks.c.id))}
+        return dict(connection.execute(query.order_by(checks.c.id)).all())
 
 
 def mark_logged(monitor_name: str, row: int, result: Result) -> None:
