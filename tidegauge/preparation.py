@@ -33,7 +33,8 @@ def prepare(samples: Samples, broken: Collection[str] = ()) -> Prepared:
     """
     reference, current, schema = samples.reference, samples.current, samples.schema
     time, unit, n = samples.time_column, schema.unit, len(reference.frame)
-    pooled = pool(reference.frame, current.frame, sorted(reference.frame.columns))
+    key = [name for name in current.frame.columns if name == samples.settings.columns.key]
+    pooled = pool(reference.frame, current.frame, sorted({*reference.frame.columns, *key}))
     watched, nulls_only, skipped = _sort_columns(samples, pooled, broken)
     segmented = tuple(name for name in samples.settings.segments if name not in broken)
     settings = samples.settings.model_copy(
@@ -116,7 +117,7 @@ def _sort_columns(
     ignored, watched, nulls_only = samples.settings.columns.ignore, [], []
     skipped: dict[str, str] = {}
     for name, column in sorted(samples.schema.columns.items()):
-        if name not in pooled:
+        if name not in samples.reference.frame:
             skipped |= {name: "only in the current window"} if name in samples.current.frame else {}
         elif name in broken:
             skipped[name] = "invalid"

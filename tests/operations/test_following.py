@@ -1,6 +1,7 @@
 """A reference that follows a registered model, against a real MLflow server."""
 
 import json
+import socket
 from datetime import timedelta
 from uuid import uuid4
 
@@ -60,10 +61,11 @@ class Registry:
     def artifact(self, name, rows=ROWS, under=None):
         self.client.log_artifact(self.run, self.file(name, rows), under)
 
-    def register(self, source=None):
-        run = None if source else self.run
-        made = self.client.create_model_version(self.name, source or f"runs:/{run}/model", run)
-        self.promote(made.version)
+    def register(self, logged=None):
+        origin = {"source": f"runs:/{self.run}/model", "run_id": self.run}
+        if logged:
+            origin = {"source": logged.model_uri, "model_id": logged.model_id}
+        self.promote(self.client.create_model_version(self.name, **origin).version)
 
     def promote(self, number):
         self.client.set_registered_model_alias(self.name, "champion", str(number))
@@ -137,7 +139,7 @@ def test_a_version_that_knows_only_its_logged_model_is_read_with_the_parsing_opt
     registry.start()
     registry.artifact("rows.csv")
     logged = registry.client.create_logged_model("0", source_run_id=registry.run)
-    registry.register(logged.artifact_location)
+    registry.register(logged)
     monitor = registry.monitor(model=f"models:/{registry.name}/1", null_values=["1"])
     nulls = reference_rows(with_current_version(monitor))["items"].null_count()
     assert nulls == (ROWS["items"] == 1).sum() > 0
@@ -166,9 +168,20 @@ def test_what_cannot_be_followed_is_refused_with_its_cause(registry):
             Monitor.parse(LEAST | given)
 
 
-def test_each_window_keeps_its_version_and_a_promotion_ends_an_acceptance(registry, database):
+@pytest.fixture
+def silent_server():
+    """The URL of a port that is held, and refuses every connection."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@usually_on("postgresql")
+def test_windows_keep_their_version_and_a_promotion_ends_an_acceptance(
+    registry, database, silent_server
+):
     monitor, (one, two) = registry.monitor(), (f"{registry.name}/{k}" for k in (1, 2))
-    down = monitor.tracking.model_validate({"uri": f"sqlite:///{registry.folder}/no/such/db"})
+    down = monitor.tracking.model_validate({"uri": silent_server})
     offline = monitor.model_copy(update={"tracking": down})
 
     def check(number, of=monitor, backfill=False):
@@ -212,6 +225,7 @@ def test_promoting_a_version_that_learned_the_drift_ends_the_incident(site, regi
 
     assert [each.status for each in results] == ["no_drift", "drift", "no_drift", "drift"]
     assert [each.columns for each in results[3].findings] == [("distance_km",)]
+    assert results[1].examples[0].key.startswith("o-")
     assert [kind for kind, _ in site.webhook.news] == ["opened", "recovered", "opened"]
     assert not any(each.schema_changes for each in results)
     version = f"{registry.name}/2"

@@ -161,6 +161,25 @@ def test_a_retraining_added_during_an_incident_starts(database):
     assert read_state(monitor.name).retraining.drift_start == day(-1)
 
 
+@usually_on("sqlite")
+@pytest.mark.parametrize("letter", "?!")
+def test_accepting_a_fault_retrains_although_a_window_has_since_gone_untested(database, letter):
+    monitor = monitor_of()
+
+    def record(number, kind, **changes):
+        result = result_of(kind, day(number), monitor).model_copy(update=changes)
+        record_result(Check(monitor, day(number), Path()), result)
+
+    [finding] = result_of("D", day(1), monitor).findings
+    record(1, "D", findings=[finding.model_copy(update={"kind": "unit", "broken_pipeline": True})])
+    _record((2, letter))
+    accept(monitor)
+    record(3, ".", pvalue=0.5)
+    state = read_state(monitor.name)
+    assert state.retraining.drift_start == day(0)
+    assert [each.alert.kind for each in state.outbox] == ["opened", "changed", "recovered"]
+
+
 @pytest.mark.parametrize("settings", [{}, {"windows": FIXED}, {"reference": {"path": "train.csv"}}])
 def test_an_accepted_reference_rolls_until_it_is_all_new_rows(database, settings):
     monitor = monitor_of(**settings)

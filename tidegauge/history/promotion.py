@@ -5,6 +5,7 @@ has gone. One that the model was not trained on goes on, and so does a fault tha
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats, Integers
 from tidegauge.history.forecasts import Track
@@ -50,11 +51,11 @@ def latest_level(reference: Floats, restarted: Integers) -> Floats:
     return np.where((restarted >= 0) & np.isfinite(last), last, lately)
 
 
-def _is_near(values: Floats, forecast: Floats, reference: Series) -> np.ndarray:
+def _is_near(values: Floats, forecast: Floats, reference: Series) -> NDArray[np.bool_]:
     """Whether the training data, as a whole or at its end, is much nearer than the forecast."""
     trained = reference.values
     levels = np.nanmedian(trained, axis=1), np.nanmedian(trained[:, -3:], axis=1), trained[:, -1]
-    near = (np.abs(values - np.array(levels)) < np.abs(values - forecast) / 2).any(axis=0)
+    near = np.fmin.reduce(np.abs(values - np.array(levels))) < np.abs(values - forecast) / 2
     if trained.shape[1] == 1:  # The size of a file without times says nothing of one period's.
         near[[not metric.columns for metric in reference.metrics]] = False
     return near
