@@ -1,17 +1,31 @@
 """``tidegauge demo``"""
 
+from collections.abc import Iterator
+from pathlib import Path
+from runpy import run_path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
+
+from rich.table import Table
+
 from tidegauge.cli import COULD_NOT_CHECK
-from tidegauge.cli.run import print_receipt, run_flow
+from tidegauge.cli.run import run_flow
 from tidegauge.cli.session import prefect_session
-from tidegauge.cli.summary import console, print_result, say
+from tidegauge.cli.summary import console, plain_text, say
 from tidegauge.config.home import home
-from tidegauge.config.load import load_monitor
-from tidegauge.demo import orders
+from tidegauge.demo.deliveries import CHANGE, END, ONSET
+from tidegauge.demo.files import NAMES, write_files
 from tidegauge.demo.inbox import Inbox
+from tidegauge.errors import InputError
 from tidegauge.monitor import store
+from tidegauge.results import format_metric
 from tidegauge.windows import DAY
 
-_CONFIG = """\
+if TYPE_CHECKING:
+    from tidegauge.flows.receipt import Receipt
+
+_MONITOR = "tidegauge-demo-model"
+_ORDERS_CONFIG = """\
 name: tidegauge-demo
 source: {path: orders.parquet}
 time_column: ordered_at
@@ -19,39 +33,115 @@ windows: {current: 1d, reference: 28d}
 columns: {key: order_id}
 schedule: "0 6 * * *"
 """
+_STORY = {ONSET - DAY: "An ordinary day.", ONSET: f"Today {CHANGE}."}
 
 
-def demo() -> int:
-    """Check a quiet day and a drifted day of generated orders, and receive the alert."""
+def demo(*, files: Path | None = None) -> int:
+    """Watch a small model through drift, a loss, late labels, retraining and recovery.
+
+    Parameters
+    ----------
+    files
+        Run nothing, and write the tutorial's tables, model script and config to this folder.
+    """
+    if files:
+        return _write_only(files)
     folder = home() / "demo"
-    folder.mkdir(exist_ok=True)
-    table, config = orders.orders(), folder / "orders.yaml"
-    table.write_parquet(folder / "orders.parquet")
-    config.write_text(_CONFIG)
-    store.forget(load_monitor(config).name)  # The last demo's incident would silence this one.
+    config = _start_afresh(folder)
     console.print(
-        f"{len(table):,} generated food orders over {orders.DAYS} days, no two days alike. "
-        "Each check tests one day against 28, as a Prefect flow. Starting Prefect..."
+        "A model predicts which food deliveries will be late, and its labels come a day later. "
+        "Each day's check is a Prefect flow. Starting Prefect...\n"
     )
-    days = {orders.END - DAY: "An ordinary day.", orders.END: f"The next day, {orders.FAULT}."}
+    quiet = config.read_text("utf-8")
     with Inbox() as inbox, prefect_session():
-        config.write_text(f"{_CONFIG}alerts: [{{webhook: '{inbox.url}'}}]\n")
+        config.write_text(f"{quiet}alerts: [{{webhook: '{inbox.url}'}}]\n", "utf-8")
         try:
-            for end, story in days.items():
-                console.print()
-                console.rule(f"{end - DAY:%A %d %B %Y}")
-                console.print(f"{story}\n")
-                receipt = run_flow(config, end)
-                print_result(receipt.result, as_json=False)
-                print_receipt(receipt, load_monitor(config))
+            receipts = list(_days(config))
         finally:
-            config.write_text(_CONFIG)
+            config.write_text(quiet, "utf-8")
+    _heading("The checks, now that their labels are in")
+    console.print(_figures())
+    _heading("Next")
+    say("tidegauge ui              these runs in MLflow; each report is under Artifacts")
+    say("tidegauge init YOUR_DATA  a monitor for a table of your own")
+    say(f"The config and the model's code are late.yaml and late.py in {folder}")
+    has_recovered = any(alert["kind"] == "recovered" for alert in inbox.received)
+    return 0 if has_recovered and not any(each.owed for each in receipts) else COULD_NOT_CHECK
+
+
+def _write_only(folder: Path) -> int:
+    if taken := [name for name in NAMES if (folder / name).exists()]:
+        raise InputError(f"{folder} already has {', '.join(taken)}; give --files an empty folder")
+    try:
+        write_files(folder)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}; change --files") from None
+    say(f"Wrote {', '.join(NAMES)} in {folder.resolve()}")
+    return 0
+
+
+def _start_afresh(folder: Path) -> Path:
+    """The last demo's scores and incident would silence this one. Gives the config."""
+    write_files(folder, _MONITOR)
+    (folder / "orders.yaml").write_text(_ORDERS_CONFIG)
+    (folder / "scored.parquet").unlink(missing_ok=True)
+    for monitor in (_MONITOR, "tidegauge-demo"):
+        store.forget(monitor)
+    return folder / "late.yaml"
+
+
+def _days(config: Path) -> Iterator["Receipt"]:
+    """Play the model's owner and check each day, until the monitor has judged a new version."""
+    from tidegauge.flows.in_process import deploy
+
+    model = SimpleNamespace(**run_path(str(config.with_name("late.py"))))
+    retraining = deploy(model.retrain, "retrain")
+    say(f"{model.train()} {model.promote()}")
+    for number in range(-1, (END - ONSET).days):
+        start = ONSET + number * DAY
+        _heading(f"{start:%A} {start.day} {start:%B}", _STORY.get(start))
+        model.score(f"{start + DAY:%Y-%m-%d}")
+        receipt = run_flow(config, start + DAY)
+        _print(receipt)
+        yield receipt
+        if receipt.retraining:
+            retraining.work()
+            say(f"Its owner promotes it: {model.promote()}")
+        if receipt.owed or any(key.endswith("is judged") for key in receipt.result.notices):
+            return
+
+
+def _heading(title: str, story: str | None = None) -> None:
     console.print()
-    console.rule("What the webhook received")
-    for alert in inbox.received:
-        say(*alert["text"].splitlines())
-    console.rule("Next")
-    console.print("tidegauge ui              both runs in MLflow; the report is under Artifacts")
-    console.print("tidegauge init YOUR_DATA  a monitor for a table of your own")
-    say(f"The demo's config is {config}")
-    return 0 if inbox.received and not receipt.owed else COULD_NOT_CHECK
+    console.rule(title)
+    say(*filter(None, [story]))
+
+
+def _print(receipt: "Receipt") -> None:
+    result = receipt.result
+    console.print(plain_text(result.summary, "red" if result.alerting else "green"))
+    for alert in receipt.alerts:
+        console.print(plain_text(f"Alert sent: {alert.title}", "bold"))
+        for notice in alert.notices:
+            console.print(plain_text(f"- {notice}"))
+    if receipt.retraining:
+        say(f"Retraining started: the Prefect flow run {receipt.retraining}.")
+    say(*(f"tidegauge: {line}" for line in receipt.delays + receipt.owed), stderr=True)
+
+
+def _figures() -> Table:
+    """From the store, where each later check has brought the realized figures up to date."""
+    table = Table("Day", "Version", "Estimated ROC AUC (90%)", "Realized", box=None, pad_edge=False)
+    for result in filter(None, (each.result for each in store.read_checks(_MONITOR))):
+        auc = result.performance["roc_auc"]
+        estimated = "none"
+        if auc.estimated is not None and auc.interval:
+            low, high = map(format_metric, auc.interval)
+            estimated = f"{format_metric(auc.estimated)} ({low} to {high})"
+        table.add_row(
+            f"{result.current.start:%Y-%m-%d}",
+            str(result.model_version).rpartition("/")[2],
+            estimated,
+            "no labels yet" if auc.realized is None else format_metric(auc.realized),
+        )
+    return table

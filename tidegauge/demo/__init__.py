@@ -1,1 +1,1 @@
-"""What the demo checks, and where its alert goes."""
+"""What the demo checks, the model that it watches, and where its alerts go."""
