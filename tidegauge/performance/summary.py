@@ -50,10 +50,14 @@ def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
 def model_notices(scored: Scored, assessed: ModelAssessment) -> dict[str, str]:
     """What is told once: that labels have stopped, and whether a new version has helped."""
     notices, roles, judgement = {}, scored.roles, assessed.judgement
-    if roles.overdue:
-        notices["labels are overdue"] = _overdue(scored)
-    elif not (judgement or scored.timing.is_sample) and not roles.known.any() and len(roles.ages):
+    if (
+        not (roles.known.any() or scored.timing.is_sample)
+        and (roles.overdue or not scored.timing.pending)
+        and len(roles.ages)
+    ):
         notices["no labels"] = _unknown(scored)
+    elif roles.overdue:
+        notices["labels are overdue"] = _overdue(scored)
     if judgement and roles.promoted is not None:
         standard, metric = judgement.standard, judgement.standard.metric
         version = scored.timing.version

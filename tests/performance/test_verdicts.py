@@ -1,0 +1,151 @@
+"""What the person on call is told of a model, before and after its labels arrive."""
+
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import tidegauge
+from tests.performance.customers import COLUMNS, WATCHED, day, days, monitor, rows
+from tidegauge import pipeline, reading
+from tidegauge.backtest import backtest
+from tidegauge.reading import Past
+from tidegauge.reading.timelines import Serving
+from tidegauge.windows import DAY
+
+
+def replay(watching, first, last):
+    """The checks of those days."""
+    return backtest(watching, day(first + 1), day(last + 1), trials=0, spread=map).checks
+
+
+def check(watching, number, **past):
+    """A live check of that day, which sees whatever labels there are."""
+    samples = reading.pull(watching, watching.bounds(day(number + 1)), seed=0, past=Past(**past))
+    return pipeline.check(samples).result
+
+
+def without_labels(table, first):
+    return table.with_columns(y=pl.when(pl.col("t") < day(first)).then("y"))
+
+
+def test_findings_are_ranked_and_graded_by_their_harm_to_the_model():
+    result = tidegauge.compare(rows(2000), rows(2000, 1, change="both").drop("y"), **WATCHED)
+    by_column = {finding.columns: finding for finding in result.findings}
+    usage, noise = by_column["usage",], by_column["noise",]
+    assert result.findings[0] == usage
+    assert noise.effect > usage.effect
+    assert (usage.severity, noise.severity, result.severity) == ("major", "negligible", "major")
+    assert (result.model.state, result.model.basis) == ("worse", "estimated")
+    assert any("concept drift" in note for note in result.model.notes)
+
+
+def test_a_drop_with_no_drift_in_the_features_is_an_alert_of_its_own():
+    result = tidegauge.compare(rows(2000), rows(2000, 1, change="concept"), **WATCHED)
+    assert (result.status, result.alerting, result.severity) == ("drift", True, "major")
+    assert [finding.kind for finding in result.findings] == ["performance"]
+    assert result.pvalue <= result.alpha
+
+
+@pytest.mark.parametrize(
+    ("change", "delay", "alerts", "retrains"),
+    [
+        ("harmless", "1d", {}, []),
+        ("harmful", "1d", {25: "opened", 29: "recovered"}, [26]),
+        ("harmful", "3d", {25: "opened", 29: "recovered"}, [28]),
+        ("concept", "1d", {26: "opened", 30: "recovered"}, [27]),
+    ],
+)
+def test_a_lasting_loss_retrains_once_its_labels_are_in(tmp_path, change, delay, alerts, retrains):
+    table = days(31, dict.fromkeys(range(25, 29), change))
+    checks = dict(enumerate(replay(monitor(tmp_path, table, {"label_delay": delay}), 24, 30), 24))
+    assert {k: c.alert for k, c in checks.items() if c.alert not in (None, "worse")} == alerts
+    assert [k for k, c in checks.items() if c.retrain] == retrains
+    first = table.filter(pl.col("t").is_between(day(25), day(26), closed="left"))
+    area = roc_auc_score(first["y"], first["score"])
+    assert checks[25].performance["roc_auc"].realized == pytest.approx(area)
+    assert checks[30].performance["roc_auc"].realized is None
+
+
+@pytest.mark.parametrize("change", ["harmful", "concept"])
+def test_one_bad_day_alerts_and_does_not_retrain(tmp_path, change):
+    checks = replay(monitor(tmp_path, days(29, {25: change})), 25, 28)
+    assert [each.alert for each in checks if each.alert] == ["opened", "recovered"]
+    assert not any(each.retrain for each in checks)
+
+
+def test_labels_that_are_not_due_change_no_estimate(tmp_path):
+    table, delay = days(26), {"label_delay": "3d"}
+    flipped = pl.when(pl.col("t") >= day(23)).then(1 - pl.col("y")).otherwise("y")
+    earlier = pl.when(pl.col("t") >= day(22)).then(1 - pl.col("y")).otherwise("y")
+    tables = (
+        table,
+        table.with_columns(y=flipped),
+        without_labels(table, 23),
+        table.with_columns(y=earlier),
+    )
+    *same, other = (
+        [
+            (m.estimated, m.interval)
+            for m in check(monitor(tmp_path, each, delay), 25).performance.values()
+        ]
+        for each in tables
+    )
+    assert same[0] == same[1] == same[2] != other
+
+
+def test_without_a_label_delay_the_labels_say_how_late_they_run(tmp_path):
+    watching = monitor(tmp_path, without_labels(days(26), 21), {"label_delay": None})
+    result = check(watching, 25, usual_lag=5 * DAY)
+    assert (result.status, result.model.state, result.notices) == ("no_drift", "healthy", {})
+    assert result.model.label_lag == (5 * DAY).total_seconds()
+    assert "labels are overdue" in check(watching, 25, usual_lag=DAY).notices
+
+
+def test_labels_that_stop_are_told(tmp_path):
+    result = check(monitor(tmp_path, without_labels(days(26), 23)), 25)
+    assert "2025-01-24 to 2025-01-25 are overdue" in result.notices["labels are overdue"]
+
+
+def test_labels_that_match_no_row_never_read_as_a_healthy_model(tmp_path):
+    rows(100, 99).write_parquet(tmp_path / "y.parquet")
+    result = check(monitor(tmp_path, days(26).drop("y"), {"labels": {"path": "y.parquet"}}), 25)
+    assert result.model.state == "unknown"
+    assert "their keys" in result.summary
+    assert list(result.notices) == ["no labels"]
+
+
+def test_a_late_target_is_no_drift_without_performance_either(tmp_path):
+    watching = monitor(tmp_path, without_labels(days(26), 24)).model_copy(
+        update={"performance": None}
+    )
+    result = check(watching, 25)
+    assert result.status == "no_drift"
+    assert "not all arrived" in result.skipped["y"]
+    absent = tidegauge.compare(
+        rows(300), rows(300, 1).drop("y"), columns=COLUMNS, detectors=["scan"]
+    )
+    assert absent.status == "no_drift"
+
+
+def test_a_reference_without_scores_leaves_the_first_windows_as_the_standard(tmp_path):
+    rows(3000, 99).drop("score", "pred").write_parquet(tmp_path / "train.parquet")
+    table = days(70, dict.fromkeys(range(25, 70), "concept"), size=100)
+    watching = monitor(tmp_path, table, reference={"path": "train.parquet"})
+    result = check(watching, 69, first_checked=day(20))
+    assert result.performance["roc_auc"].reference > 0.9
+    assert (result.model.state, result.schema_changes) == ("worse", [])
+
+
+def test_a_new_version_is_judged_on_its_own_rows(tmp_path):
+    rows(3000, 99).write_parquet(tmp_path / "train.parquet")
+    table = without_labels(days(26, dict.fromkeys(range(15, 24), "concept")), 25)
+    serving, own = Serving("churn/2", day(23), "churn/1"), {"path": "train.parquet"}
+    first, judged = (
+        check(monitor(tmp_path, table, reference=own), k, serving=serving) for k in (23, 25)
+    )
+    waiting = check(
+        monitor(tmp_path, without_labels(table, 24), reference=own), 24, serving=serving
+    )
+    assert first.model.state == "unknown"
+    assert (waiting.model.state, waiting.notices) == ("healthy", {})
+    assert "churn/2, has helped" in judged.notices["churn/2 is judged"]
