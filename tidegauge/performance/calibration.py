@@ -1,0 +1,176 @@
+"""What each row's label is expected to be, given the model's output and the features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import erf, expit, logit
+
+from tidegauge.detectors.design import Floats
+from tidegauge.performance.basis import Basis, make_basis, screen
+from tidegauge.performance.outcomes import Outcomes, Rows
+from tidegauge.performance.periods import Periods
+from tidegauge.performance.regression import Family, Fit, fit
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Several calibrations of a model, which differ in how fast they forget.
+
+    Attributes
+    ----------
+    truth
+        From some rows and how many periods' labels are known, to each calibration's expected
+        ``Outcomes.truth``.
+    """
+
+    basis: Basis
+    truth: Callable[[Rows, int], list[Floats]]
+
+
+def calibrate(
+    outcomes: Outcomes, features: pl.DataFrame, periods: Periods, rng: np.random.Generator
+) -> Calibration:
+    return (_classifier if outcomes.classes else _regressor)(outcomes, features, periods, rng)
+
+
+def _classifier(
+    outcomes: Outcomes, features: pl.DataFrame, periods: Periods, rng: np.random.Generator
+) -> Calibration:
+    """A logistic regression on top of the model's logit.
+
+    With two classes it is of the positive one, and with more of the predicted one.
+    """
+    predicted, labelled = outcomes.predicted.astype(np.int64), outcomes.labelled
+    event = np.ones_like(predicted) if outcomes.classes == 2 else predicted
+    happened = np.where(labelled, outcomes.actual == event, np.nan)
+    outputs = [pl.Series(predicted).cast(pl.String)]
+    if outcomes.scores is None:
+        offset, slope = np.zeros(len(event)), (2.0 * predicted - 1) * (outcomes.classes == 2)
+    else:
+        score = outcomes.scores[np.arange(len(event)), event]
+        offset = logit(np.clip(score, 1e-4, 1 - 1e-4))
+        slope = offset / 2
+        outputs.append(pl.Series(logit(np.clip(score, 1e-12, 1 - 1e-12))))
+    residual = happened - (predicted == event if outcomes.scores is None else score)
+    features = screen(features, np.column_stack([residual, residual * np.sign(slope)]), rng)
+    basis = make_basis(slope, outputs, features, labelled)
+    order = np.concatenate(periods.rows)
+    start = 0 if outcomes.scores is None else -2  # From a logit of 0 the steps do not overshoot.
+    found = fit(basis, periods, _binomial(happened[order], offset[order]), start)
+    others = _other_classes(outcomes, event)
+
+    def truth(rows: Rows, known: int) -> list[Floats]:
+        expectations = []
+        for chance in expit(offset[rows] + _predict(basis, found, rows, known)):
+            expectations.append(others[rows] * (1 - chance[:, None]))
+            expectations[-1][np.arange(len(chance)), event[rows]] = chance
+        return expectations
+
+    return Calibration(basis, truth)
+
+
+def _other_classes(outcomes: Outcomes, event: Rows) -> Floats:
+    """Rows x classes: the chance of each class, given that the row is not of class ``event``."""
+    others = (np.arange(outcomes.classes) != np.asarray(event)[:, None]).astype(np.float64)
+    if outcomes.classes == 2:
+        return others
+    wrong = np.flatnonzero(outcomes.labelled & (outcomes.actual != outcomes.predicted))
+    said, actual = outcomes.predicted[wrong].astype(int), outcomes.actual[wrong].astype(int)
+    if outcomes.scores is not None:
+        scores, some = outcomes.scores + 1e-6, wrong[:: 1 + len(wrong) // 1000]
+
+        def likelihood(power: float) -> float:
+            shares = _shares(others[some] * scores[some] ** power)
+            return np.log(shares[np.arange(len(some)), outcomes.actual[some].astype(int)]).sum()
+
+        others *= scores ** max((1, 0, 0.2, 0.35, 0.5, 0.7, 1.4, 2, 3), key=likelihood)
+    seen, due = np.zeros((2, outcomes.classes, outcomes.classes))
+    np.add.at(seen, (said, actual), 1)
+    np.add.at(due, said, _shares(others[wrong]))
+    by_class = (seen.sum(axis=0) + 1) / (due.sum(axis=0) + 1)
+    by_pair = by_class * (seen + 2) / (due * by_class + 2)
+    return _shares(others * by_pair[event])
+
+
+def _shares(weights: Floats) -> Floats:
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _regressor(
+    outcomes: Outcomes, features: pl.DataFrame, periods: Periods, rng: np.random.Generator
+) -> Calibration:
+    """The mean of two estimates of the absolute error.
+
+    One is a log-linear regression of it. The other folds a normal distribution with a fitted bias
+    and spread, which learns faster where the model errs to one side.
+    """
+    labelled, order = outcomes.labelled, np.concatenate(periods.rows)
+    errors = outcomes.actual - outcomes.predicted
+    unit = np.abs(errors[order]).mean()
+    errors = errors / (unit or 1)
+    features = screen(features, np.arcsinh(np.column_stack([errors, np.abs(errors)])), rng)
+    low, middle, high = np.quantile(outcomes.predicted[order], [0.1, 0.5, 0.9])
+    slope = np.arcsinh(1.5 * (outcomes.predicted - middle) / (high - low or np.inf)).clip(-3, 3)
+    basis = make_basis(slope, [pl.Series(outcomes.predicted)], features, labelled)
+    errors = errors[order]
+    size = fit(basis, periods, _log_linear(np.abs(errors)))
+    bias = fit(basis, periods, _normal(errors, _exp(size.fitted)))
+    spread = fit(basis, periods, _log_linear(np.abs(errors - bias.fitted)))
+
+    def absolute(size: Floats, bias: Floats, spread: Floats) -> tuple[Floats, Floats]:
+        return _exp(size), _folded(bias, _exp(spread) * np.sqrt(np.pi / 2))
+
+    # Errors are not normal, so both are scaled to match the labelled rows.
+    direct, folded = absolute(size.fitted, bias.fitted, spread.fitted)
+    scales = np.abs(errors).sum() / np.array([direct.sum(), folded.sum()]) / 2
+    tails = (errors**2).sum() / (((scales @ [direct, folded]) ** 2).sum() or 1)
+
+    def truth(rows: Rows, known: int) -> list[Floats]:
+        direct, folded = absolute(*(_predict(basis, f, rows, known) for f in (size, bias, spread)))
+        means = unit * (scales[0] * direct + scales[1] * folded)
+        return [np.array([mean, tails * mean**2]).T for mean in means]
+
+    return Calibration(basis, truth)
+
+
+def _predict(basis: Basis, found: Fit, rows: Rows, known: int) -> Floats:
+    """Calibrations x rows."""
+    return (basis.terms[rows] @ found.coefficients[known].astype(np.float32)).T.astype(np.float64)
+
+
+def _exp(values: Floats) -> Floats:
+    return np.exp(np.clip(values, -12, 12))
+
+
+def _folded(mean: Floats, deviation: Floats) -> Floats:
+    """The expected absolute value of a normal variable."""
+    z = mean / deviation / np.sqrt(2)
+    return mean * erf(z) + deviation * np.sqrt(2 / np.pi) * np.exp(-(z**2))
+
+
+def _binomial(happened: Floats, offset: Floats) -> Family:
+    def derivatives(fitted: Floats) -> tuple[Floats, Floats]:
+        chance = expit(offset + fitted)
+        return chance * (1 - chance) + 1e-3, happened - chance
+
+    return derivatives
+
+
+def _log_linear(sizes: Floats) -> Family:
+    """A quasi-likelihood between Poisson's and the gamma's, in which no row counts without limit."""
+
+    def derivatives(fitted: Floats) -> tuple[Floats, Floats]:
+        mean = _exp(fitted)
+        weights, residuals = np.sqrt(mean), np.minimum(sizes / mean - 1, 10)
+        weights /= max(np.mean(weights * residuals**2), 0.3 * weights.mean())
+        # A step up from far below would overshoot, so the curvature grows with the misfit.
+        return weights * max(1, 1 + np.average(residuals, weights=weights)), weights * residuals
+
+    return derivatives
+
+
+def _normal(errors: Floats, sizes: Floats) -> Family:
+    weights, bounded = 1 / np.maximum(sizes, 0.05), np.clip(errors, -8 * sizes, 8 * sizes)
+    return lambda fitted: (weights, weights * (bounded - fitted))

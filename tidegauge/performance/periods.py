@@ -1,0 +1,52 @@
+"""The labelled rows, grouped by their window."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.detectors.design import Floats
+
+OLDER_PERIODS = 8
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Oldest first. Recent periods are single windows, and those before them may be merged.
+
+    Attributes
+    ----------
+    rows
+        The indices of each period's labelled rows.
+    ages
+        Each period's age, which is infinite for the rows without a time.
+    windows
+        How many windows each period stands for.
+    """
+
+    rows: list[NDArray[np.int64]]
+    ages: Floats
+    windows: Floats
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def known(self, lag: float) -> NDArray[np.int64]:
+        """For each period, how many periods had labels by then, if they come ``lag`` late."""
+        return (self.ages >= self.ages[:, None] + lag).sum(axis=1) * np.isfinite(self.ages)
+
+
+def split_periods(ages: Floats, labelled: NDArray[np.bool_], recent: int) -> Periods:
+    """The ``recent`` nearest ages each make a period, and the older ones a few more."""
+    rows = np.flatnonzero(labelled)
+    distinct, position = np.unique(
+        np.nan_to_num(ages[rows], nan=np.inf, posinf=np.inf), return_inverse=True
+    )
+    dated = distinct[np.isfinite(distinct)]
+    older = np.array_split(np.arange(recent, len(dated)), OLDER_PERIODS)
+    groups = [*np.arange(len(dated))[:recent, None], *older, np.arange(len(dated), len(distinct))]
+    groups = [group for group in reversed(groups) if len(group)]
+    members = [rows[(position >= group[0]) & (position <= group[-1])] for group in groups]
+    nearest = np.array([distinct[group[0]] for group in groups])
+    sizes = np.array([len(group) for group in groups], float)
+    return Periods(members, nearest, np.where(np.isfinite(nearest), sizes, recent))
