@@ -80,6 +80,7 @@ def hold_to_reference(
     strictness: float,
     restart: Integers | None = None,
     latest: Floats | None = None,
+    reference_periods: int | None = None,
 ) -> tuple[Floats, Track]:
     """Moving means against a fixed level, allowing for how much these periods vary by themselves.
 
@@ -87,14 +88,16 @@ def hold_to_reference(
     so neither a step nor one odd period widens the limit.
 
     A reference that took over in each series' period ``restart`` is not held against earlier
-    periods. Anything between its level and its ``latest`` value is then within range.
+    periods. Anything between its level and its ``latest`` value is then within range. The fewer
+    ``reference_periods`` it was drawn from, the less its level says.
     """
     means, errors = moving_means(values, noise, length)
     past, spreads = max(min(first_judged, values.shape[1] - length), STRETCH), []
+    drawn_from = reference_periods or max(reference.shape[1], _SEGMENT)
     for first in np.linspace(0, max(past - _SEGMENT, 0), 5).astype(int):
         segment = values[:, first : min(first + _SEGMENT, past)]
         variance, rho = persistence(segment, noise[:, :past])
-        shares = share_left(rho, length) + share_left(rho, max(reference.shape[1], _SEGMENT))
+        shares = share_left(rho, length) + share_left(rho, drawn_from)
         # A variance from few periods is itself uncertain, as in Student's t.
         spreads.append(variance * shares * (1 + 8 / np.isfinite(segment).sum(axis=1)))
     variance = np.nanmedian(spreads, axis=0)[:, None]

@@ -14,6 +14,8 @@ from tidegauge.history.series import Series
 
 _ROLLOUT = 2
 """The periods after the first under a new version, in which the old one may still have served."""
+_FEWEST_PERIODS = 3
+"""A small training file may also be a sample of many periods."""
 _MUST_AGREE = ("nulls", "level", "bulk", "spread")
 """Training data shows these as one period would. Others, such as extremes, depend on its size."""
 
@@ -49,6 +51,15 @@ def latest_level(reference: Floats, restarted: Integers) -> Floats:
     """Where each metric stood at the end of training data that may span both sides of a change."""
     last, lately = reference[:, -1], np.nanmedian(reference[:, -3:], axis=1)
     return np.where((restarted >= 0) & np.isfinite(last), last, lately)
+
+
+def periods_trained_on(series: Series, reference: Series) -> int:
+    """A retraining may have had only the few periods since a change. Without times, rows tell."""
+    if (periods := reference.values.shape[1]) > 1:
+        return periods
+    [row] = series.named("rows")
+    log_rows = reference.values[row, 0] - np.nanmedian(series.values[row])
+    return max(round(np.exp(np.nan_to_num(log_rows))), _FEWEST_PERIODS)
 
 
 def _is_near(values: Floats, forecast: Floats, reference: Series) -> NDArray[np.bool_]:

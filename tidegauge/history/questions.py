@@ -104,10 +104,11 @@ def _from_reference(
     least, current = some.least * 4 / 3, series.current_length
     if reference.values.shape[1] == 1:
         least[[not metric.pools for metric in some.metrics], 0] = np.inf
-    restart = latest = None
+    restart = latest = periods = None
     if promoted is not None:
         restart = np.maximum(restarts[chosen], promoted)
         latest = promotion.latest_level(reference.values[chosen], restarts[chosen])
+        periods = promotion.periods_trained_on(series, reference)
     means, track = lasting.hold_to_reference(
         some.values,
         some.noise,
@@ -119,6 +120,7 @@ def _from_reference(
         strictness=wider,
         restart=restart,
         latest=latest,
+        reference_periods=periods,
     )
     track.score[:, :-1] = 0  # Earlier means reach back out of the current window.
     return "reference", some.metrics, means, track
