@@ -3,11 +3,10 @@
 import numpy as np
 
 from tidegauge.check_state import CheckState, Samples
-from tidegauge.config.settings import Settings
 from tidegauge.explain.effects import Effect
-from tidegauge.explain.influence import output_shifts
 from tidegauge.history import tail
 from tidegauge.performance.assessment import assess_model
+from tidegauge.performance.influence import reliance
 from tidegauge.performance.judging import Judgement
 from tidegauge.performance.roles import Mask
 from tidegauge.performance.scored import Scored
@@ -21,6 +20,9 @@ from tidegauge.results import (
     Result,
     most_severe,
 )
+
+_NOISE = 0.05
+"""A smaller part of the change in the output is within the stand-in's own error."""
 
 
 def weigh(samples: Samples, state: CheckState) -> Result:
@@ -38,7 +40,8 @@ def weigh(samples: Samples, state: CheckState) -> Result:
     result = result.model_copy(update=fields)
     if not assessed.judgement or (result.pvalue is None and not result.findings):
         return _saying(result, model) if result.pvalue else result
-    findings = _ranked(result.findings, state, settings, assessed.judgement, model)
+    explained = assessed.judgement.loss * assessed.judgement.explained
+    findings = _ranked(result, scored, 0 if model.state == "healthy" else explained)
     if model.state == "worse":
         own = _finding(scored, assessed.judgement, model, strictness)
         place = len(findings) if assessed.judgement.explained > 0.5 else 0
@@ -59,40 +62,42 @@ def _unusual(samples: Samples, state: CheckState) -> Mask:
     return samples.periods.index(times).is_in(list(periods)).fill_null(False).to_numpy()
 
 
-def _ranked(
-    findings: list[Finding],
-    state: CheckState,
-    settings: Settings,
-    judgement: Judgement,
-    model: ModelSummary,
-) -> list[Finding]:
-    """Features share the loss that they explain by how far each moves the output.
+def _ranked(result: Result, scored: Scored, loss: float) -> list[Finding]:
+    """The findings with their impact. They share ``loss`` by how far each moves the output.
 
-    A change in the outputs follows from theirs, so it comes after those that the model feels.
+    A change in the outputs follows from one in the features, so it comes after those that matter.
     """
-    if not state.prepared:
-        return list(findings)
-    shifts = output_shifts(state.prepared, findings, settings.outputs)
-    pairs = list(zip(findings, shifts, strict=True))
-    felt = sum(shift for each, shift in pairs if each.role == "feature")
-    total = max(felt, *shifts, 1e-12) if shifts else 1
-    loss = judgement.loss * judgement.explained * (model.state != "healthy")
-    weighed = [
-        each.model_copy(update={"impact": Impact(output=shift, loss=loss * _part(shift / total))})
-        for each, shift in pairs
-    ]
+    relied = reliance(scored, {each.columns for each in result.findings}, result.seed)
+    relied |= {each.columns: 1 for each in result.findings if each.role == "prediction"}
+    shifts = {
+        each: each.effect * _share_of_rows(each, result) * relied[each.columns]
+        for each in result.findings
+        if each.columns in relied
+    }
+    total = max([sum(s for f, s in shifts.items() if f.role == "feature"), *shifts.values(), 1e-12])
+
+    def weighed(finding: Finding) -> Finding:
+        if (shift := shifts.get(finding)) is None:
+            return finding
+        part = shift / total if shift / total >= _NOISE else 0
+        return finding.model_copy(update={"impact": Impact(output=shift, loss=loss * part)})
 
     def rank(each: Finding) -> tuple[bool, bool, bool, float]:
-        assert each.impact
-        is_felt = each.severity != "negligible"
-        return each.kind in TABLE_KINDS, is_felt, each.role == "feature", each.impact.output
+        size = each.impact.output if each.impact else each.effect
+        return each.kind in TABLE_KINDS, each.severity != "negligible", each.role == "feature", size
 
-    return sorted(weighed, key=rank, reverse=True)
+    return sorted(map(weighed, result.findings), key=rank, reverse=True)
 
 
-def _part(share: float) -> float:
-    """A share so small is the stand-in's noise."""
-    return share if share >= 0.05 else 0
+def _share_of_rows(finding: Finding, result: Result) -> float:
+    """The share of the window that a finding's segment holds."""
+    segment = finding.segment
+    own = (
+        s
+        for s in result.segments
+        if segment and (s.column, s.value) == (segment.column, segment.value)
+    )
+    return min(next((s.current_rows / max(result.current.rows_used, 1) for s in own), 1), 1)
 
 
 def _finding(

@@ -67,7 +67,8 @@ def read_samples(
         return read_samples(opened, windows, renewed, given, periods, seed)
     if len(reference.frame) and len(current.frame):
         # A monitor's reference may be training data, which lacks what only production writes.
-        served = {settings.columns.key, *settings.columns.prediction} if windows[1] else set()
+        may_lack = windows[1] or settings.performance
+        served = {settings.columns.key, *settings.columns.prediction} if may_lack else set()
         spared = [name for name in current.frame.columns if name in served]
         _require_named([*reference.frame.columns, *spared], settings)
         frames, familiar = (reference.frame, current.frame), {*known.columns, *spared}

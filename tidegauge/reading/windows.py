@@ -68,7 +68,8 @@ def _for_drift(tables: Sequence[Table], settings: Settings) -> tuple[list[Table]
     """A watched model's target is never tested, and its scores are tested as predictions."""
     if not settings.performance:
         return list(tables), settings
-    outputs = tuple(match_names(settings.outputs, list(tables[0].schema)).values())
+    names = [name for table in tables[:2] for name in table.schema]
+    outputs = tuple(match_names(settings.outputs, names).values())
     columns = settings.columns.model_copy(update={"prediction": outputs, "target": ()})
     targets = [*settings.columns.target]
     kept = [each.without(match_names(targets, list(each.schema)).values()) for each in tables]

@@ -1,0 +1,73 @@
+"""How much the model's output relies on its columns, measured on a stand-in for the model."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from tidegauge.detectors.design import Floats, Integers
+from tidegauge.dtypes import factorise
+from tidegauge.performance.outcomes import Outcomes
+from tidegauge.performance.scored import Scored
+
+Group = tuple[str, ...]
+
+_MOST_ROWS, _PROBED_ROWS, _MOST_COLUMNS, _MOST_CLASSES, _CODES = 6000, 1000, 40, 3, 60
+
+
+def reliance(scored: Scored, groups: Iterable[Group], seed: int) -> dict[Group, float]:
+    """The mean change in the output, in standard deviations, when a group's columns are shuffled.
+
+    Boosted trees stand in for the model. They learn its output from rows of before and of now, with
+    no labels. A group that they cannot take, such as free text, is left out.
+    """
+    features, rng = scored.features, np.random.default_rng(seed)
+    moved = {group: 0.0 for group in groups if set(group) <= set(features.columns)}
+    if not moved:
+        return moved
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    is_current = scored.roles.ages[scored.sample] == 0
+    sides = (rng.permutation(np.flatnonzero(side)) for side in (is_current, ~is_current))
+    rows = rng.permutation(np.concatenate([side[: _MOST_ROWS // 2] for side in sides]))
+    codes = np.array([_codes(column.alias("values")) for column in features[rows]])
+    for output in _outputs(scored.outcomes[scored.sample[rows]]):
+        kept = np.argsort([-_explained(each, output) for each in codes])[:_MOST_COLUMNS]
+        inputs, names = codes[kept].T.astype(np.float64), np.array(features.columns)[kept]
+        trees = HistGradientBoostingRegressor(
+            max_iter=25, learning_rate=0.3, max_leaf_nodes=16, early_stopping=False
+        )
+        probe = inputs[:_PROBED_ROWS]
+        before, others = trees.fit(inputs, output).predict(probe), rng.permutation(probe)
+        for group in moved:
+            after = trees.predict(np.where(np.isin(names, group), others, probe))
+            moved[group] = max(moved[group], float(np.abs(after - before).mean()))
+    return moved
+
+
+def _codes(values: pl.Series) -> Integers:
+    """Numbers by their quantile and levels by how common they are, with the rarest as one."""
+    if values.dtype.is_numeric():
+        return (values.rank("min") * _CODES // len(values) + 1).fill_null(0).to_numpy().astype(int)
+    levels = factorise(values)[1]
+    return np.argsort(np.argsort(-np.bincount(levels), kind="stable"))[levels].clip(max=_CODES)
+
+
+def _outputs(outcomes: Outcomes) -> list[Floats]:
+    """The standardised prediction, or the score or indicator of the classes that vary most."""
+    if not outcomes.classes:
+        outputs = outcomes.predicted[None]
+    elif outcomes.scores is not None:
+        outputs = outcomes.scores.T
+    else:
+        outputs = 1.0 * (outcomes.predicted == np.arange(outcomes.classes)[:, None])
+    count = 1 if outcomes.classes == 2 else _MOST_CLASSES
+    chosen = outputs[np.argsort(-outputs.std(axis=1))[:count]]
+    return [(each - each.mean()) / each.std() for each in chosen if np.ptp(each) > 0]
+
+
+def _explained(codes: Integers, output: Floats) -> float:
+    """The sum of squares between a column's codes, less what chance would give."""
+    counts = np.bincount(codes)
+    between = (np.bincount(codes, output) ** 2 / counts.clip(1)).sum()
+    return float(between - np.count_nonzero(counts))
