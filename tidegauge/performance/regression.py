@@ -19,6 +19,7 @@ Family = Callable[[Floats], tuple[Floats, Floats]]
 
 WINDOW_VARIANCE = 0.03
 RELEVANCE = 2.0
+LONGEST_STEP = 1.5
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ def fit(basis: Basis, periods: Periods, family: Family, start: float = 0.0) -> F
     sizes = [len(rows) for rows in periods.rows]
     period = np.repeat(np.arange(len(periods)), sizes)
     window_precision = np.eye(2) * (periods.windows / WINDOW_VARIANCE)[:, None, None]
-    fitted = start * terms[:, 1].astype(np.float64)
+    fitted = around = start * terms[:, 1].astype(np.float64)
     precision = np.ones(terms.shape[1])
-    for step, width in enumerate((2, 2, 2, 2, terms.shape[1], terms.shape[1])):
-        curvature, gradient = family(fitted)
-        gram, moment = _sums(terms[:, :width], curvature, gradient + curvature * fitted, sizes)
+    for step, width in enumerate([2] * 4 + [terms.shape[1]] * 4):
+        curvature, gradient = family(around)
+        gram, moment = _sums(terms[:, :width], curvature, gradient + curvature * around, sizes)
         # Integrate the windows' own effects out.
         inverse = np.linalg.inv(gram[:, :2, :2] + window_precision)
         gain, own = inverse @ gram[:, :2], (inverse @ moment[:, :2, None])[..., 0]
@@ -75,6 +76,9 @@ def fit(basis: Basis, periods: Periods, family: Family, start: float = 0.0) -> F
         effects = (own - gain @ overall)[period]
         fitted = terms[:, :width] @ overall.astype(np.float32) + effects[:, 0]
         fitted += effects[:, 1] * terms[:, 1]
+        # Where the model is sure and wrong the likelihood is flat, and a whole step overshoots.
+        reach = LONGEST_STEP if width > 2 else np.inf
+        around = around + np.clip(fitted - around, -reach, reach)
     return Fit(_replay(gram, moment, precision, periods.ages), fitted)
 
 
