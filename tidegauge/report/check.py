@@ -60,7 +60,7 @@ def _charts(state: CheckState, finding: Finding) -> list[Plot | Bars]:
     """The rows behind a finding, if they were tested, and its metric over time."""
     tested = finding.columns and set(finding.columns) <= set(state.result.columns)
     drawn = _charts_of_rows(state.prepared, finding) if state.prepared and tested else []
-    if not (state.assessment and finding.since):
+    if not (state.assessment and finding.since) or finding.kind == "performance":
         return drawn
     columns = () if finding.kind in TABLE_KINDS else finding.columns
     leads = (group[0] for group in state.assessment.departures)
