@@ -149,6 +149,8 @@ def judge(
     ):
         is_sure = min(map(standard.drop, estimate.intervals[metric])) > 0
         state, score = "worse" if is_sure else "unknown", standard.score(now)
+        if standard.drop(latest) < shifted / 2:  # A poor day before the shift bears nothing out.
+            run = []
     if state == "healthy" or not run or standard.drop(now) > standard.drop(latest):
         value, age = now, 0 if age == 0 else None if guess is not None else age
     return Judgement(
