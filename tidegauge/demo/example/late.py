@@ -51,7 +51,10 @@ def train(rows: pl.DataFrame | None = None) -> str:
             name="model",
             pip_requirements=[f"scikit-learn=={version('scikit-learn')}"],
         )
-        number = mlflow.register_model(logged.model_uri, NAME).version
+    client = mlflow.MlflowClient()
+    if not client.search_registered_models(f"name = '{NAME}'"):
+        client.create_registered_model(NAME)
+    number = client.create_model_version(NAME, logged.model_uri, logged.run_id).version
     return f"Trained {NAME}/{number} on {len(rows):,} orders."
 
 
