@@ -126,6 +126,8 @@ def judge(
         return standard.loss(value) >= tolerance and standard.score(value) >= strictness / 3
 
     run = list(takewhile(lambda k: shows_loss(labelled[k]), labelled))
+    # A poor day just before a far greater loss is not its start.
+    run = list(takewhile(lambda k: standard.drop(labelled[k]) >= standard.drop(latest) / 3, run))
     state: State = "healthy"
     score = standard.score(latest)
     if len(last := list(labelled.values())[:_LASTING_WINDOWS]) == _LASTING_WINDOWS:
