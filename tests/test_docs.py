@@ -2,9 +2,10 @@
 
 import os
 import re
+import runpy
 import shlex
 import signal
-import subprocess
+import sys
 from contextlib import chdir, redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -20,8 +21,10 @@ from tests.sources.test_media import models  # noqa: F401
 from tidegauge.cli import app
 from tidegauge.config.load import load_monitor
 from tidegauge.config.models import Models
+from tidegauge.flows.in_process import deploy
 
 ROOT = Path(__file__).parent.parent
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -43,7 +46,7 @@ def stands_alone(text):
 
 
 def words_of(line):
-    """The arguments of a ``tidegauge`` command."""
+    """The arguments of a command."""
     return shlex.split(re.split(r" [&|]", line)[0], comments=True)[1:]
 
 
@@ -67,13 +70,22 @@ def tutorial(tmp_path_factory, prefect_server):
         temporary_settings({"api.url": prefect_server}),
     ):
         with redirect_stdout(StringIO()) as printed:
-            script = "".join(blocks(ROOT / "docs" / "tutorial.md", "sh"))
-            for line in re.sub(r"--trials \d+", "--trials 2", script).splitlines():
-                if not line.startswith("tidegauge"):
-                    subprocess.run(line, shell=True, check=True)
-                elif code := command(*words_of(line)):
-                    assert "||" in line, printed.getvalue()
-                    printed.write(f"exit code {code}\n")
+            script = "".join(blocks(TUTORIAL, "sh"))
+            first, *lines = re.sub(r"--trials \d+", "--trials 2", script).splitlines()
+            command(*words_of(first))
+            with Path("late.yaml").open("a") as config:
+                config.write("detectors: [scan]\n")  # It is the quickest.
+            # This stands in for `python late.py serve`.
+            retraining = deploy(runpy.run_path("late.py")["retrain"], "retrain")
+            for line in lines:
+                printed.write(f"$ {line}\n")
+                if line.startswith("python"):
+                    with mock.patch.object(sys, "argv", words_of(line)):
+                        runpy.run_path(sys.argv[0], run_name="__main__")
+                else:
+                    assert command(*words_of(line)) == ("||" in line), printed.getvalue()
+                    retraining.work()
+        mlflow.set_tracking_uri(None)
         yield printed.getvalue()
     signal.signal(signal.SIGTERM, handler)
 
@@ -113,9 +125,17 @@ def test_commands_take_their_options(line):
 
 
 def test_the_tutorial(tutorial):
-    *_, after_backtest = tutorial.partition("False alarms")
-    assert "`distance_km`: median" in after_backtest
-    assert after_backtest.endswith("exit code 1\n")
+    checks = [each for each in tutorial.split("$ ") if each.startswith("tidegauge run")]
+    miles, ordinary, estimated, confirmed, promoted, judged = checks
+    assert "`distance_km`: median" in miles
+    assert "shows no" in ordinary
+    assert "is probably worse" in estimated
+    assert "cause is `vehicle`" in estimated
+    assert "The model is worse" in confirmed
+    assert [each for each in checks if "Retraining started" in each] == [confirmed]
+    assert "shows no" in promoted
+    assert "late-delivery/2, has helped" in judged
+    assert Path("late.yaml").read_text().startswith(blocks(TUTORIAL, "yaml")[0])
 
 
 @pytest.mark.parametrize("text", examples("python", lambda text: not stands_alone(text)))

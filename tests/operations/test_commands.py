@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 import stat
 
@@ -36,16 +37,17 @@ def test_the_demo_and_then_a_run_with_no_servers(tmp_path, home, database, webho
     for folder in (user, elsewhere):
         folder.mkdir()
     del os.environ["PREFECT_HOME"]
-    store.save_schema("tidegauge-demo", "left by an earlier demo")
-    demo = tidegauge("demo", env={"HOME": str(user)}, cwd=elsewhere)
-    assert (demo.returncode, demo.stderr) == (0, "")
-    quiet, drifted, received = demo.stdout.replace("webhook received", "Monday").split("Monday")
-    assert store.load_schema("tidegauge-demo") != "left by an earlier demo"
+    story = "No drift", "is probably worse", "`vehicle`", "is worse", "Retraining started"
+    for version in (2, 4):
+        demo = tidegauge("demo", env={"HOME": str(user)}, cwd=elsewhere)
+        assert (demo.returncode, demo.stderr) == (0, "")
+        ending = f"/{version} is now @champion", "recovered", "has helped"
+        assert re.search(".*".join(story + ending), " ".join(demo.stdout.split())), demo.stdout
     assert stat.S_IMODE(home.stat().st_mode) == 0o700
-    assert "No drift" in quiet
-    assert "Major drift" in drifted
-    assert "distance_km" in received
-    assert "courier_rating" in received
+    miles = tidegauge(
+        "run", home / "demo/orders.yaml", "--as-of", END.date(), env={"HOME": str(user)}
+    )
+    assert (miles.returncode, "`distance_km`" in miles.stdout) == (1, True)
 
     site = Site(tmp_path, "shop", webhook, f"sqlite:///{home}/mlflow.db")
     table().write_parquet(site.data)
@@ -56,7 +58,7 @@ def test_the_demo_and_then_a_run_with_no_servers(tmp_path, home, database, webho
     assert not [*elsewhere.iterdir(), *user.glob(".prefect")]
     with sqlite3.connect(home / "prefect/prefect.db") as prefect:
         states = prefect.execute("select state_type from flow_run").fetchall()
-    assert states == [("COMPLETED",)] * 3
+    assert states == [("COMPLETED",)] * 15  # Of the two retrainings, only the last is kept.
 
 
 def test_a_mistake_in_the_config_exits_2_with_no_traceback(tmp_path):

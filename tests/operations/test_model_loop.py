@@ -13,6 +13,7 @@ from tidegauge.results import Result
 
 TIME = pl.col("t")
 LAUNCH, HARMLESS, HARMFUL, PROMOTED = 7, 20, 22, 25
+MIDDLE = 10  # Around 0, a narrower `usage` would read as another unit.
 
 
 def between(rows, first, end):
@@ -21,13 +22,14 @@ def between(rows, first, end):
 
 def relearned(rows):
     """The rows after the harmful shift, as scored by a version that has regained its skill."""
-    return rows.with_columns(pl.col("usage") * 0.35)
+    return rows.with_columns((pl.col("usage") - MIDDLE) * 0.35 + MIDDLE)
 
 
 @usually_on("sqlite")
 def test_a_loss_retrains_once_and_the_new_version_ends_it(site, prefect, trainer, registry):  # noqa: F811
     changes = dict.fromkeys(range(HARMLESS, HARMFUL), "harmless")
     table = days(36, changes | dict.fromkeys(range(HARMFUL, PROMOTED), "harmful"))
+    table = table.with_columns(pl.col("usage") + MIDDLE)
     served = pl.concat([between(table, LAUNCH, PROMOTED), relearned(between(table, PROMOTED, 29))])
     served.drop("y").write_parquet(site.data)
     (labels := site.folder / "labels").mkdir()

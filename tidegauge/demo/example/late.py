@@ -40,10 +40,7 @@ def train(rows: pl.DataFrame | None = None) -> str:
     # The model is held to these scores. Those of rows that it was fitted on would flatter it.
     chances = cross_val_predict(model, features, late, method="predict_proba")[:, 1]
 
-    if BACKEND.is_database and not mlflow.get_experiment_by_name(f"{NAME}-training"):
-        mlflow.create_experiment(f"{NAME}-training", (BACKEND.artifact_root / "models").as_uri())
-    mlflow.set_experiment(f"{NAME}-training")
-    with mlflow.start_run(), TemporaryDirectory() as folder:
+    with mlflow.start_run(experiment_id=_experiment()), TemporaryDirectory() as folder:
         _with_outputs(rows, pl.Series(chances)).write_parquet(f"{folder}/train.parquet")
         mlflow.log_artifact(f"{folder}/train.parquet")  # This becomes the monitor's reference.
         logged = mlflow.sklearn.log_model(
@@ -68,8 +65,11 @@ def retrain(drift_start: datetime) -> None:
 def promote() -> str:
     """Point ``@champion`` at the newest version."""
     client = mlflow.MlflowClient()
-    newest = max(int(each.version) for each in client.search_model_versions(f"name = '{NAME}'"))
-    client.set_registered_model_alias(NAME, "champion", str(newest))
+    versions = client.search_model_versions(f"name = '{NAME}'")
+    newest = str(max((int(each.version) for each in versions), default=""))
+    if not newest or str(client.get_registered_model(NAME).aliases.get("champion")) == newest:
+        sys.exit("There is no new version yet. Train one, or wait for the retraining to finish.")
+    client.set_registered_model_alias(NAME, "champion", newest)
     return f"{NAME}/{newest} is now @champion."
 
 
@@ -91,6 +91,13 @@ def score(date: str) -> str:
 def serve() -> None:
     """Run each retraining that tidegauge starts, until stopped."""
     retrain.serve(name="retrain")
+
+
+def _experiment() -> str:
+    if found := mlflow.get_experiment_by_name(f"{NAME}-training"):
+        return found.experiment_id
+    folder = (BACKEND.artifact_root / "models").as_uri() if BACKEND.is_database else None
+    return mlflow.create_experiment(f"{NAME}-training", folder)
 
 
 def _with_outputs(rows: pl.DataFrame, chances: pl.Series) -> pl.DataFrame:

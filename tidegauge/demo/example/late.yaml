@@ -6,5 +6,6 @@ performance:
   score: chance
   labels: {path: labels.parquet}
   label_delay: 1d
+  metrics: [roc_auc]
 reference: {model: "models:/late-delivery@champion"}
 retrain: {deployment: late-delivery/retrain}
