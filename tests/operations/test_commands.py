@@ -24,7 +24,6 @@ from tests.sources.tables import PASSWORD as DATABASE_PASSWORD
 from tidegauge.config.ports import free_port
 from tidegauge.demo.orders import END, orders
 from tidegauge.errors import TidegaugeError, TransientError
-from tidegauge.monitor import store
 from tidegauge.monitor.store.tables import metadata
 
 PASSWORD = "pl4nted-passw0rd"
