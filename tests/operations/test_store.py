@@ -30,6 +30,8 @@ from tidegauge.monitor.incidents import Incident
 from tidegauge.monitor.store.database import VARIABLE, Database
 from tidegauge.monitor.store.tables import metadata
 from tidegauge.monitor.store.upgrade import MIGRATIONS, REVISION, VERSION_TABLE
+from tidegauge.tracking.registry import Version
+from tidegauge.tracking.training_data import Location
 
 only_postgresql = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 
@@ -88,6 +90,7 @@ def test_forgetting_a_monitor_leaves_the_others(database, tmp_path):
         _fill(name, tmp_path / "check")
         store.save_profiles(name, "config", {day(0): None})
         store.add_mark(name, Mark(day(0), day(1), "faulty"))
+        store.save_promotion(name, store.Promotion(Version("churn/1", Location("a.csv")), day(0)))
     store.forget("gone")
     tables = set(metadata.tables) - {"tidegauge_imports"}
     assert all(sql(f"SELECT monitor FROM {table}") == [("kept",)] for table in tables)
