@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 MOST_COLUMNS, RAMPS, LEVELS, SAMPLE = 30, 4, 12, 3000
 # The prior variance of a term's coefficient, in logits or in the logarithm of an error's size.
 OUTPUT_VARIANCE, FEATURE_VARIANCE, INTERACTION_VARIANCE = 0.3, 0.1, 0.01
+CONTEXT_VARIANCE, CONTEXT_MARGIN = 1.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,14 @@ class Basis:
 
 
 def make_basis(
-    slope: Floats, outputs: list[pl.Series], features: pl.DataFrame, labelled: Mask
+    slope: Floats, outputs: list[pl.Series], features: pl.DataFrame, labelled: Mask, ages: Floats
 ) -> Basis:
     """An additive function of each column, and a change of the slope with each feature."""
     bounded = np.tanh(slope).astype(np.float32) * 1.5
     blocks = [([np.ones(len(slope), np.float32), slope.astype(np.float32)], 1.0)]
     blocks += [(_terms(output, labelled, 2 * RAMPS), OUTPUT_VARIANCE) for output in outputs]
+    if (context := _context(bounded, labelled, ages)).any():
+        blocks += [([context], CONTEXT_VARIANCE), ([context * bounded], CONTEXT_VARIANCE / 4)]
     for column in features:
         if terms := _terms(column, labelled, RAMPS):
             main = sum(terms[:RAMPS], np.float32(0)) if column.dtype.is_numeric() else terms[0]
@@ -44,14 +47,15 @@ def make_basis(
     groups = np.repeat(np.arange(len(blocks)), [len(terms) for terms, _ in blocks])
     matrix[2:] -= (matrix[2:] @ labelled.astype(np.float32) / labelled.sum())[:, None]
     matrix *= np.sqrt([variance for _, variance in blocks], dtype=np.float32)[groups, None]
-    return Basis(matrix.T, groups)
+    return Basis(np.ascontiguousarray(matrix.T), groups)
 
 
-def screen(features: pl.DataFrame, residuals: Floats, rng: np.random.Generator) -> pl.DataFrame:
+def screen(features: pl.DataFrame, residuals: Floats, seed: int) -> pl.DataFrame:
     """The ``MOST_COLUMNS`` columns that explain most of the residuals, which are NaN if unknown."""
     if features.width <= MOST_COLUMNS:
         return features
-    rows = rng.permutation(np.flatnonzero(~np.isnan(residuals[:, 0])))[:SAMPLE]
+    labelled = np.flatnonzero(~np.isnan(residuals[:, 0]))
+    rows = np.random.default_rng(seed).permutation(labelled)[:SAMPLE]
     known = residuals[rows] - residuals[rows].mean(axis=0)
     known /= known.std(axis=0) + 1e-12
     evidence = np.zeros(features.width)
@@ -60,6 +64,24 @@ def screen(features: pl.DataFrame, residuals: Floats, rng: np.random.Generator) 
             terms = np.array(found)
             evidence[index] = np.abs(terms @ known / (terms.std(axis=1)[:, None] + 1e-6)).max()
     return features[:, np.sort(np.argsort(-evidence)[:MOST_COLUMNS]).tolist()]
+
+
+def _context(output: Term, labelled: Mask, ages: Floats) -> Term:
+    """The mean output of each row's window, which tells of causes that all its rows share.
+
+    It is 0 unless labelled windows differ by more than sampling, and keeps near their range.
+    """
+    window = np.unique(np.nan_to_num(ages, nan=-1), return_inverse=True)[1]
+    counts, known = np.bincount(window), np.bincount(window, labelled) > 0
+    means = np.bincount(window, output - output[labelled].mean()) / counts
+    noise, freedom = output.var() / counts + 1e-12, max(known.sum() - 1, 1)
+    chance = 1 + 3 * np.sqrt(2 / freedom)
+    surplus = (means**2 / noise)[known].sum() / freedom - chance
+    between = max(surplus, 0) / np.mean(1 / noise[known])
+    means *= between / (between + noise)
+    margin = CONTEXT_MARGIN * np.ptp(means[known])
+    means = means.clip(means[known].min() - margin, means[known].max() + margin)
+    return means[window].astype(np.float32)
 
 
 def _terms(column: pl.Series, labelled: Mask, ramps: int) -> list[Term]:

@@ -30,13 +30,13 @@ class Calibration:
 
 
 def calibrate(
-    outcomes: Outcomes, features: pl.DataFrame, periods: Periods, rng: np.random.Generator
+    outcomes: Outcomes, features: pl.DataFrame, ages: Floats, periods: Periods, seed: int
 ) -> Calibration:
-    return (_classifier if outcomes.classes else _regressor)(outcomes, features, periods, rng)
+    return (_classifier if outcomes.classes else _regressor)(outcomes, features, ages, periods, seed)
 
 
 def _classifier(
-    outcomes: Outcomes, features: pl.DataFrame, periods: Periods, rng: np.random.Generator
+    outcomes: Outcomes, features: pl.DataFrame, ages: Floats, periods: Periods, seed: int
 ) -> Calibration:
     """A logistic regression on top of the model's logit.
 
@@ -54,8 +54,8 @@ def _classifier(
         slope = offset / 2
         outputs.append(pl.Series(logit(np.clip(score, 1e-12, 1 - 1e-12))))
     residual = happened - (predicted == event if outcomes.scores is None else score)
-    features = screen(features, np.column_stack([residual, residual * np.sign(slope)]), rng)
-    basis = make_basis(slope, outputs, features, labelled)
+    features = screen(features, np.column_stack([residual, residual * np.sign(slope)]), seed)
+    basis = make_basis(slope, outputs, features, labelled, ages)
     order = np.concatenate(periods.rows)
     start = 0 if outcomes.scores is None else -2  # From a logit of 0 the steps do not overshoot.
     found = fit(basis, periods, _binomial(happened[order], offset[order]), start)
@@ -99,7 +99,7 @@ def _shares(weights: Floats) -> Floats:
 
 
 def _regressor(
-    outcomes: Outcomes, features: pl.DataFrame, periods: Periods, rng: np.random.Generator
+    outcomes: Outcomes, features: pl.DataFrame, ages: Floats, periods: Periods, seed: int
 ) -> Calibration:
     """The mean of two estimates of the absolute error.
 
@@ -110,10 +110,10 @@ def _regressor(
     errors = outcomes.actual - outcomes.predicted
     unit = np.abs(errors[order]).mean()
     errors = errors / (unit or 1)
-    features = screen(features, np.arcsinh(np.column_stack([errors, np.abs(errors)])), rng)
+    features = screen(features, np.arcsinh(np.column_stack([errors, np.abs(errors)])), seed)
     low, middle, high = np.quantile(outcomes.predicted[order], [0.1, 0.5, 0.9])
     slope = np.arcsinh(1.5 * (outcomes.predicted - middle) / (high - low or np.inf)).clip(-3, 3)
-    basis = make_basis(slope, [pl.Series(outcomes.predicted)], features, labelled)
+    basis = make_basis(slope, [pl.Series(outcomes.predicted)], features, labelled, ages)
     errors = errors[order]
     size = fit(basis, periods, _log_linear(np.abs(errors)))
     bias = fit(basis, periods, _normal(errors, _exp(size.fitted)))
@@ -137,7 +137,7 @@ def _regressor(
 
 def _predict(basis: Basis, found: Fit, rows: Rows, known: int) -> Floats:
     """Calibrations x rows."""
-    return (basis.terms[rows] @ found.coefficients[known].astype(np.float32)).T.astype(np.float64)
+    return (basis.terms[rows] @ found.coefficients[known]).T.astype(np.float64)
 
 
 def _exp(values: Floats) -> Floats:
@@ -159,7 +159,7 @@ def _binomial(happened: Floats, offset: Floats) -> Family:
 
 
 def _log_linear(sizes: Floats) -> Family:
-    """A quasi-likelihood between Poisson's and the gamma's, in which no row counts without limit."""
+    """A quasi-likelihood between Poisson's and the gamma's, with a limit to each row's say."""
 
     def derivatives(fitted: Floats) -> tuple[Floats, Floats]:
         mean = _exp(fitted)

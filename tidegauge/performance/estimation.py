@@ -55,7 +55,7 @@ def estimate(
     """
     current = ages == 0
     periods = split_periods(ages, outcomes.labelled, PAST_WINDOWS)
-    calibration = calibrate(outcomes, features, periods, np.random.default_rng(seed))
+    calibration = calibrate(outcomes, features, ages, periods, seed)
     covered = coverage(calibration.basis.terms, outcomes.labelled, current)
     records = _records(outcomes, calibration, periods, np.flatnonzero(current), current_rows)
     blends = {name: blend(record) for name, record in records.items()}
@@ -63,7 +63,7 @@ def estimate(
     def of_rows(rows: Rows) -> Metrics:
         found = _forecast(outcomes, calibration, rows, len(periods))
         return {
-            name: _restore(name, blends[name].weights[-1] @ values + blends[name].offsets[-1])
+            name: _restore(name, blends[name].estimates[-1] + blends[name].weights @ (values - records[name].forecasts[-1]))
             for name, values in found.items()
             if name in blends
         }

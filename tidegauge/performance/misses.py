@@ -1,7 +1,8 @@
 """From several calibrations' past misses of one metric to one estimate, and its interval.
 
 Arrays have a row for each period, oldest first, and a last one for the current window. Values are
-on a scale where their noise does not depend on their level.
+on a scale where their noise does not depend on their level. Each row uses only the labels that
+had come by its time, so that the misses of the blend are honest too.
 """
 
 from dataclasses import dataclass
@@ -11,19 +12,21 @@ import numpy as np
 from tidegauge.detectors.design import Floats
 
 Z90 = 1.645
-K = dict(eta=0.7, hl=12, bias=8, shrink=2, z0=3.0, tau=(np.inf, 30, 10, 6, 3), floor=0.3, q=0.9)
+K = dict(eta=0.7, hl=10, z0=3.5, steady=4, q=0.9, ihl=20, spread=1, few=2, lagp=0.5, mp=0, sp=-1)
+# Of the calibrations: the one of all labels, and the one that takes up the latest window whole.
+OVERALL, LATEST = 0, 4
+# For each candidate, the label lag at which its prior weight has fallen to 1/e.
+REACH = np.array([np.inf, 30, 10, 6, 3, 20, 20, 10, 6, 20, 10])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """One metric's history.
+    """One metric's history. What is not known is NaN.
 
     Attributes
     ----------
     forecasts, next_forecasts
-        Periods x calibrations, with labels ``replay_lag`` late and one window late.
-    realized
-        NaN where it is not known.
+        Periods x calibrations, with labels ``replay_lag`` windows late and one window late.
     noise
         The variance that sampling gives to each realized value.
     """
@@ -37,36 +40,121 @@ class Record:
     row_noise: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Blend:
-    """Each period's estimate is its calibrations' forecasts times ``weights``, plus ``offsets``."""
+    """Each period's estimate, and how the current one came about.
 
-    weights: Floats
-    offsets: Floats
+    Attributes
+    ----------
+    weights
+        Of the calibrations, in the current estimate.
+    disagreement
+        The variance of the candidates around each estimate.
+    steady
+        From 0 to 1: how well sampling noise alone explains the misses so far.
+    """
+
     estimates: Floats
+    weights: Floats
+    disagreement: Floats
+    steady: float
 
 
 def blend(record: Record) -> Blend:
-    ages, forecasts = record.ages, record.forecasts
-    misses = record.realized[:, None] - forecasts
-    seen = ~np.isnan(misses[:, 0])
-    misses = np.nan_to_num(misses)
-    gaps = ages - ages[:, None]
-    known = (gaps >= record.replay_lag) & seen
-    recency = known * 0.5 ** (np.abs(gaps) / K["hl"])
-    losses = recency @ np.abs(misses)
-    scale = (losses.min(axis=1) + np.sqrt(record.noise)) / (recency.sum(axis=1) + 1)
-    lags = np.r_[np.full(len(ages) - 1, record.replay_lag), ages[-2]]
-    logits = -K["eta"] * losses / scale[:, None] - np.minimum(lags[:, None] / K["tau"], 8)
+    """Weight the candidates exponentially by their recent absolute misses."""
+    ages, lag = record.ages, record.replay_lag
+    candidates = _candidates(record, record.forecasts, lag)
+    misses = np.nan_to_num(record.realized[:, None] - candidates)
+    recency = _recency(record, record.forecasts, lag, K["hl"])
+    losses, count = recency @ np.abs(misses), recency.sum(axis=1)
+    scale = (losses.min(axis=1) + np.sqrt(record.noise)) / (count + 1)
+    lags = np.r_[np.full(len(ages) - 1, lag), max(ages[-2], 1)][:, None]
+    # With late labels neighbouring misses share their cause, so each says less.
+    logits = -K["eta"] * losses / scale[:, None] / lags ** K["lagp"] - lags / REACH
+    logits[:, -2] += K["mp"]
+    logits[:, -1] += K["sp"]
+    surplus = recency @ (misses[:, OVERALL] ** 2 / record.noise) - count
+    steady = np.exp(-(surplus.clip(0) ** 2) / (16 * (recency**2).sum(axis=1) + 1e-9))
+    logits[:, OVERALL] += K["steady"] * steady * count / (count + 2)
     weights = np.exp(logits - logits.max(axis=1, keepdims=True))
     weights /= weights.sum(axis=1, keepdims=True)
-    return Blend(weights, np.zeros(len(ages)), (weights * forecasts).sum(axis=1))
+    weights /= 1 + np.minimum(_surprise(record) / (K["z0"] * lags**0.2), 100) ** 8
+    weights[:, LATEST] += 1 - weights.sum(axis=1)
+    estimates = (weights * candidates).sum(axis=1)
+    own, corrected, (usual, weekly) = np.split(weights[-1], [LATEST + 1, -2])
+    return Blend(
+        estimates=estimates,
+        weights=own + np.r_[corrected, 0] + (usual + weekly) * np.array([0, 1, 1, 1, 0]) / 3,
+        disagreement=(weights * (candidates - estimates[:, None]) ** 2).sum(axis=1),
+        steady=float(steady[-1]),
+    )
 
 
 def half_width(record: Record, blended: Blend, uncertainty: float) -> float:
-    misses = record.realized - blended.estimates
-    seen = ~np.isnan(misses)
-    excess = 0.0
-    if seen.any():
-        excess = max(0, np.quantile((misses[seen] / Z90) ** 2 - record.noise[seen], K["q"]))
-    return Z90 * float(np.sqrt(record.noise[-1] + uncertainty + excess))
+    """Sampling noise, the ``uncertainty`` of the calibration, and what past misses had beyond."""
+    known = record.noise + K["spread"] * blended.disagreement
+    weights = _recency(record, record.forecasts, 1, K["ihl"], relative=True)[-1]
+    excess = (((record.realized - blended.estimates) / Z90) ** 2 - known)[weights > 0]
+    extra = 0.0
+    if len(excess):
+        order, weights = np.argsort(excess), weights[weights > 0]
+        # As in conformal prediction, the miss to come counts among the ranks.
+        ranks = weights[order].cumsum() / (weights.sum() + weights.mean())
+        extra = max(0.0, np.interp(K["q"], ranks, excess[order])) * (1 + K["few"] / len(excess))
+        extra *= np.sqrt(np.clip(record.ages[-2] / record.replay_lag, 1, 16))
+        extra *= 1 - blended.steady * K.get("st", 1)
+    carried = blended.weights[LATEST] ** 2 * record.noise[-2]
+    return Z90 * float(np.sqrt(known[-1] + uncertainty + max(extra, carried)))
+
+
+def _candidates(record: Record, forecasts: Floats, lag: float) -> Floats:
+    """Periods x candidates.
+
+    They are the calibrations, the same corrected by their typical miss, the metric's recent value,
+    and the calibrations' mean corrected by its misses a multiple of seven windows before.
+    """
+    realized, mean = record.realized, forecasts[:, 1:LATEST].mean(axis=1)
+    recency = _recency(record, forecasts, lag, 7)
+    corrected = [
+        forecast + _midmean(realized - forecast, recency, doubt=2)
+        for forecast in forecasts.T[:LATEST]
+    ]
+    # The recent value must not hide a forecast that the features have moved out of its usual range.
+    low = np.where(recency > 0, mean, np.inf).min(axis=1)
+    high = np.where(recency > 0, mean, -np.inf).max(axis=1)
+    usual = np.where(low <= high, _midmean(realized, recency) - mean.clip(low, high), 0)
+    alike = _recency(record, forecasts, lag, 28) * ((record.ages - record.ages[:, None]) % 7 == 0)
+    weekly = _midmean(realized - mean, alike, doubt=0.5)
+    return np.column_stack([forecasts, *corrected, mean + usual, mean + weekly])
+
+
+def _surprise(record: Record) -> Floats:
+    """Each candidate's miss of the latest labelled window, in units of the misses before it."""
+    soon = record.next_forecasts
+    misses = np.abs(record.realized[:, None] - _candidates(record, soon, 1))
+    surprise = np.zeros_like(misses)
+    for row, known in enumerate(_recency(record, soon, record.replay_lag, np.inf) > 0):
+        if known.any():
+            *earlier, latest = np.flatnonzero(known)
+            ordinary = 0.0
+            if earlier:  # Of normal misses, 85% are within 1.44 standard deviations.
+                ordinary = np.sort(misses[earlier[-28:]], axis=0)[int(0.85 * len(earlier[-28:]))].min() / 1.44
+            surprise[row] = misses[latest] / max(ordinary, np.sqrt(record.noise[latest]))
+    return surprise
+
+
+def _recency(record: Record, forecasts: Floats, lag: float, half_life: float, relative=True) -> Floats:
+    """For each period, the weight of each miss known by then. The latest has a weight of 1."""
+    gaps = record.ages - record.ages[:, None]
+    known = (gaps >= lag) & np.isfinite(record.realized + forecasts[:, OVERALL])
+    known[-1] = np.isfinite(record.realized + forecasts[:, OVERALL])
+    nearest = np.where(known, gaps, gaps.max()).min(axis=1, keepdims=True)
+    return known * 0.5 ** (np.abs(gaps - nearest) / half_life)
+
+
+def _midmean(values: Floats, weights: Floats, doubt: float = 1e-12) -> Floats:
+    """For each row of weights, the mean of the middle half, shrunk by ``doubt`` zeros."""
+    order = np.argsort(values)
+    upto, total = weights[:, order].cumsum(axis=1), weights.sum(axis=1, keepdims=True)
+    inside = np.diff(upto.clip(total / 4, 3 * total / 4), axis=1, prepend=total / 4)
+    return 2 * inside @ np.nan_to_num(values[order]) / (total[:, 0] + doubt)

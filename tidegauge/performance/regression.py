@@ -6,6 +6,7 @@ random intercept and slope, so that one odd window with many rows counts as one 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -17,8 +18,9 @@ from tidegauge.performance.periods import Periods
 # From the labelled rows' linear predictor to the log likelihood's curvature and gradient in it.
 Family = Callable[[Floats], tuple[Floats, Floats]]
 
-WINDOW_VARIANCE = 0.03
-RELEVANCE = 2.0
+LEVEL_STEPS, MOST_STEPS, TOLERANCE = 4, 5, 0.1
+# The share of the variance of windows' intercepts that is taken not to last.
+FLEETING = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Memory:
 
 
 # The fit to all labels comes before these. The last one takes up the latest window whole.
-MEMORIES = (Memory(6, 0.3, 0.3), Memory(2, 1, 0.03), Memory(1.2, 0.3, 1), Memory(0.15, 3, 0.1))
+MEMORIES = (Memory(6, 0.3, 0.3), Memory(2, 1, 0.03), Memory(1, 1, 1), Memory(0.15, 5, 0.1))
 
 
 @dataclass(frozen=True)
@@ -49,78 +51,104 @@ class Fit:
     ``fitted`` is each labelled row's linear predictor, with its window's own effect.
     """
 
-    coefficients: Floats
+    coefficients: Term
     fitted: Floats
+
+
+@dataclass(frozen=True)
+class _Equations:
+    """The normal equations of each period."""
+
+    gram: Floats
+    moment: Floats
+
+    def window_covariance(self, variances: Floats) -> Floats:
+        return np.linalg.inv(self.gram[:, :2, :2] + np.eye(2) / variances[:, None])
+
+    def without_windows(self, variances: Floats) -> Self:
+        """With the windows' own intercepts and slopes integrated out."""
+        gain = self.window_covariance(variances) @ self.gram[:, :2]
+        return type(self)(
+            self.gram - self.gram[:, :, :2] @ gain,
+            self.moment - (self.moment[:, None, :2] @ gain)[:, 0],
+        )
 
 
 def fit(basis: Basis, periods: Periods, family: Family, start: float = 0.0) -> Fit:
     """Newton's method, first in the intercept and the slope alone, which begins at ``start``."""
     terms = basis.terms[np.concatenate(periods.rows)]
-    sizes = [len(rows) for rows in periods.rows]
-    period = np.repeat(np.arange(len(periods)), sizes)
-    window_precision = np.eye(2) * (periods.windows / WINDOW_VARIANCE)[:, None, None]
+    sizes, windows = [len(rows) for rows in periods.rows], periods.windows[:, None]
     fitted = start * terms[:, 1].astype(np.float64)
-    precision = np.ones(terms.shape[1])
-    for step, width in enumerate((2, 2, 2, 2, terms.shape[1], terms.shape[1])):
+    precision, variances = np.ones(terms.shape[1]), np.full(2, 0.2)
+    for step in range(LEVEL_STEPS + MOST_STEPS):
+        used = terms[:, :2] if step < LEVEL_STEPS else terms
         curvature, gradient = family(fitted)
-        gram, moment = _sums(terms[:, :width], curvature, gradient + curvature * fitted, sizes)
-        # Integrate the windows' own effects out.
-        inverse = np.linalg.inv(gram[:, :2, :2] + window_precision)
-        gain, own = inverse @ gram[:, :2], (inverse @ moment[:, :2, None])[..., 0]
-        moment -= (moment[:, None, :2] @ gain)[:, 0]
-        gram -= gram[:, :, :2] @ gain
-        if step == 4 and RELEVANCE:
-            precision = _relevance(gram.sum(axis=0), moment.sum(axis=0), basis)
-        overall = _solve(gram.sum(axis=0), moment.sum(axis=0), precision[:width])
-        effects = (own - gain @ overall)[period]
-        fitted = terms[:, :width] @ overall.astype(np.float32) + effects[:, 0]
-        fitted += effects[:, 1] * terms[:, 1]
-    return Fit(_replay(gram, moment, precision, periods.ages), fitted)
+        whole = _sums(used, curvature, gradient + curvature * fitted, sizes)
+        shared = whole.without_windows(variances / windows)
+        gram, moment = shared.gram.sum(axis=0), shared.moment.sum(axis=0)
+        if LEVEL_STEPS <= step < LEVEL_STEPS + K["ard"]:
+            precision = _relevance(gram, moment, basis)
+        overall = _solve(gram, moment, precision[: len(gram)])
+        covariance = whole.window_covariance(variances / windows)
+        unexplained = whole.moment[:, :2] - whole.gram[:, :2] @ overall
+        effects = (covariance @ unexplained[..., None])[..., 0]
+        determined = 1 - covariance.diagonal(axis1=1, axis2=2) * windows / variances
+        variances = ((windows * effects**2).sum(axis=0) + 0.02) / (determined.sum(axis=0) + 1)
+        intercepts, slopes = np.repeat(effects, sizes, axis=0).T
+        before, fitted = fitted, used @ overall.astype(np.float32) + intercepts
+        fitted += slopes * terms[:, 1]
+        if step > LEVEL_STEPS and np.mean((fitted - before) ** 2) < TOLERANCE**2:
+            break
+    level = whole.without_windows(variances * [FLEETING, 1] / windows)
+    return Fit(_replay(shared, level, precision, periods.ages).astype(np.float32), fitted)
 
 
-def _sums(
-    terms: Term, weights: Floats, response: Floats, sizes: list[int]
-) -> tuple[Floats, Floats]:
-    """The normal equations of each period."""
-    ends = np.cumsum(sizes)
-    parts = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
-    scaled = terms * np.sqrt(weights, dtype=np.float32)[:, None]
-    gram = np.array([scaled[part].T @ scaled[part] for part in parts], np.float64)
-    moment = [response[part].astype(np.float32) @ terms[part] for part in parts]
-    return gram, np.array(moment, np.float64)
+K = {"ard": 1}
+
+
+def _sums(terms: Term, weights: Floats, response: Floats, sizes: list[int]) -> _Equations:
+    gram = np.empty((len(sizes), terms.shape[1], terms.shape[1]))
+    moment, start = np.empty(gram.shape[:2]), 0
+    roots, single = np.sqrt(weights, dtype=np.float32)[:, None], response.astype(np.float32)
+    for index, size in enumerate(sizes):
+        part, start = slice(start, start + size), start + size
+        scaled = terms[part] * roots[part]
+        gram[index], moment[index] = scaled.T @ scaled, single[part] @ terms[part]
+    return _Equations(gram, moment)
 
 
 def _relevance(gram: Floats, moment: Floats, basis: Basis) -> Floats:
-    """Each column's prior precision, by MacKay's evidence updates, drawn towards 1."""
+    """Each column's prior precision, by MacKay's evidence updates, drawn towards 2."""
     precision = np.ones(len(gram))
     for _ in range(3):
         covariance = np.linalg.inv(gram + np.diag(precision))
         determined = np.bincount(basis.groups, 1 - precision * covariance.diagonal())
         size = np.bincount(basis.groups, (covariance @ moment) ** 2)
-        precision = ((determined + RELEVANCE / 4) / (size + RELEVANCE / 8))[basis.groups]
+        precision = ((determined.clip(0) + 0.5) / (size + 0.25))[basis.groups]
         precision[:2] = 1
     return precision
 
 
-def _replay(gram: Floats, moment: Floats, precision: Floats, ages: Floats) -> Floats:
+def _replay(shared: _Equations, level: _Equations, precision: Floats, ages: Floats) -> Floats:
+    """Slopes are learned within windows, and then the intercept follows the windows' own."""
     coefficients = np.zeros((len(ages) + 1, len(precision), 1 + len(MEMORIES)))
-    total = np.zeros_like(gram[0])
-    for index, so_far in enumerate(moment.cumsum(axis=0)):
-        total += gram[index]
-        coefficients[index + 1] = _solve(total, so_far, precision)[:, None]
+    gram = np.zeros_like(shared.gram[0])
+    for index, moment in enumerate(shared.moment.cumsum(axis=0)):
+        gram += shared.gram[index]
+        coefficients[index + 1] = _solve(gram, moment, precision)[:, None]
     for column, memory in enumerate(MEMORIES, 1):
         prior = np.r_[np.full(2, 1 / memory.level), precision[2:] / memory.features]
-        recent, recent_moment = np.zeros_like(total), np.zeros(len(total))
-        for index in range(1, len(ages)):
-            if index == 1:
-                recent, recent_moment = gram[0].copy(), moment[0]
-            kept = 0.5 ** ((ages[index - 1] - ages[index]) / memory.half_life)
-            recent *= kept
-            recent += gram[index]
-            recent_moment = kept * recent_moment + moment[index]
-            overall = coefficients[index + 1, :, 0]
-            departure = _solve(recent, recent_moment - recent @ overall, prior)
-            coefficients[index + 1, :, column] += departure
+        gram, moment = shared.gram[0].copy(), shared.moment[0]
+        level_row, level_moment = level.gram[0, 0], level.moment[0, 0]
+        for index, kept in enumerate(0.5 ** (np.diff(ages) / memory.half_life), 1):
+            gram *= kept
+            gram += shared.gram[index]
+            moment = kept * moment + shared.moment[index]
+            level_row = kept * level_row + level.gram[index, 0]
+            level_moment = kept * level_moment + level.moment[index, 0]
+            found = coefficients[index + 1, :, column]
+            found += _solve(gram, moment - gram @ found, prior)
+            found[0] += (level_moment - level_row @ found) / (level_row[0] + prior[0])
     return coefficients
 
 
