@@ -18,7 +18,7 @@ from tidegauge.performance.periods import Periods
 # From the labelled rows' linear predictor to the log likelihood's curvature and gradient in it.
 Family = Callable[[Floats], tuple[Floats, Floats]]
 
-LEVEL_STEPS, MOST_STEPS, TOLERANCE = 4, 5, 0.1
+LEVEL_STEPS, MOST_STEPS, LONGEST_STEP, TOLERANCE = 4, 5, 1.5, 0.1
 # The share of the variance of windows' intercepts that is taken not to last.
 FLEETING = 0.05
 
@@ -94,9 +94,11 @@ def fit(basis: Basis, periods: Periods, family: Family, start: float = 0.0) -> F
         effects = (covariance @ unexplained[..., None])[..., 0]
         determined = 1 - covariance.diagonal(axis1=1, axis2=2) * windows / variances
         variances = ((windows * effects**2).sum(axis=0) + 0.02) / (determined.sum(axis=0) + 1)
+        variances = variances.clip(max=4)
         intercepts, slopes = np.repeat(effects, sizes, axis=0).T
         before, fitted = fitted, used @ overall.astype(np.float32) + intercepts
         fitted += slopes * terms[:, 1]
+        fitted = fitted.clip(before - LONGEST_STEP, before + LONGEST_STEP)
         if step > LEVEL_STEPS and np.mean((fitted - before) ** 2) < TOLERANCE**2:
             break
     level = whole.without_windows(variances * [FLEETING, 1] / windows)
@@ -140,7 +142,7 @@ def _replay(shared: _Equations, level: _Equations, precision: Floats, ages: Floa
         prior = np.r_[np.full(2, 1 / memory.level), precision[2:] / memory.features]
         gram, moment = shared.gram[0].copy(), shared.moment[0]
         level_row, level_moment = level.gram[0, 0], level.moment[0, 0]
-        for index, kept in enumerate(0.5 ** (np.diff(ages) / memory.half_life), 1):
+        for index, kept in enumerate(2 ** (np.diff(ages) / memory.half_life), 1):
             gram *= kept
             gram += shared.gram[index]
             moment = kept * moment + shared.moment[index]
