@@ -23,6 +23,8 @@ from tidegauge.results import (
 
 _NOISE = 0.05
 """A smaller part of the change in the output is within the stand-in's own error."""
+_STEEPEST = 2
+"""A finding accounts for no more loss than this many times its change in the output."""
 
 
 def weigh(samples: Samples, state: CheckState) -> Result:
@@ -43,7 +45,7 @@ def weigh(samples: Samples, state: CheckState) -> Result:
     explained = assessed.judgement.loss * assessed.judgement.explained
     findings = _ranked(result, scored, 0 if model.state == "healthy" else explained)
     if model.state == "worse":
-        own = _finding(scored, assessed.judgement, model, strictness)
+        own = _finding(scored, assessed.judgement, model)
         place = len(findings) if assessed.judgement.explained > 0.5 else 0
         findings.insert(place, own)
     result = result.model_copy(update={"findings": findings})
@@ -80,7 +82,9 @@ def _ranked(result: Result, scored: Scored, loss: float) -> list[Finding]:
         if (shift := shifts.get(finding)) is None:
             return finding
         part = shift / total if shift / total >= _NOISE else 0
-        return finding.model_copy(update={"impact": Impact(output=shift, loss=loss * part)})
+        return finding.model_copy(
+            update={"impact": Impact(output=shift, loss=min(loss * part, _STEEPEST * shift))}
+        )
 
     def rank(each: Finding) -> tuple[bool, bool, bool, float]:
         size = each.impact.output if each.impact else each.effect
@@ -100,9 +104,7 @@ def _share_of_rows(finding: Finding, result: Result) -> float:
     return min(next((s.current_rows / max(result.current.rows_used, 1) for s in own), 1), 1)
 
 
-def _finding(
-    scored: Scored, judgement: Judgement, model: ModelSummary, strictness: float
-) -> Finding:
+def _finding(scored: Scored, judgement: Judgement, model: ModelSummary) -> Finding:
     settings, standard = scored.settings, judgement.standard
     ends = [judgement.value + side * 1.96 * standard.spread for side in (-1, 1)]
     low, high = sorted(map(standard.loss, ends))
@@ -111,7 +113,7 @@ def _finding(
         columns=settings.columns.target,
         kind="performance",
         sentence=model.sentence.removesuffix("."),
-        pvalue=tail.tail_pvalue(judgement.score / strictness, settings.alpha),
+        pvalue=tail.tail_pvalue(judgement.score, settings.alpha),
         effect=judgement.loss,
         effect_interval=(low, high),
         role="target",
@@ -131,7 +133,7 @@ def _decided(result: Result, model: ModelSummary) -> Result:
     pvalue = min(result.pvalue, *(each.pvalue for each in findings if is_worse), 1)
     effect = max(Effect(each.effect, each.effect_interval) for each in findings)
     is_expected = bool(result.history and result.history.expected)
-    summary = f"{model.sentence} {_drift(drifts)}"
+    summary = f"{model.sentence} {_drift(drifts, model.loss or 0)}"
     if not is_worse:
         fault = ", which looks like a broken pipeline" * drifts[0].broken_pipeline
         opening = (
@@ -154,16 +156,16 @@ def _decided(result: Result, model: ModelSummary) -> Result:
     )
 
 
-def _drift(drifts: list[Finding]) -> str:
+def _drift(drifts: list[Finding], loss: float) -> str:
     """What the features say of a loss."""
     if not drifts:
         return "No column has drifted beyond the ordinary."
     first = drifts[0]
     if first.broken_pipeline:
         return f"This looks like a broken pipeline: {_listed(drifts)}."
-    if first.impact and first.impact.loss:
+    if not first.impact or first.impact.loss > loss / 4:
         return f"The likeliest cause is {_listed(drifts)}."
-    return f"The drift in the features does not explain it: {_listed(drifts)}."
+    return f"The drift in the features explains little of it: {_listed(drifts)}."
 
 
 def _listed(drifts: list[Finding]) -> str:

@@ -194,7 +194,7 @@ class ModelSummary(_Record):
     basis
         Whether labels bear the verdict out, or it rests on the estimate alone.
     worse_windows
-        The ends of the latest labelled windows in a row that show the loss.
+        The ends of the latest windows that show the loss, by their labels or their estimate.
     rows, labelled
         How many of the window's rows the model scored, and how many of them have labels.
     label_lag

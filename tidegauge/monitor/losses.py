@@ -53,9 +53,7 @@ def follow_loss(
     if is_fault:  # A model learns a fault that it is trained on.
         return replace(loss, worse=())
     # Late labels speak of their own window, which counts once however long it is the latest.
-    shown = {*loss.worse, *model.worse_windows[-2:]}
-    if not model.worse_windows or result.findings[0].kind != "performance":
-        shown.add(end)
+    shown = {*loss.worse, *model.worse_windows}
     needed = retrain.after if retrain else Retrain.model_fields["after"].default
     has_labels = model.basis == "realized" or bool(retrain and retrain.on_estimate)
     is_due = len(shown) >= needed and has_labels and retrain is not None

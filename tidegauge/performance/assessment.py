@@ -9,11 +9,12 @@ import polars as pl
 from tidegauge.config.performance import METRICS, Performance
 from tidegauge.errors import InputError
 from tidegauge.performance.estimation import PAST_WINDOWS, Estimate, estimate
-from tidegauge.performance.judging import Judgement, judge, standards
+from tidegauge.performance.judging import Judge, Judgement
 from tidegauge.performance.metrics import Metrics, realized
 from tidegauge.performance.outcomes import Outcomes
 from tidegauge.performance.roles import Mask
 from tidegauge.performance.scored import Scored
+from tidegauge.performance.standards import standards
 from tidegauge.results import Metric, SegmentPerformance
 from tidegauge.windows import FEWEST_ROWS
 
@@ -71,18 +72,12 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
         size = min(size, _labels_in(scored, teaches, windows) or size)
         limits = standards(reference, [*usual.values()], [*windows.values()], size, seed)
         unshifted = guess.of_rows(roles.standard[rows]) if guess else {}
-        judgements = (
-            judge(
-                limits[name],
-                windows,
-                guess,
-                unshifted,
-                tolerance=settings.tolerance,
-                strictness=strictness,
-            )
+        judges = (
+            Judge(limits[name], settings.tolerance, strictness)
             for name in watched
             if name in limits
         )
+        judgements = (judge(windows, guess, unshifted) for judge in judges)
         judgement = max(filter(None, judgements), key=_badness, default=None)
 
     before = (

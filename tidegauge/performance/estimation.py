@@ -63,7 +63,11 @@ def estimate(
     def of_rows(rows: Rows) -> Metrics:
         found = _forecast(outcomes, calibration, rows, len(periods))
         return {
-            name: _restore(name, blends[name].estimates[-1] + blends[name].weights @ (values - records[name].forecasts[-1]))
+            name: _restore(
+                name,
+                blends[name].estimates[-1]
+                + blends[name].weights @ (values - records[name].forecasts[-1]),
+            )
             for name, values in found.items()
             if name in blends
         }

@@ -1,4 +1,4 @@
-"""Whether the model is worse than on its standard, by more than ordinary windows are."""
+"""Whether the model is worse than its standard, by more than ordinary windows are."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -7,38 +7,14 @@ from typing import Literal
 import numpy as np
 
 from tidegauge.performance.estimation import Estimate
-from tidegauge.performance.metrics import Metrics, realized
-from tidegauge.performance.outcomes import Outcomes
+from tidegauge.performance.metrics import Metrics
+from tidegauge.performance.standards import Standard
 
 State = Literal["healthy", "unknown", "worse"]
 
-ERRORS = ("mae", "rmse")
-_SPREADS, _LASTING_SHARE = 3.0, 0.6
-_LASTING_WINDOWS, _FEWEST_WINDOWS = 5, 5
-_DRAWS, _MOST_DRAWN = 40, 1000
-
-
-@dataclass(frozen=True)
-class Standard:
-    """One metric's usual value in a window, and how much it varies between ordinary ones."""
-
-    metric: str
-    usual: float
-    spread: float
-    chance: float
-
-    def drop(self, value: float) -> float:
-        """How much worse than usual a value is."""
-        return value - self.usual if self.metric in ERRORS else self.usual - value
-
-    def loss(self, value: float) -> float:
-        """The share of the way down to chance, or half the share of the error that is new."""
-        skill = 2 * value if self.metric in ERRORS else max(self.usual - self.chance, 0.1)
-        return float(np.clip(self.drop(value) / max(skill, 1e-300), 0, 1))
-
-    def score(self, value: float) -> float:
-        """The drop over the most that ordinary windows show."""
-        return self.drop(value) / max(_SPREADS * self.spread, 1e-12 * abs(self.usual), 1e-300)
+# In standard deviations: the limits for one window, two in a row and the median of five.
+_ONE, _TWO, _FIVE, _NOTICEABLE = 3.0, 2.5, 1.8, 1.0
+_PAST_THE_WORST, _WIDEST = 1.25, 8.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,11 +27,13 @@ class Judgement:
         The figure that decided, and the age of the labelled window that it is of. An estimate has
         no age.
     score
-        Its drop over the limit, which the model passes if it is worse.
+        The drop over its limit, which the model passes if it is worse.
     explained
-        The share of the loss that the change in the features accounts for.
+        The share of the drop that the change in the features accounts for.
     run
-        The ages of the latest labelled windows in a row that show the loss.
+        The ages of the latest labelled windows in a row that show a loss.
+    shown
+        The ages of the windows that count towards a lasting loss, the current one's included.
     """
 
     standard: Standard
@@ -65,107 +43,91 @@ class Judgement:
     score: float
     explained: float
     run: list[int]
+    shown: list[int]
 
     @property
     def loss(self) -> float:
         return self.standard.loss(self.value)
 
 
-def standards(
-    reference: Outcomes, usual: list[Metrics], recent: list[Metrics], rows: int, seed: int
-) -> dict[str, Standard]:
-    """From the standard's rows and windows, or else the steps between ``recent`` windows.
+@dataclass(frozen=True)
+class Judge:
+    """Holds one metric to its standard. ``strictness`` widens every limit."""
 
-    The median window is the usual one. A pooled metric would take in past losses, and may flatter
-    single windows, as ROC AUC does where the base rate varies.
-    """
-    rng, size = np.random.default_rng(seed), min(max(rows, 1), _MOST_DRAWN)
-    draws = [realized(reference[rng.integers(len(reference), size=size)]) for _ in range(_DRAWS)]
-    found = {}
-    for metric, level in realized(reference).items():
-        drawn, own, others = (_series(each, metric) for each in (draws, usual, recent))
-        noise = np.std(drawn) if len(drawn) > 1 else 0.25
-        noise = max(noise, 0 if metric in ERRORS else 0.5 / size)
-        spread = noise * np.sqrt(size / max(rows, 1) + size / len(reference))
-        # Both quantiles are scaled to a standard deviation, and a step in the level moves neither.
-        if len(own) >= _FEWEST_WINDOWS:
-            spread = max(spread, np.quantile(abs(own - np.median(own)), 0.75) / 1.15 * _margin(own))
-            level = float(np.median(own))
-        elif len(others) >= _FEWEST_WINDOWS:
-            spread = max(spread, np.quantile(abs(np.diff(others)), 0.7) / 1.47 * _margin(others))
-        chance = {"roc_auc": 0.5, "accuracy": 1 / max(reference.classes, 1)}.get(metric, 0)
-        found[metric] = Standard(metric, level, float(spread), chance)
-    return found
+    standard: Standard
+    tolerance: float
+    strictness: float
 
+    def __call__(
+        self, windows: dict[int, Metrics], estimate: Estimate | None, unshifted: Metrics
+    ) -> Judgement | None:
+        """Judge by the labelled ``windows``, latest first, and by the estimate.
 
-def judge(
-    standard: Standard,
-    windows: dict[int, Metrics],
-    estimate: Estimate | None,
-    unshifted: Metrics,
-    *,
-    tolerance: float,
-    strictness: float,
-) -> Judgement | None:
-    """Judge by the labelled ``windows``, latest first, and by the estimate.
+        ``unshifted`` is what the estimate would be, had the features stayed as in the standard.
+        """
+        standard, metric = self.standard, self.standard.metric
+        labelled = {age: each[metric] for age, each in windows.items() if metric in each}
+        age, latest = next(iter(labelled.items()), (None, standard.usual))
+        guess = estimate.metrics.get(metric) if estimate else None
+        if guess is None and age is None:
+            return None
+        shifted = standard.drop(guess or 0) - standard.drop(unshifted.get(metric, guess or 0))
+        run = list(takewhile(lambda k: self._is_loss(labelled[k], _NOTICEABLE), labelled))
+        state: State = "healthy"
+        value, score, shown = latest, self._of_labels(list(labelled.values())), list[int]()
+        if run and score >= 1 and not self._has_ended(run[0], latest, estimate):
+            state, shown = (
+                "worse",
+                [run[0], *takewhile(lambda k: self._is_loss(labelled[k], _TWO), run[1:])],
+            )
+        if estimate and guess is not None and age != 0:
+            if state == "healthy" or standard.drop(guess) > standard.drop(latest):
+                value, age = guess, None
+            is_foreseen = self._of_one(guess) >= 1 and shifted > standard.drop(guess) / 2
+            if is_foreseen and self._is_loss(guess, _NOTICEABLE):
+                score = max(score, self._of_one(guess))
+                if min(map(standard.drop, estimate.intervals[metric])) > 0:
+                    state, shown = "worse", [0, *shown]
+                elif state == "healthy":
+                    state = "unknown"
+        return Judgement(
+            standard=standard,
+            state=state,
+            value=value,
+            age=age,
+            score=score,
+            explained=float(np.clip(shifted / max(standard.drop(value), 1e-300), 0, 1)),
+            run=run if state == "worse" else [],
+            shown=shown,
+        )
 
-    ``unshifted`` is what the estimate would be, had the features stayed as in the standard.
-    """
-    metric = standard.metric
-    labelled = {age: each[metric] for age, each in windows.items() if metric in each}
-    age, latest = next(iter(labelled.items()), (None, standard.usual))
-    guess = estimate.metrics.get(metric) if estimate else None
-    if guess is None and age is None:
-        return None
-    now = latest if guess is None or age == 0 else guess
-    shifted = (
-        0 if guess is None else standard.drop(guess) - standard.drop(unshifted.get(metric, guess))
-    )
+    def _is_loss(self, value: float, spreads: float) -> bool:
+        return (
+            self.standard.loss(value) >= self.tolerance
+            and self.standard.spreads(value) >= spreads * self.strictness
+        )
 
-    def shows_loss(value: float) -> bool:
-        return standard.loss(value) >= tolerance and standard.score(value) >= strictness / 3
+    def _of_one(self, value: float) -> float:
+        """Real windows have heavy tails, so one alone must also pass the reference's bad ones."""
+        worst = _PAST_THE_WORST * self.standard.worst / self.standard.spread
+        return self.standard.spreads(value) / np.clip(worst, _ONE, _WIDEST) / self.strictness
 
-    run = list(takewhile(lambda k: shows_loss(labelled[k]), labelled))
-    state: State = "healthy"
-    score = standard.score(latest)
-    if len(last := list(labelled.values())[:_LASTING_WINDOWS]) == _LASTING_WINDOWS:
-        score = max(score, standard.score(float(np.median(last))) / _LASTING_SHARE)
-    # Late labels may show a loss that the features foretold, and that has ended with their shift.
-    foretold = (
-        estimate.past.get(age or 0, {}).get(metric, standard.usual) if estimate else standard.usual
-    )
-    is_over = (
-        standard.drop(foretold) > standard.drop(latest) / 2 and standard.loss(now) < tolerance / 2
-    )
-    value = latest
-    if run and score >= strictness and not is_over:
-        state = "worse"
-    elif (
-        estimate
-        and age != 0
-        and shows_loss(now)
-        and standard.score(now) >= strictness
-        and (run or shifted > standard.drop(now) / 2)
-    ):
-        is_sure = min(map(standard.drop, estimate.intervals[metric])) > 0
-        state, score = "worse" if is_sure else "unknown", standard.score(now)
-    if state == "healthy" or not run or standard.drop(now) > standard.drop(latest):
-        value, age = now, 0 if age == 0 else None if guess is not None else age
-    return Judgement(
-        standard=standard,
-        state=state,
-        value=value,
-        age=age,
-        score=score,
-        explained=float(np.clip(shifted / max(standard.drop(value), 1e-300), 0, 1)),
-        run=run,
-    )
+    def _of_labels(self, values: list[float]) -> float:
+        """The score of the latest window, or of the latest two or five if that is higher."""
+        spreads = np.array([self.standard.spreads(value) for value in values]) / self.strictness
+        return float(
+            max(
+                self._of_one(values[0]) if values else 0,
+                spreads[:2].min() / _TWO if len(values) >= 2 else 0,
+                np.median(spreads[:5]) / _FIVE if len(values) >= 5 else 0,
+            )
+        )
 
-
-def _series(windows: list[Metrics], metric: str) -> np.ndarray:
-    return np.array([each[metric] for each in windows if metric in each])
-
-
-def _margin(values: np.ndarray) -> float:
-    """A spread from few windows is itself uncertain, as in Student's t."""
-    return 1 + 4 / len(values)
+    def _has_ended(self, age: int, value: float, estimate: Estimate | None) -> bool:
+        """Whether late labels show a loss that the features foretold, and no longer do."""
+        standard, metric = self.standard, self.standard.metric
+        if not (age and estimate and metric in estimate.metrics):
+            return False
+        foretold = estimate.past.get(age, {}).get(metric, standard.usual)
+        was_foreseen = standard.drop(foretold) > standard.drop(value) / 2
+        return was_foreseen and not self._is_loss(estimate.metrics[metric], _NOTICEABLE)

@@ -138,12 +138,17 @@ def _surprise(record: Record) -> Floats:
             *earlier, latest = np.flatnonzero(known)
             ordinary = 0.0
             if earlier:  # Of normal misses, 85% are within 1.44 standard deviations.
-                ordinary = np.sort(misses[earlier[-28:]], axis=0)[int(0.85 * len(earlier[-28:]))].min() / 1.44
+                ordinary = (
+                    np.sort(misses[earlier[-28:]], axis=0)[int(0.85 * len(earlier[-28:]))].min()
+                    / 1.44
+                )
             surprise[row] = misses[latest] / max(ordinary, np.sqrt(record.noise[latest]))
     return surprise
 
 
-def _recency(record: Record, forecasts: Floats, lag: float, half_life: float, relative=True) -> Floats:
+def _recency(
+    record: Record, forecasts: Floats, lag: float, half_life: float, relative=True
+) -> Floats:
     """For each period, the weight of each miss known by then. The latest has a weight of 1."""
     gaps = record.ages - record.ages[:, None]
     known = (gaps >= lag) & np.isfinite(record.realized + forecasts[:, OVERALL])

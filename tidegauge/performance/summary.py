@@ -8,6 +8,8 @@ from tidegauge.windows import FEWEST_ROWS, Window
 
 BLIND_SPOT = "An estimate cannot see concept drift, which only labels show."
 _MOSTLY_COVERED, _SLIGHT = 0.1, 0.02
+_CLEAR = 1.5
+"""By how many standard deviations two versions must differ for one to be called better."""
 
 
 def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
@@ -19,6 +21,7 @@ def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
         state = "unknown"
         sentence = "The new version is not judged yet, as the last one may have scored these rows."
     run = judgement.run if judgement and state == "worse" else []
+    shown = judgement.shown if judgement and state == "worse" else []
     is_dated = scored.timing.windows is not None
     return ModelSummary(
         task={0: "regression", 2: "binary"}.get(scored.outcomes.classes, "multiclass"),
@@ -27,7 +30,7 @@ def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
         metric=metric,
         loss=judgement and judgement.loss,
         basis="realized" if run or (judgement and judgement.age is not None) else "estimated",
-        worse_windows=[scored.timing.window(age).end for age in reversed(run) if is_dated],
+        worse_windows=[scored.timing.window(age).end for age in reversed(shown) if is_dated],
         rows=len(current),
         labelled=int(current.labelled.sum()),
         label_lag=None if roles.lag is None else roles.lag.total_seconds(),
@@ -64,8 +67,10 @@ def model_notices(scored: Scored, assessed: ModelAssessment) -> dict[str, str]:
         own = (each.get(metric) for age, each in assessed.windows.items() if age < roles.promoted)
         now, before = next(own, None), assessed.before.get(metric)
         if now is not None and before is not None:
-            gain = standard.score(before) - standard.score(now)
-            verdict = "has helped" if gain > 0.5 else "is worse" if gain < -0.5 else "is no better"
+            gain = standard.spreads(before) - standard.spreads(now)
+            verdict = (
+                "has helped" if gain > _CLEAR else "is worse" if gain < -_CLEAR else "is no better"
+            )
             notices[f"{version} is judged"] = (
                 f"The new version, {version}, {verdict}: {METRIC_NAMES[metric]} is "
                 f"{format_metric(now)}, and was {format_metric(before)} just before it."

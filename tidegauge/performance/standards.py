@@ -1,0 +1,87 @@
+"""What a metric usually is in one window, and how far ordinary windows fall short of that."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tidegauge.detectors.design import Floats
+from tidegauge.performance.metrics import Metrics, realized
+from tidegauge.performance.outcomes import Outcomes
+
+ERRORS = ("mae", "rmse")
+_FEWEST_WINDOWS = 5
+_DRAWS, _MOST_DRAWN = 40, 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standard:
+    """What the model is held to in one metric.
+
+    Attributes
+    ----------
+    chance
+        What a model with no skill would reach.
+    spread, worst
+        The standard deviation of ordinary windows, and the drop in the second worst of them.
+    """
+
+    metric: str
+    usual: float
+    chance: float
+    spread: float
+    worst: float
+
+    def drop(self, value: float) -> float:
+        """How much worse than usual a value is."""
+        return value - self.usual if self.metric in ERRORS else self.usual - value
+
+    def loss(self, value: float) -> float:
+        """The share of the way down to chance, or half the share of the error that is new."""
+        skill = 2 * value if self.metric in ERRORS else max(self.usual - self.chance, 0.1)
+        return float(np.clip(self.drop(value) / max(skill, 1e-300), 0, 1))
+
+    def spreads(self, value: float) -> float:
+        """The drop in standard deviations."""
+        return self.drop(value) / self.spread
+
+
+def standards(
+    reference: Outcomes, own: list[Metrics], recent: list[Metrics], rows: int, seed: int
+) -> dict[str, Standard]:
+    """For windows of so many ``rows``, from the reference's ``own`` windows if it has enough.
+
+    The median window is the usual one. A pooled metric would take in past losses, and may flatter
+    single windows, as ROC AUC does where the base rate varies. A reference without times borrows
+    its spread from the steps between ``recent`` windows, which a lasting loss does not widen.
+    """
+    rng, size = np.random.default_rng(seed), min(max(rows, 1), _MOST_DRAWN)
+    draws = [realized(reference[rng.integers(len(reference), size=size)]) for _ in range(_DRAWS)]
+    found = {}
+    for metric, usual in realized(reference).items():
+        drawn, values, others = (_series(each, metric) for each in (draws, own, recent))
+        sign, least = (1, 1e-9 * usual + 1e-300) if metric in ERRORS else (-1, 0.5 / size)
+        noise = max(np.std(drawn) if len(drawn) > 1 else 0.25, least)
+        spread, worst = noise * np.sqrt(size / max(rows, 1) + size / len(reference)), 0.0
+        if len(values) >= _FEWEST_WINDOWS:
+            usual = float(np.median(values))
+            spread, worst = (
+                max(spread, _spread(values - usual)),
+                np.sort(sign * (values - usual))[-2],
+            )
+        elif len(others) >= _FEWEST_WINDOWS:
+            steps = np.diff(others)
+            spread, worst = max(spread, _spread(steps) / np.sqrt(2)), np.sort(sign * steps)[-2]
+        chance = {"roc_auc": 0.5, "accuracy": 1 / max(reference.classes, 1)}.get(metric, 0)
+        found[metric] = Standard(
+            metric=metric, usual=usual, chance=chance, spread=float(spread), worst=float(worst)
+        )
+    return found
+
+
+def _series(windows: list[Metrics], metric: str) -> Floats:
+    return np.array([each[metric] for each in windows if metric in each])
+
+
+def _spread(deviations: Floats) -> float:
+    """A robust standard deviation. From few windows it is uncertain, as in Student's t."""
+    return float(np.quantile(np.abs(deviations), 0.7) / 1.04 * (1 + 4 / len(deviations)))
