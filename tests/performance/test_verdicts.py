@@ -73,6 +73,19 @@ def test_one_bad_day_alerts_and_does_not_retrain(tmp_path, change):
     assert not any(each.retrain for each in checks)
 
 
+def test_the_late_labels_of_a_broken_pipeline_retrain_nothing(tmp_path):
+    """The fault is mended before its labels come, while a harmless shift goes on."""
+    table = days(30, dict.fromkeys(range(24, 30), "harmless"))
+    broken = pl.col("t").is_between(day(25), day(27), closed="left")
+    table = table.with_columns(
+        usage=pl.when(~broken).then("usage"),
+        y=pl.when(broken).then(pl.col("y").reverse()).otherwise("y"),
+    )
+    checks = replay(monitor(tmp_path, table, {"label_delay": "2d"}), 25, 29)
+    assert checks[0].findings[0].broken_pipeline or checks[0].findings[1].broken_pipeline
+    assert not any(each.retrain for each in checks)
+
+
 def test_labels_that_are_not_due_change_no_estimate(tmp_path):
     table, delay = days(26), {"label_delay": "3d"}
     flipped = pl.when(pl.col("t") >= day(23)).then(1 - pl.col("y")).otherwise("y")

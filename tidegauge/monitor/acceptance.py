@@ -12,6 +12,7 @@ from tidegauge.config.timing import FixedDates
 from tidegauge.errors import InputError
 from tidegauge.monitor.following import serving_of
 from tidegauge.monitor.incidents import Incident
+from tidegauge.monitor.losses import Loss
 from tidegauge.monitor.store import Acceptance, editing_state, read_promotions
 from tidegauge.reading.timelines import Serving
 from tidegauge.windows import shift, to_utc
@@ -39,7 +40,7 @@ def _accepted(incident: Incident, after: datetime) -> Incident:
         incident = replace(incident, status="no_drift", alert_open=False, last_alert_at=after)
     elif not owed:
         return incident
-    return replace(incident, retrained=True, accepted=owed)
+    return replace(incident, retrained=True, accepted=owed, loss=Loss())
 
 
 def revoke(monitor: Monitor) -> None:

@@ -1,6 +1,6 @@
 """What follows from one more result: which alert, and whether to retrain. No I/O."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -63,7 +63,7 @@ class Incident:
     had_quiet_window: bool = False
     faults: frozenset[tuple[str, str]] = frozenset()
     accepted: bool = False
-    loss: Loss | None = None
+    loss: Loss = field(default_factory=Loss)
 
 
 @dataclass(frozen=True)
@@ -88,35 +88,27 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
 
 def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     """A loss is told when it starts and ends, even inside a run of drift."""
-    assert result.model
-    assert result.current.end
-    step, before, end = (
-        _advance(incident, result, monitor),
-        incident.loss if incident else None,
-        result.current.end,
-    )
-    was_worse = bool(before and before.is_open)
-    if result.is_excused or result.pvalue is None:
-        return step
-    if was_worse and result.model.state == "unknown" and not result.alerting:
+    model, end = result.model, result.current.end
+    assert model
+    assert end
+    step, before = _advance(incident, result, monitor), incident.loss if incident else Loss()
+    is_quiet = not result.alerting
+    if result.is_excused or (before.is_open and is_quiet and model.state == "unknown"):
         return Step(incident)  # Not knowing is no recovery.
-    after, alert = step.incident, step.alert
-    loss = follow_loss(before, result, monitor.retrain, is_fault=bool(after and after.faults))
-    if not after:
-        resting = Incident(
-            status="no_drift", last_alert_at=end, alert_open=False, had_quiet_window=True, loss=loss
-        )
-        return Step(resting if loss else None, alert)
-    if result.alerting and not alert and was_worse != bool(loss and loss.is_open):
-        alert = "changed" if was_worse else "worse" if after.alert_open else "opened"
-        after = _alerted(after, end, monitor)
-    retrain = bool(loss and loss.retrained and not (before and before.retrained))
-    since = min(filter(None, [after.drifting_since, loss.since if loss else None]), default=None)
-    return Step(
-        replace(after, loss=loss, drifting_since=since, retrained=bool(loss and loss.retrained)),
-        alert,
-        retrain,
+    resting = Incident(
+        status="no_drift", last_alert_at=end, alert_open=False, had_quiet_window=True
     )
+    after, alert = step.incident or resting, step.alert
+    is_fault = bool(after.faults) or result.status == "invalid_data"
+    loss = follow_loss(before, result, monitor.retrain, is_fault=is_fault)
+    if not step.incident and loss == Loss():
+        return step
+    if not (is_quiet or alert) and loss.is_open != before.is_open:
+        alert = "changed" if before.is_open else "worse" if after.alert_open else "opened"
+        after = _alerted(after, end, monitor)
+    since = min(filter(None, [after.drifting_since, loss.since]), default=None)
+    after = replace(after, loss=loss, drifting_since=since, retrained=loss.retrained)
+    return Step(after, alert, retrain=loss.retrained and not before.retrained)
 
 
 def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:

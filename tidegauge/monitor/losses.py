@@ -1,63 +1,67 @@
 """When a watched model's loss has lasted long enough to retrain it. No I/O."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from tidegauge.config.operations import Retrain
-from tidegauge.results import Result
+from tidegauge.results import ModelSummary, Result
 
 _HEALTHY_WINDOWS = 7
 
 
 @dataclass(frozen=True, kw_only=True)
 class Loss:
-    """A stretch in which the model is worse, from ``since``.
-
-    It outlives its incident by a few windows, so that a loss that comes and goes retrains once.
+    """What a monitor remembers of its model's losses. ``Loss()`` is nothing.
 
     Attributes
     ----------
+    since, version
+        When the loss began, and the registered version that had it.
     worse, healthy
-        The ends of the latest windows in a row that showed the loss, and of those since it ended.
-    version
-        The registered version that lost.
+        The ends of the latest windows that showed the loss, and of those since it ended. It is
+        remembered for a few of those, so that a loss that comes and goes retrains once.
+    last_fault
+        The end of the last window with broken data, until later windows have their labels.
     """
 
-    since: datetime
-    version: str | None
+    since: datetime | None = None
+    version: str | None = None
     worse: tuple[datetime, ...] = ()
     healthy: tuple[datetime, ...] = ()
     retrained: bool = False
+    last_fault: datetime | None = None
 
     @property
     def is_open(self) -> bool:
-        return not self.healthy
+        return self.since is not None and not self.healthy
 
 
-def follow_loss(
-    loss: Loss | None, result: Result, retrain: Retrain | None, *, is_fault: bool
-) -> Loss | None:
+def follow_loss(loss: Loss, result: Result, retrain: Retrain | None, *, is_fault: bool) -> Loss:
     """The loss after one more window. It turns ``retrained`` when retraining is due."""
-    model, start, end = result.model, result.current.start, result.current.end
+    model, end = result.model, result.current.end
     assert model
-    assert start
     assert end
-    if model.state == "healthy" and loss:
-        healthy = tuple(sorted({*loss.healthy, end}))
-        is_over = len(healthy) >= _HEALTHY_WINDOWS or result.model_version != loss.version
-        return replace(loss, worse=(), healthy=healthy) if loss.retrained and not is_over else None
-    if model.state != "worse":
-        return loss
-    since = next(each.since for each in result.findings if each.kind == "performance") or start
-    loss = replace(loss or Loss(since=since, version=result.model_version), healthy=())
     if is_fault:  # A model learns a fault that it is trained on.
-        return replace(loss, worse=())
-    # Late labels speak of their own window, which counts once however long it is the latest.
-    shown = {*loss.worse, *model.worse_windows}
-    needed = retrain.after if retrain else Retrain.model_fields["after"].default
-    has_labels = model.basis == "realized" or bool(retrain and retrain.on_estimate)
-    is_due = len(shown) >= needed and has_labels and retrain is not None
-    worse = tuple(sorted(shown))[-needed:]
-    return replace(
-        loss, since=min(loss.since, since), worse=worse, retrained=loss.retrained or is_due
-    )
+        loss = replace(loss, worse=(), last_fault=end)
+    elif loss.last_fault and loss.last_fault < end - timedelta(seconds=model.label_lag or 0):
+        loss = loss if model.state == "worse" else replace(loss, last_fault=None)
+    if result.pvalue is None or model.state == "unknown":
+        return loss
+    if model.state == "worse":
+        return _continued(loss, result, model, retrain)
+    healthy = tuple(sorted({*loss.healthy, end}))
+    if loss.retrained and len(healthy) < _HEALTHY_WINDOWS and result.model_version == loss.version:
+        return replace(loss, worse=(), healthy=healthy)
+    return Loss(last_fault=loss.last_fault)
+
+
+def _continued(loss: Loss, result: Result, model: ModelSummary, retrain: Retrain | None) -> Loss:
+    """Late labels speak of their own window, which counts once however long it is the latest."""
+    if loss.since is None:
+        since = next(each.since for each in result.findings if each.kind == "performance")
+        loss = replace(loss, since=since, version=result.model_version)
+    sound = (end for end in model.worse_windows if not loss.last_fault or end > loss.last_fault)
+    worse = tuple(sorted({*loss.worse, *sound}))[-(retrain.after if retrain else 1) :]
+    has_labels = model.basis == "realized"
+    is_due = retrain and len(worse) == retrain.after and (has_labels or retrain.on_estimate)
+    return replace(loss, worse=worse, healthy=(), retrained=loss.retrained or bool(is_due))

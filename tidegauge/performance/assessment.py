@@ -1,12 +1,12 @@
 """The model's metrics in the current window, and the verdict on them."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from tidegauge.config.performance import METRICS, Performance
+from tidegauge.detectors.design import Floats, Integers
 from tidegauge.errors import InputError
 from tidegauge.performance.estimation import PAST_WINDOWS, Estimate, estimate
 from tidegauge.performance.judging import Judge, Judgement
@@ -53,60 +53,62 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     current, reference = outcomes[is_current], outcomes[roles.standard]
     teaches = roles.teaches & ~(unusual & ~roles.standard)
 
-    kept = (teaches | is_current)[scored.sample]
-    rows, guess = scored.sample[kept], None
-    if min(teaches[rows].sum(), len(current)) >= FEWEST_ROWS:
-        given = outcomes[rows]
-        given.actual[is_current[rows]] = np.nan
-        features = scored.features.filter(kept) if scored.features.width else scored.features
-        guess = estimate(given, features, roles.ages[rows], current_rows=len(current), seed=seed)
-
-    found = realized(current)
+    rows = scored.sample[(teaches | is_current)[scored.sample]]
+    guess, found, level = _estimate(scored, rows, seed), realized(current), realized(reference)
     windows = {0: found} if roles.is_complete else {}
     windows |= _by_window(outcomes, roles.ages, teaches & roles.served, PAST_WINDOWS)
-    judgement, level = None, {}
+    judgements = []
     if len(reference) >= FEWEST_ROWS:
-        level = realized(reference)
-        usual = _by_window(outcomes, roles.ages, roles.standard, _MOST_WINDOWS)
-        size = int(current.labelled.sum()) if roles.is_complete else len(current)
-        size = min(size, _labels_in(scored, teaches, windows) or size)
-        limits = standards(reference, [*usual.values()], [*windows.values()], size, seed)
+        own = _by_window(outcomes, roles.ages, roles.standard, _MOST_WINDOWS)
+        latest = outcomes.labelled & (roles.ages == min(windows, default=-1))
+        size = min(len(current), int(latest.sum()) or len(current))
+        limits = standards(reference, [*own.values()], [*windows.values()], size, seed)
         unshifted = guess.of_rows(roles.standard[rows]) if guess else {}
-        judges = (
-            Judge(limits[name], settings.tolerance, strictness)
+        judgements = [
+            Judge(limits[name], settings.tolerance, strictness)(windows, guess, unshifted)
             for name in watched
             if name in limits
-        )
-        judgements = (judge(windows, guess, unshifted) for judge in judges)
-        judgement = max(filter(None, judgements), key=_badness, default=None)
-
-    before = (
-        roles.known
-        & roles.served
-        & (roles.ages > (np.inf if roles.promoted is None else roles.promoted))
-    )
+        ]
     return ModelAssessment(
         metrics=_metrics(outcomes, level, guess.metrics if guess else {}, found, guess),
         watched=watched,
-        judgement=judgement,
+        judgement=max(filter(None, judgements), key=_badness, default=None),
         estimate=guess,
         windows=windows,
-        before=realized(
-            outcomes[
-                before & (roles.ages < np.nanmin(roles.ages, where=before, initial=np.inf) + 2)
-            ]
-        ),
+        before=_before_promotion(scored),
         segments=_segments(scored, guess, rows),
     )
 
 
-def metric_names(outcomes: Outcomes) -> list[str]:
+def _estimate(scored: Scored, rows: Integers, seed: int) -> Estimate | None:
+    """From those rows of the sample, without any label of the current window."""
+    ages, given = scored.roles.ages[rows], scored.outcomes[rows]
+    if min(np.sum(ages == 0), np.sum(ages != 0)) < FEWEST_ROWS:
+        return None
+    given = replace(given, actual=np.where(ages == 0, np.nan, given.actual))
+    features, count = scored.features, int(np.sum(scored.roles.ages == 0))
+    features = features.filter(np.isin(scored.sample, rows)) if features.width else features
+    return estimate(given, features, ages, current_rows=count, seed=seed)
+
+
+def _before_promotion(scored: Scored) -> Metrics:
+    """Of the last two labelled windows that the last version scored."""
+    roles = scored.roles
+    if roles.promoted is None:
+        return {}
+    earlier = roles.known & roles.served & (roles.ages > roles.promoted)
+    return realized(
+        scored.outcomes[earlier & np.isin(roles.ages, np.unique(roles.ages[earlier])[:2])]
+    )
+
+
+def _metric_names(outcomes: Outcomes) -> list[str]:
     names = METRICS["classification" if outcomes.classes else "regression"]
     return [name for name in names if name != "roc_auc" or outcomes.scores is not None]
 
 
 def _watched(outcomes: Outcomes, settings: Performance) -> list[str]:
-    names = metric_names(outcomes)
+    names = _metric_names(outcomes)
     if lacking := [name for name in settings.metrics if name not in names and len(outcomes)]:
         raise InputError(
             f"performance.metrics: this model has no {lacking[0]}; choose from {', '.join(names)}, "
@@ -115,18 +117,13 @@ def _watched(outcomes: Outcomes, settings: Performance) -> list[str]:
     return list(settings.metrics) or [n for n in ("roc_auc", "accuracy", "mae") if n in names]
 
 
-def _by_window(outcomes: Outcomes, ages: np.ndarray, rows: Mask, most: int) -> dict[int, Metrics]:
+def _by_window(outcomes: Outcomes, ages: Floats, rows: Mask, most: int) -> dict[int, Metrics]:
     """The metrics of the latest windows that have enough of those rows."""
     places = np.flatnonzero(rows & ~np.isnan(ages))
     places = places[np.argsort(ages[places], kind="stable")]
     groups = np.split(places, np.flatnonzero(np.diff(ages[places])) + 1)
     large = [group for group in groups if len(group) >= FEWEST_ROWS][:most]
     return {int(ages[group[0]]): realized(outcomes[group]) for group in large}
-
-
-def _labels_in(scored: Scored, rows: Mask, ages: Collection[int]) -> int:
-    """How many of those rows lie in the latest of the windows."""
-    return int(np.count_nonzero(rows & (scored.roles.ages == min(ages, default=-1))))
 
 
 def _badness(judgement: Judgement) -> tuple[int, float]:
@@ -148,13 +145,11 @@ def _metrics(
             interval=guess.intervals.get(name) if guess else None,
             realized=found.get(name),
         )
-        for name in metric_names(outcomes)
+        for name in _metric_names(outcomes)
     }
 
 
-def _segments(
-    scored: Scored, guess: Estimate | None, sample: np.ndarray
-) -> list[SegmentPerformance]:
+def _segments(scored: Scored, guess: Estimate | None, sample: Integers) -> list[SegmentPerformance]:
     """Each segment with enough rows in the current window."""
     outcomes, roles, found = scored.outcomes, scored.roles, []
     used = np.flatnonzero((roles.ages == 0) | roles.standard)

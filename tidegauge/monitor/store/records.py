@@ -86,7 +86,7 @@ class Retraining(BaseModel):
         return cls(
             monitor=check.monitor.name,
             check_id=check.id,
-            drift_start=incident.loss.since if incident.loss else incident.drifting_since,
+            drift_start=incident.loss.since or incident.drifting_since,
             reference_start=result.reference.start,
             reference_end=result.reference.end,
             current_start=check.window.start,
