@@ -8,12 +8,13 @@ from rich.table import Table
 from tidegauge import backtest as replay
 from tidegauge.backtest.trials import NULL_RATES, SHIFTS
 from tidegauge.cli.options import AsJson, ConfigFile, FirstEnd, LastEnd, ReportFile
-from tidegauge.cli.summary import console, plain_text, progress, say
+from tidegauge.cli.summary import console, metric_cells, plain_text, progress, say
 from tidegauge.config.load import load_monitor
 from tidegauge.flows.cluster import connected
 from tidegauge.monitor import store
 from tidegauge.report import render_backtest
-from tidegauge.results import Backtest
+from tidegauge.report.performance import Course, metric_name
+from tidegauge.results import Backtest, Metric, Replayed
 
 
 def backtest(
@@ -54,7 +55,9 @@ def backtest(
         print(outcome.model_dump_json(indent=2))
     else:
         console.print(_timeline(outcome), "")
-        say(*_advice(outcome))
+        if course := Course.of(outcome):
+            console.print(_model(outcome, course.metric), "")
+        say(*_advice(outcome, course))
 
 
 def _timeline(outcome: Backtest) -> Table:
@@ -63,27 +66,48 @@ def _timeline(outcome: Backtest) -> Table:
         table.add_column(title, no_wrap=True)
     table.add_column("Top cause", overflow="fold")
     for label, check in zip(outcome.labels, outcome.checks, strict=True):
-        cause = check.findings[0].sentence if check.findings else ""
+        causes = (
+            "the model is worse" if finding.kind == "performance" else finding.sentence
+            for finding in check.findings
+        )
         table.add_row(
             label,
             f"{check.pvalue:.2g}" if check.pvalue else "",
             f"{check.effect:.3f}" if check.pvalue else "",
-            ", ".join(filter(None, [check.alert, "retrain" * check.retrain])),
-            plain_text(cause if check.pvalue else check.summary),
+            _action(check),
+            plain_text(next(causes, "") if check.pvalue else check.summary),
             style="dim" if check.status == "no_drift" else "",
         )
     return table
 
 
-def _advice(outcome: Backtest) -> Iterator[str]:
+def _model(outcome: Backtest, metric: str) -> Table:
+    titles = metric_name(metric), "Reference", "Estimated (90%)", "Realized", "Model", "Action"
+    table = Table(*titles, box=None, pad_edge=False)
+    for label, check in zip(outcome.labels, outcome.checks, strict=True):
+        state = check.model.state if check.model else ""
+        cells = metric_cells(check.performance.get(metric, Metric()))
+        table.add_row(label, *cells, state, _action(check), style="dim" * (state == "healthy"))
+    return table
+
+
+def _action(check: Replayed) -> str:
+    return ", ".join(filter(None, [check.alert, "retrain" * check.retrain]))
+
+
+def _advice(outcome: Backtest, course: Course | None) -> Iterator[str]:
     statuses = Counter(check.status.replace("_", " ") for check in outcome.checks)
     tally = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
     yield f"Checks: {len(outcome.checks)} ({tally})."
     retrainings = f" Retrainings: {outcome.retrainings}." if outcome.retrainings else ""
     yield f"Alerts: {outcome.alerts}.{retrainings}"
+    if course:
+        yield f"The model was judged worse in {course.worse.sum():.0f} of these checks."
+        yield course.misses
     if outcome.trials:
+        trouble = "drift or loss" if course else "drift"
         false_alarms = f"{outcome.false_alarms} of {outcome.trials} tested windows"
-        yield f"False alarms, if none of the drift was real: {false_alarms}."
+        yield f"False alarms, if none of the {trouble} was real: {false_alarms}."
         shift, nulls = outcome.smallest_shift, outcome.smallest_null_rate
         least_shift = f"{shift:g}" if shift else f"none up to {SHIFTS[-1]:g}"
         least_nulls = f"{100 * nulls:g}%" if nulls else f"none up to {NULL_RATES[-1]:.0%}"
@@ -91,7 +115,9 @@ def _advice(outcome: Backtest) -> Iterator[str]:
         yield f"  shift, in standard deviations: {least_shift}"
         yield f"  new nulls, as a share of rows: {least_nulls}"
     if outcome.min_effect:
+        alerts = "alerts" if course else "drift alerts"
         yield (
-            f"To keep drift alerts to {outcome.alerts_per_month:g} a month, as in these "
+            f"To keep {alerts} to {outcome.alerts_per_month:g} a month, as in these "
             f"{(outcome.end - outcome.start).days} days, set min_effect: {outcome.min_effect:g}"
         )
+        yield from ["A worse model alerts whatever min_effect is."] * bool(course)

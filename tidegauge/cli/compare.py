@@ -1,5 +1,6 @@
 """``tidegauge compare``."""
 
+from tidegauge.cli.model_flags import ModelColumns, ModelFlags
 from tidegauge.cli.options import AsJson, ParsingFlags, Repeated, ReportFile
 from tidegauge.cli.summary import print_result, progress
 
@@ -25,9 +26,10 @@ def compare(
     device: str = "auto",
     json: AsJson = False,
     report: ReportFile = None,
+    model: ModelFlags = None,
     parsing: ParsingFlags = None,
 ) -> int:
-    """Compare two files. Exits 0 for no drift, 1 for drift, 2 if they could not be checked.
+    """Compare two files. Exits 0 for no drift, 1 for drift or a worse model, 2 if unchecked.
 
     Parameters
     ----------
@@ -54,7 +56,7 @@ def compare(
     image
         A column of images or their paths.
     key
-        The column that names the oddest rows.
+        The column that names the oddest rows, and on which --labels are joined.
     detector
         A detector to run, in place of ssl_c2st_m, ctt and scan.
     alpha
@@ -65,6 +67,7 @@ def compare(
         auto, cpu or cuda.
     """
     columns = {"categorical": categorical, "numeric": numeric, "text": text, "image": image}
+    watched = (model or ModelColumns()).settings(key)
     with progress() as step:
         from tidegauge import api
         from tidegauge.config.detectors import DEFAULT_DETECTORS
@@ -83,7 +86,8 @@ def compare(
             device=device,
             segments=segment,
             detectors=detector or DEFAULT_DETECTORS,
-            columns=columns | {"key": key},
+            columns=columns | watched["columns"],
+            performance=watched.get("performance"),
         )
         if report:
             step("Drawing the report")

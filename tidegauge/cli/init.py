@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from tidegauge.cli.model_flags import GROUP, ModelColumns, ModelFlags
 from tidegauge.cli.options import ParsingFlags
 from tidegauge.cli.summary import progress
 from tidegauge.errors import InputError
@@ -17,6 +18,10 @@ def init(
     *,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     time: str | None = None,
+    key: str | None = None,
+    columns: ModelFlags = None,
+    label_delay: Annotated[str | None, Parameter(group=GROUP)] = None,
+    model: Annotated[str | None, Parameter(group=GROUP)] = None,
     parsing: ParsingFlags = None,
 ) -> int:
     """Write a commented config from a look at the data, and print it.
@@ -29,13 +34,21 @@ def init(
         Where to write it; by default here, named after the data. Nothing is overwritten.
     time
         The event time column, if the guess is wrong.
+    key
+        The column that names the oddest rows, and on which --labels are joined.
+    label_delay
+        How late a label may arrive, such as 7d. By default, how far the labels trail the rows.
+    model
+        A registered model whose training data is the reference: models:/NAME@ALIAS.
     """
+    given = (columns or ModelColumns()).settings(key, label_delay)
+    given |= {"reference": {"model": model}} if model else {}
     with progress() as step:
         from tidegauge.init.draft import propose
         from tidegauge.init.writing import command, to_yaml
 
         step("Reading")
-        proposal = propose(data, time=time, parsing=parsing)
+        proposal = propose(data, time=time, parsing=parsing, given=given)
     file = output or Path(f"{proposal.monitor.name}.yaml")
     text = to_yaml(proposal, str(file))
     try:

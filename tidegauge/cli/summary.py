@@ -8,7 +8,15 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from tidegauge.results import Finding, Result, WindowSummary
+from tidegauge.results import (
+    METRIC_NAMES,
+    TABLE_KINDS,
+    Finding,
+    Metric,
+    Result,
+    WindowSummary,
+    format_metric,
+)
 
 _COLOURS = {"drift": "red", "no_drift": "green"}
 _MOST_LINES = 12
@@ -40,10 +48,17 @@ def print_result(result: Result, *, as_json: bool) -> None:
         print(result.model_dump_json(indent=2))
         return
     colour = _COLOURS.get(result.status, "yellow")
+    if result.model and (result.model.state == "unknown" or result.severity == "negligible"):
+        colour = "red" if result.status == "drift" and result.alerting else "yellow"
     console.print(plain_text(result.summary, f"bold {colour}"), soft_wrap=True)
     say(*(f"Also: {problem}." for problem in result.problems[1:]))
-    features = [finding for finding in result.findings if finding.role == "feature"]
-    outputs = [finding for finding in result.findings if finding.role != "feature"]
+    if any(metric != Metric() for metric in result.performance.values()):
+        console.print("", _metrics(result))
+    notes = dict.fromkeys([*result.notices.values(), *(result.model.notes if result.model else [])])
+    say(*(note for note in notes if note not in result.summary))
+    drifts = [finding for finding in result.findings if finding.kind != "performance"]
+    features = [finding for finding in drifts if finding.role == "feature"]
+    outputs = [finding for finding in drifts if finding.role != "feature"]
     for title, findings in (("Features", features), ("Predictions and targets", outputs)):
         if findings:
             console.print("", _findings(title, findings))
@@ -53,19 +68,49 @@ def print_result(result: Result, *, as_json: bool) -> None:
     console.print("", facts)
 
 
+def metric_cells(metric: Metric) -> list[str]:
+    """A metric's reference, its estimate with the interval, and its realized value."""
+    figures = metric.reference, metric.estimated, metric.realized
+    cells = ["-" if figure is None else format_metric(figure) for figure in figures]
+    if metric.interval:
+        cells[1] += f" ({' to '.join(map(format_metric, metric.interval))})"
+    return cells
+
+
+def _metrics(result: Result) -> Table:
+    assert result.model
+    realized = f"Realized ({result.model.labelled:,} of {result.model.rows:,} rows)"
+    table = Table("Model", "Reference", "Estimated (90%)", realized, box=None, pad_edge=False)
+    for name, metric in result.performance.items():
+        table.add_row(METRIC_NAMES[name], *metric_cells(metric))
+    return table
+
+
+def _harm(finding: Finding) -> str:
+    """How far a feature's drift moves the model's output, and the skill that this costs."""
+    if not (impact := finding.impact) or finding.kind in TABLE_KINDS:
+        return ""
+    return f"output {impact.output:.2f} SD" + f"\nskill -{impact.loss:.0%}" * bool(impact.loss)
+
+
 def _findings(title: str, findings: list[Finding]) -> Table:
     figures = Column("Effect (95%)", no_wrap=True), Column("p", no_wrap=True)
     table = Table(Column(title, overflow="fold"), *figures, box=None, pad_edge=False)
+    if has_impact := any(each.role == "feature" and _harm(each) for each in findings):
+        table.add_column("On the model", no_wrap=True)
     for finding in findings[:_MOST_LINES]:
         low, high = finding.effect_interval
         effect = f"{finding.effect:.3f} ({low:.2f}-{high:.2f})"
-        table.add_row(plain_text(finding.sentence), effect, f"{finding.pvalue:.2g}")
+        harm = [_harm(finding)] * has_impact
+        table.add_row(plain_text(finding.sentence), effect, f"{finding.pvalue:.2g}", *harm)
     if len(findings) > _MOST_LINES:
         table.add_row(f"and {len(findings) - _MOST_LINES} more; --json lists them all")
     return table
 
 
 def _facts(result: Result) -> Iterator[tuple[str, str]]:
+    if result.model_version:
+        yield "Version", result.model_version
     yield "Reference", _window(result.reference, result.unit)
     yield "Current", _window(result.current, result.unit)
     if result.unit == "period":

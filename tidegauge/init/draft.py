@@ -1,6 +1,7 @@
 """Read the latest windows as a monitor would, and see what becomes of each column."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
 from tidegauge.dtypes import unnamed
 from tidegauge.errors import InputError
+from tidegauge.init.model import WatchedModel, suggest_model, try_model
 from tidegauge.init.timing import choose_windows, find_timelines
 from tidegauge.reading import pull
 from tidegauge.schema import Schema
@@ -32,6 +34,8 @@ class Proposal:
         The end of the latest whole period in the data.
     codes, maybe_codes
         Whole numbers that stand for labels by their name, and those that just have few values.
+    model, registered
+        The model whose columns were named or look like a model's, and the one to be followed.
     """
 
     monitor: Monitor
@@ -42,11 +46,22 @@ class Proposal:
     schema: Schema
     codes: list[str]
     maybe_codes: list[str]
+    model: WatchedModel | None
+    registered: str | None
 
 
-def propose(path: str, *, time: str | None = None, parsing: Parsing | None = None) -> Proposal:
-    """Look at a file, folder or glob."""
-    parsing = parsing or Parsing()
+def propose(
+    path: str,
+    *,
+    time: str | None = None,
+    parsing: Parsing | None = None,
+    given: dict[str, Any] | None = None,
+) -> Proposal:
+    """Look at a file, folder or glob, with any ``columns``, ``performance`` and ``reference``.
+
+    A registered model is not looked up, so the file's own past stands in for its training data.
+    """
+    parsing, given = parsing or Parsing(), dict(given or {})
     if "://" in path and not path.startswith("s3://"):
         raise InputError("init reads files; export some weeks of rows, then change the source")
     table = respell(open_files(path, parsing), Settings(time_column=time))
@@ -54,12 +69,22 @@ def propose(path: str, *, time: str | None = None, parsing: Parsing | None = Non
     windows, as_of = choose_windows(timeline, Settings().alpha)
     parsing = parsing.model_copy(update={"time_of_day": timeline.time_of_day})
     source = {"path": path} | parsing.model_dump(exclude_defaults=True)
-    given = {"name": _name(path), "source": source, "time_column": timeline.column}
-    monitor = Monitor.parse(given | {"windows": windows, "max_rows": _LOOKED_AT_ROWS})
+    given |= {"name": _name(path), "source": source, "time_column": timeline.column}
+    given |= {"windows": windows, "max_rows": _LOOKED_AT_ROWS}
+    followed = Monitor.parse(given).reference
+    monitor = Monitor.parse(given := given | {"reference": None})
     bounds = monitor.bounds(as_of)
     samples = pull(monitor, bounds, seed=0)
     reference, schema = samples.reference.frame, samples.schema
-    tested = [name for name in reference.columns if not schema.columns[name].reason]
+    model, named = None, monitor.columns
+    if monitor.performance:
+        model = try_model(monitor, samples, bounds.periods)
+    elif not (named.prediction or named.target) and (guess := suggest_model(reference)):
+        guess["columns"]["key"] = named.key
+        with suppress(InputError):  # The rest of the file does not bear the guess out.
+            model = try_model(Monitor.parse(given | guess), samples, bounds.periods, is_guess=True)
+    outputs = [*model.settings.outputs, *model.settings.columns.target] if model else []
+    tested = [n for n in reference.columns if not schema.columns[n].reason and n not in outputs]
     whole = [name for name in tested if reference.schema[name].is_integer()]
     codes = [name for name in whole if re.search(_CODE_WORDS, name)]
     few = [name for name in whole if 2 < unnamed(reference, name).n_unique() <= _FEW_LEVELS]
@@ -72,6 +97,8 @@ def propose(path: str, *, time: str | None = None, parsing: Parsing | None = Non
         schema=schema,
         codes=codes,
         maybe_codes=[name for name in few if name not in codes],
+        model=model,
+        registered=followed.model if followed else None,
     )
 
 

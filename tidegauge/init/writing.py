@@ -12,6 +12,7 @@ from typing import cast
 from zoneinfo import ZoneInfo
 
 from tidegauge.init.draft import Proposal
+from tidegauge.init.model import WatchedModel
 from tidegauge.schema import TYPE_NAMES
 from tidegauge.windows import format_duration
 
@@ -23,6 +24,11 @@ def to_yaml(proposal: Proposal, file: str) -> str:
     period = format_duration(windows.period)
     others = f"or one of {_list(proposal.other_times)}" if proposal.other_times else ""
     reference = format_duration(cast(timedelta, windows.reference))
+    reference_note, followed = f"{reference_rows:,} rows", []
+    if proposal.registered:
+        reference_note = "unused while the reference is a model"
+        setting = f"reference: {{model: {_scalar(proposal.registered)}}}"
+        followed = [_line(setting, "the training data logged with that version")]
     source = proposal.source | {"path": _seen_from(file, proposal.source["path"])}
     lines = [
         "# Try it on the latest rows in the data:",
@@ -34,14 +40,16 @@ def to_yaml(proposal: Proposal, file: str) -> str:
             for key, value in source.items()
         ),
         _line(f"time_column: {_scalar(monitor.time_column)}", others),
+        *followed,
         "",
         "windows:",
         _line(f"  current: {format_duration(windows.current)}", f"{current_rows:,} rows lately"),
-        _line(f"  reference: {reference}", f"{reference_rows:,} rows"),
+        _line(f"  reference: {reference}", reference_note),
         _line(f"  period: {period}", "rows of one period are permuted together"),
         _line(f"  timezone: {windows.timezone}", "where days begin, and of times with no zone"),
         "",
         *_columns(proposal),
+        *(_performance(proposal.model, file) if proposal.model else []),
         "",
         _line('schedule: "0 6 * * *"', "for serve and deploy"),
         "# alerts:",
@@ -83,8 +91,44 @@ def _columns(proposal: Proposal) -> Iterator[str]:
         yield f"  # List under categorical those that are labels: {_list(proposal.maybe_codes)}"
     if prose:
         yield _line(f"  # text: {_list(prose)}", "watches free text; needs the embed extra")
-    yield _line("  # key: COLUMN", "names the oddest rows")
-    yield _line("  # prediction: COLUMN", "reported apart from the features, as is target")
+    named, model = proposal.monitor.columns, proposal.model
+    key = f"key: {_scalar(named.key)}" if named.key else "# key: COLUMN"
+    yield _line(f"  {key}", "names the oddest rows")
+    if is_guess := bool(model and model.is_guess):
+        yield "  # These look like a model's. To watch it, uncomment them and performance."
+    named = model.settings.columns if model else named
+    for role, names in (("prediction", named.prediction), ("target", named.target)):
+        yield from (f"  {'# ' * is_guess}{role}: {_scalar(name)}" for name in names)
+    if not (named.prediction or named.target):
+        yield _line("  # prediction: COLUMN", "reported apart from the features, as is target")
+
+
+def _performance(model: WatchedModel, file: str) -> Iterator[str]:
+    """The section, commented out if it is a guess. It always has a key, as an empty one is off."""
+    settings = model.settings.performance
+    assert settings
+    kind = f"a classifier of {model.classes} classes" if model.classes else "a regression"
+    lines = [_line("performance:", f"read as {kind}")]
+    if isinstance(settings.score, str):
+        lines.append(f"  score: {_scalar(settings.score)}")
+    elif settings.score:
+        lines.append("  score:")
+        lines += [f"    {json.dumps(k)}: {_scalar(name)}" for k, name in settings.score.items()]
+    if settings.labels:
+        path = _scalar(_seen_from(file, settings.labels.path or ""))
+        lines.append(_line(f"  labels: {{path: {path}}}", "joined on the key"))
+    if settings.task:
+        lines.append(f"  task: {settings.task}")
+    delay = (model.lag or None) if settings.label_delay is None else settings.label_delay
+    setting = "# label_delay: 7d" if delay is None else f"label_delay: {format_duration(delay)}"
+    lag = "the labels do not trail the rows" + ", so checks will learn it" * (delay is None)
+    if model.lag is None:
+        lag = "no row has a label yet; check the target" + " and the key" * bool(settings.labels)
+    elif model.lag:
+        lag = f"the labels trail the rows by {format_duration(model.lag)}"
+    lines.append(_line(f"  {setting}", lag))
+    lines.append(_line(f"  tolerance: {settings.tolerance}", "the least loss of skill to alert"))
+    yield from ("# " * model.is_guess + line for line in lines)
 
 
 def _line(setting: str, comment: str) -> str:

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tidegauge.check_state import CheckState
-from tidegauge.report import charts, formatting, plots
+from tidegauge.report import advice, charts, formatting, performance, plots
 from tidegauge.report.check import describe
 from tidegauge.report.timeline import describe_backtest
 from tidegauge.results import Backtest
@@ -19,9 +19,10 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_FILTERS = "advice headline many number percent place sentence span verdict"
+_FILTERS = "figure harm many number percent place sentence span verdict"
 _TEMPLATES.filters |= {name: getattr(formatting, name) for name in _FILTERS.split()}
-_TEMPLATES.filters["sketch"] = charts.sketch
+_TEMPLATES.filters |= {name: getattr(advice, name) for name in ("advice", "headline", "subhead")}
+_TEMPLATES.filters |= {"sketch": charts.sketch, "metric_name": performance.metric_name}
 _TEMPLATES.tests["bars"] = lambda chart: isinstance(chart, plots.Bars)
 _TEMPLATES.globals |= {"version": version("tidegauge"), "inline": False, "reproduce": None}
 

@@ -4,11 +4,16 @@ import numpy as np
 import yaml
 
 from tidegauge.check_state import CheckState, Prepared
+from tidegauge.detectors.design import Integers
 from tidegauge.report import charts, evidence
+from tidegauge.report.advice import drifts
+from tidegauge.report.columns import BinnedColumn
 from tidegauge.report.parts import bin_most_changed
+from tidegauge.report.performance import recent_windows, worst_first
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.report.ranges import expected_range
-from tidegauge.results import TABLE_KINDS, Finding, Result
+from tidegauge.report.residuals import residual_tails
+from tidegauge.results import TABLE_KINDS, Finding, Metric, Result
 
 _FINDINGS_DRAWN = 6
 _COLUMNS_DRAWN = 60
@@ -21,14 +26,22 @@ def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
     names = _ranked(result)
     drawn = names[:_COLUMNS_DRAWN]
     rows = np.arange(len(prepared.order) if prepared else 0)
+    timezone = prepared.periods.timezone if prepared and prepared.periods else timezone
+    findings, model = drifts(result), result.model
     return {
         "result": result,
-        "timezone": prepared.periods.timezone if prepared and prepared.periods else timezone,
+        "timezone": timezone,
+        "findings": findings,
+        "model": model,
+        "has_figures": any(metric != Metric() for metric in result.performance.values()),
+        "recent": recent_windows(result, timezone),
+        "segments": worst_first(result),
+        "news": [each for each in result.notices.values() if not model or each != model.sentence],
         "unit": _unit(result),
-        "cards": [(each, _charts(state, each)) for each in result.findings[:_FINDINGS_DRAWN]],
+        "cards": [(each, _charts(state, each)) for each in findings[:_FINDINGS_DRAWN]],
         "columns": [bin_most_changed(prepared, n, _SKETCH_BINS, rows) for n in drawn if prepared],
         "undrawn": names[_COLUMNS_DRAWN:],
-        "flagged": {name: each for each in reversed(result.findings) for name in each.columns},
+        "flagged": {name: each for each in reversed(findings) for name in each.columns},
         "chance": {n: evidence.null_distribution(e) for n, e in (state.evidence or {}).items()},
         "representation": evidence.representation(state),
         "settings": _settings(prepared) if prepared else "",
@@ -58,6 +71,9 @@ def _ranked(result: Result) -> list[str]:
 
 def _charts(state: CheckState, finding: Finding) -> list[Plot | Bars]:
     """The rows behind a finding, if they were tested, and its metric over time."""
+    if state.prepared and finding.kind == "dependency":
+        bars, outlying, rows = residual_tails(state, finding.columns[0])
+        return [bars, *_over_time(state.prepared, [outlying], rows, nulls=False)]
     tested = finding.columns and set(finding.columns) <= set(state.result.columns)
     drawn = _charts_of_rows(state.prepared, finding) if state.prepared and tested else []
     if not (state.assessment and finding.since):
@@ -76,12 +92,20 @@ def _charts_of_rows(prepared: Prepared, finding: Finding) -> list[Plot | Bars]:
     bins = _PAIR_BINS if pair else _BINS
     columns = [bin_most_changed(prepared, name, bins, rows) for name in finding.columns[:2]]
     nulls = finding.kind == "nulls"
-    drawn: list[Plot | Bars | None]
+    drawn: list[Plot | Bars]
     if pair:
         drawn = [*charts.joint(columns[1], columns[0])]
     else:
         drawn = [charts.missingness(columns[0]) if nulls else charts.distribution(columns[0])]
-    if prepared.periods and (time_column := prepared.settings.time_column) and not finding.since:
-        times = prepared.raw[time_column].alias("").gather(prepared.order[rows])
-        drawn.append(charts.over_time(columns, times, prepared.periods, nulls=nulls))
-    return [chart for chart in drawn if chart]
+    return drawn if finding.since else [*drawn, *_over_time(prepared, columns, rows, nulls=nulls)]
+
+
+def _over_time(
+    prepared: Prepared, columns: list[BinnedColumn], rows: Integers, *, nulls: bool
+) -> list[Plot]:
+    """The chart of those rows by period, if they have enough periods."""
+    if not (prepared.periods and (time_column := prepared.settings.time_column)):
+        return []
+    times = prepared.raw[time_column].alias("").gather(prepared.order[rows])
+    chart = charts.over_time(columns, times, prepared.periods, nulls=nulls)
+    return [chart] if chart else []

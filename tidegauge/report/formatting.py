@@ -1,4 +1,4 @@
-"""Formatting numbers, times and advice for the pages."""
+"""Formatting numbers, times and verdicts for the pages."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from markupsafe import Markup, escape
 
-from tidegauge.results import TABLE_KINDS, Backtest, Result, WindowSummary
+from tidegauge.results import TABLE_KINDS, Backtest, Finding, Result, WindowSummary, format_metric
 from tidegauge.windows import DAY
 
 
@@ -85,61 +85,34 @@ def span(window: WindowSummary | Backtest, timezone: str) -> str:
     return f"{day(start)} {start:%Y %H:%M} to {until}"
 
 
+def figure(value: float | None) -> str:
+    """A metric, or a dash while it is unknown."""
+    return "\N{EN DASH}" if value is None else format_metric(value)
+
+
 def verdict(result: Result) -> str:
-    """The outcome in two or three words."""
-    if result.status == "drift" and result.model and result.model.state == "worse":
+    """The outcome in a few words."""
+    state = result.model and result.model.state
+    if result.status == "drift" and state == "worse":
         return f"{(result.severity or '').capitalize()} loss of performance"
+    if result.status == "drift" and state == "healthy" and result.severity == "negligible":
+        return "Drift that the model does not feel"
     if result.status == "drift":
         return f"{result.severity or ''} drift".strip().capitalize()
+    if result.status == "no_drift" and state == "unknown":
+        return "No verdict on the model"
     names = {"no_drift": "No drift", "invalid_data": "Invalid data"}
     return names.get(result.status, "Too little data")
 
 
-def headline(result: Result) -> str:
-    """The main cause, without the figures that the page shows beside it."""
-    if result.status == "no_drift" and result.history:
-        return "This window is within the range that the table's history leads one to expect."
-    if result.status == "no_drift":
-        return "The windows differ by no more than chance."
-    cause = next(iter(result.causes), result.summary)
-    return cause[:1].upper() + cause[1:]
-
-
-def advice(result: Result) -> str:
-    """What the person on call should do next."""
-    if result.status == "invalid_data":
-        drift = "The other columns were tested, and " + (
-            "some of them drifted." if result.findings else "none of them drifted."
-        )
-        return (
-            "Repair the data or the job that writes it, then run this window again. Do not retrain "
-            f"on it. {drift if result.columns else 'Whether it has drifted is not known.'}"
-        )
-    if result.is_excused:
-        return "Nothing: this window is expected to be closed, quiet or unusual."
-    if result.status == "insufficient_data":
-        return (
-            "See whether data is late or missing; if not, widen the windows. Whether it has "
-            "drifted is not known."
-        )
-    if result.status == "no_drift":
-        return "Nothing."
-    if not result.alerting:
-        return "Nothing now: the change is tiny, or smaller than this monitor's `min_effect`."
-    if result.severity == "negligible":
-        return "Watch the next checks: the change looks tiny, but these rows leave room for more."
-    first = result.findings[0] if result.findings else None
-    names = " and ".join(f"`{name}`" for name in first.columns[:2]) if first else ""
-    look = {
-        "nulls": f"Look for a failed join, feed or sensor behind {names}.",
-        "rounding": f"See what changed the precision of {names}, such as a cast or an export.",
-        "new_level": f"See whether the new value of {names} is a renamed one or really new.",
-        "relationship": f"Look for a bad join or a changed definition between {names}.",
-        "dependency": "See how those columns were computed or joined in the example rows.",
-        "shift": f"Look upstream of {names} for a change of unit, source or definition.",
-        "scale": f"Look upstream of {names} for a change of unit, source or definition.",
-    }.get(first.kind if first else "", f"Find what changed upstream of {names or 'these rows'}.")
-    if first and first.broken_pipeline:
-        look = "Look at the job that loads the table." if first.kind in TABLE_KINDS else look
-        return f"{look} This looks like a broken pipeline, so mend it and do not retrain on it."
-    return f"{look} If it is a fault, fix it there. If it is real and lasts, retrain."
+def harm(finding: Finding) -> str:
+    """What a finding does to the watched model, if that was measured."""
+    impact = finding.impact
+    if not impact or finding.kind in TABLE_KINDS:
+        return ""
+    if finding.role != "feature":
+        return "This is a change in the model's own output."
+    size = f"about {impact.output:.2f}" if impact.output >= 0.01 else "under 0.01"
+    moved = f"It moves the model's output by {size} standard deviations"
+    cost = f", and costs about {percent(impact.loss)} of its skill" * bool(impact.loss)
+    return f"{moved}{cost}."

@@ -131,6 +131,26 @@ def dots(x: ArrayLike, y: ArrayLike) -> str:
     return stems(x, y, y)
 
 
+def line(x: ArrayLike, y: ArrayLike) -> str:
+    """A line through the points, which breaks where one is NaN."""
+    path, is_drawing = "", False
+    for at, height in np.column_stack([x, y]):
+        if is_known := math.isfinite(height):
+            path += f"{'L' if is_drawing else 'M'}{at:.1f} {100 - height:.1f}"
+        is_drawing = is_known
+    return path
+
+
+def boxes(low: Floats, high: Floats) -> str:
+    """A box from ``low`` to ``high`` in each of as many slots, but none for NaN."""
+    width = 100 / len(low)
+    return "".join(
+        f"M{slot * width:.2f} {100 - a:.1f}h{width:.2f}V{100 - b:.1f}h-{width:.2f}z"
+        for slot, (a, b) in enumerate(zip(low, high, strict=True))
+        if math.isfinite(a + b)
+    )
+
+
 def shaded(style: str, strengths: Floats) -> list[Mark]:
     """A grid of cells, bottom row first, as one path for each shade of a strength in [0, 1]."""
     high, wide = 100 / np.array(strengths.shape)

@@ -8,7 +8,8 @@ import numpy as np
 
 from tidegauge.detectors.design import Floats
 from tidegauge.report.formatting import number, percent
-from tidegauge.report.plots import Mark, Plot, Scale, Tick, dots, shaded, steps
+from tidegauge.report.performance import Course, metric_name, metric_scale
+from tidegauge.report.plots import Mark, Plot, Scale, Tick, boxes, dots, line, shaded, steps
 from tidegauge.results import Backtest, Replayed
 
 _MOST_SLOTS = 400
@@ -25,9 +26,12 @@ def describe_backtest(backtest: Backtest) -> dict[str, object]:
         effects.update({name: column.effect for name, column in check.columns.items()})
     names = sorted(effects, key=lambda name: (-causes[name], -effects[name]))
     labelled = zip(timeline.labels, checks, strict=True)
+    course = Course.of(backtest)
     return {
         "backtest": backtest,
-        "drifted": sum(check.status == "drift" for check in checks),
+        "course": course,
+        "metric": timeline.metric(course) if course else None,
+        "drifted": sum(map(_has_drifted, checks)),
         "unchecked": sum(check.pvalue is None for check in checks),
         "events": timeline.events(),
         "effects": timeline.effects(),
@@ -36,6 +40,11 @@ def describe_backtest(backtest: Backtest) -> dict[str, object]:
         "columns": len(names),
         "sent": [(label, check) for label, check in labelled if check.alert or check.retrain],
     }
+
+
+def _has_drifted(check: Replayed) -> bool:
+    """A worse model has the status of drift too, even if no column has moved."""
+    return check.status == "drift" and {each.kind for each in check.findings} != {"performance"}
 
 
 class _Timeline:
@@ -55,6 +64,25 @@ class _Timeline:
             y=[Tick(75, "alerts"), Tick(25, "retrainings")],
         )
 
+    def metric(self, course: Course) -> Plot | None:
+        """Of several checks in a slot, the figures are those of the first with a worse model."""
+        spans = pairwise([*self._firsts, len(course.worse)])
+        shown = [first + int(course.worse[first:end].argmax()) for first, end in spans]
+        series = course.reference, course.estimated, course.low, course.high, course.realized
+        figures = np.array(series)[:, shown]
+        if np.isnan(figures).all():
+            return None
+        scale = metric_scale(figures)
+        reference, estimated, low, high, realized = scale(figures)
+        marks = [
+            Mark("solid worse", steps(100 * course.worse[shown])),
+            Mark("band estimated", boxes(low, high)),
+            Mark("level reference", line(self._x, reference)),
+            Mark("line estimated", line(self._x, estimated)),
+            Mark("dot realized", dots(self._x, realized)),
+        ]
+        return self._plot(metric_name(course.metric), marks, scale.ticks())
+
     def effects(self) -> Plot:
         quiet = self._worst(lambda check: check.effect if check.status == "no_drift" else 0)
         drift = self._worst(lambda check: check.effect if check.status == "drift" else 0)
@@ -62,7 +90,9 @@ class _Timeline:
         # A drift of no measurable effect still gets a bar.
         drifted = np.maximum(scale(drift), 2 * self._worst(lambda check: check.status == "drift"))
         marks = [Mark("solid chance", steps(scale(quiet))), Mark("solid current", steps(drifted))]
-        return self._plot("Effect", marks, scale.ticks(percent))
+        has_model = any(check.model for check in self.backtest.checks)
+        caption = "Effect" + " of the drift, or share of the model's skill lost" * has_model
+        return self._plot(caption, marks, scale.ticks(percent))
 
     def pvalues(self) -> Plot:
         """Smaller p-values stand higher, like larger effects."""

@@ -1,0 +1,131 @@
+"""The first lines of a check's page: what happened, and what to do about it."""
+
+from tidegauge.report.formatting import many
+from tidegauge.results import TABLE_KINDS, Finding, ModelSummary, Result
+
+_FIX_OR_RETRAIN = "If it is a fault, fix it there. If it is real and lasts, retrain."
+
+
+def drifts(result: Result) -> list[Finding]:
+    """The findings about the data, without that of the model's loss."""
+    return [each for each in result.findings if each.kind != "performance"]
+
+
+def headline(result: Result) -> str:
+    """The verdict on the model, or the main cause without the figures that stand beside it."""
+    if result.model and result.pvalue is not None:
+        first = _main_drift(result)
+        is_fault = first and first.broken_pipeline and result.model.state != "worse"
+        return _capital(first.sentence) if first and is_fault else result.model.sentence
+    if result.status == "no_drift" and result.history:
+        return "This window is within the range that the table's history leads one to expect."
+    if result.status == "no_drift":
+        return "The windows differ by no more than chance."
+    return _capital(next(iter(result.causes), result.summary))
+
+
+def subhead(result: Result) -> str:
+    """With a model, what the headline leaves out: the model's state, or else the data's."""
+    model, first = result.model, _main_drift(result)
+    assert model
+    if headline(result) != model.sentence:
+        return model.sentence
+    if not first:
+        return "No column has drifted beyond the ordinary."
+    if first.broken_pipeline:
+        opening = "This looks like a broken pipeline:"
+    elif model.state != "worse":
+        opening = "The data has drifted:"
+    elif first.impact and first.impact.loss:
+        opening = "The likeliest cause is"
+    else:
+        opening = "The drift does not explain the loss:"
+    others = len(drifts(result)) - 1
+    more = f", and {many(others, 'more finding')}" * bool(others)
+    return f"{opening} {first.sentence}{more}."
+
+
+def advice(result: Result) -> str:
+    """What the person on call should do next."""
+    if result.status == "invalid_data":
+        drift = "The other columns were tested, and " + (
+            "some of them drifted." if drifts(result) else "none of them drifted."
+        )
+        return (
+            "Repair the data or the job that writes it, then run this window again. Do not retrain "
+            f"on it. {drift if result.columns else 'Whether it has drifted is not known.'}"
+        )
+    if result.is_excused:
+        return "Nothing: this window is expected to be closed, quiet or unusual."
+    if result.status == "insufficient_data":
+        return (
+            "See whether data is late or missing; if not, widen the windows. Whether it has "
+            "drifted is not known."
+        )
+    first = _main_drift(result)
+    if result.model and not (first and first.broken_pipeline):
+        return _on_model(result, result.model, first)
+    if result.status == "no_drift":
+        return "Nothing."
+    if not result.alerting:
+        return "Nothing now: the change is tiny, or smaller than this monitor's `min_effect`."
+    if result.severity == "negligible":
+        return "Watch the next checks: the change looks tiny, but these rows leave room for more."
+    look = _where_to_look(first)
+    if first and first.broken_pipeline:
+        look = "Look at the job that loads the table." if first.kind in TABLE_KINDS else look
+        return f"{look} This looks like a broken pipeline, so mend it and do not retrain on it."
+    return f"{look} {_FIX_OR_RETRAIN}"
+
+
+def _on_model(result: Result, model: ModelSummary, first: Finding | None) -> str:
+    """Only a loss is a reason to retrain."""
+    look = f"{_where_to_look(first)} " if first and result.alerting else ""
+    if model.state == "worse":
+        unconfirmed = " No labels confirm the loss yet." * (model.basis == "estimated")
+        if first and first.impact and first.impact.loss:
+            return f"{look}{_FIX_OR_RETRAIN}{unconfirmed}"
+        if unconfirmed:
+            return f"No one column explains the loss. Retrain if it lasts.{unconfirmed}"
+        earlier = ", and that the loss is not from an earlier window's drift" * (not model.labelled)
+        return (
+            f"Make sure that the labels are right{earlier}. If so, the target follows from the "
+            "features in a new way (concept drift): retrain on recent labels."
+        )
+    if "labels are overdue" in result.notices:
+        return f"{look}Find out why the labels are overdue, since only they show concept drift."
+    if model.state == "unknown":
+        return look + (
+            "Whether the model is worse is not known. If labels should be in, look at their source."
+            if model.loss is None
+            else "Wait for more labels, which will say whether the model is worse."
+        )
+    if look:
+        return f"{look}The model's output has moved, but without a loss it needs no retraining."
+    if first and result.severity == "negligible":
+        return "Nothing for this model, whose output hardly moves with what changed."
+    return "Nothing now: the change is smaller than `min_effect`." if first else "Nothing."
+
+
+def _main_drift(result: Result) -> Finding | None:
+    """The first finding about the data. Beside a model, a broken pipeline goes before others."""
+    found = drifts(result)
+    faults = [each for each in found if each.broken_pipeline and result.model]
+    return next(iter(faults + found), None)
+
+
+def _where_to_look(first: Finding | None) -> str:
+    names = " and ".join(f"`{name}`" for name in first.columns[:2]) if first else ""
+    return {
+        "nulls": f"Look for a failed join, feed or sensor behind {names}.",
+        "rounding": f"See what changed the precision of {names}, such as a cast or an export.",
+        "new_level": f"See whether the new value of {names} is a renamed one or really new.",
+        "relationship": f"Look for a bad join or a changed definition between {names}.",
+        "dependency": "See how those columns were computed or joined in the example rows.",
+        "shift": f"Look upstream of {names} for a change of unit, source or definition.",
+        "scale": f"Look upstream of {names} for a change of unit, source or definition.",
+    }.get(first.kind if first else "", f"Find what changed upstream of {names or 'these rows'}.")
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
