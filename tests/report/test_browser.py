@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 
 from tests import checks
+from tests.report import watched
 from tidegauge import report
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -29,6 +30,7 @@ PAGES = {
     "invalid": lambda: report.render(checks.invalid()),
     "partly_invalid": lambda: report.render(checks.partly_invalid()),
     "backtest": lambda: report.render_backtest(checks.replayed()),
+    "model": lambda: report.render(watched.worse()),
 }
 
 
@@ -69,7 +71,14 @@ def assert_drawn_and_inert(frame, *, charts):
 
 @pytest.mark.parametrize(
     ("name", "charts"),
-    [("drifted", 10), ("quiet", 4), ("invalid", 0), ("partly_invalid", 10), ("backtest", 4)],
+    {
+        "drifted": 10,
+        "quiet": 4,
+        "invalid": 0,
+        "partly_invalid": 10,
+        "backtest": 4,
+        "model": 4,
+    }.items(),
 )
 def test_a_page_opens_offline_with_hostile_names_as_text(page, tmp_path, name, charts):
     file = tmp_path / "report.html"

@@ -129,6 +129,17 @@ def test_a_segments_finding_is_drawn_from_its_rows_alone():
     assert "of the rows where shop is b would have to change" in text_of(result.to_html())
 
 
+def test_a_broken_formula_is_drawn_by_its_residuals():
+    parts = np.random.default_rng(0).lognormal(3, 0.5, (1200, 3))
+    total = parts.sum(axis=1)
+    total[-60:] = total[-60:][::-1]
+    rows = pl.DataFrame(parts).with_columns(total=total)
+    result = tidegauge.compare(rows[:600], rows[600:], detectors=["ssl_c2st_m"])
+    finding, [bars] = check.describe(result._state)["cards"][0]
+    assert finding.kind == "dependency"
+    assert bars.rows[1] == ("99th percentile", pytest.approx(0.01), pytest.approx(0.11, abs=0.025))
+
+
 def test_wide_tables_and_embeddings_give_a_small_page_that_names_every_column():
     rng = np.random.default_rng(0)
     before, after = (

@@ -1,5 +1,6 @@
 """``tidegauge init`` writes a config that runs as it is."""
 
+import re
 import shlex
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -8,13 +9,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tests.performance import customers
 from tests.sources.tables import START, events
 from tidegauge import pipeline
 from tidegauge.cli import app
 from tidegauge.config.detectors import Detectors
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
-from tidegauge.reading import pull
+from tidegauge.reading import Past, pull
 
 
 @pytest.fixture
@@ -30,7 +32,8 @@ def init(tmp_path, monkeypatch, capsys):
         monitor = load_monitor(file)
         bounds = monitor.bounds(datetime.fromisoformat(as_of))
         quick = monitor.model_copy(update={"detectors": Detectors.model_validate(["scan"])})
-        return monitor, pipeline.check(pull(quick, bounds, seed=0)).result
+        past = Past() if monitor.performance else None
+        return monitor, pipeline.check(pull(quick, bounds, seed=0, past=past)).result
 
     return run
 
@@ -82,6 +85,48 @@ def test_how_the_file_is_read_goes_into_the_config(init):
     assert monitor.source.path == "events.csv"
     with pytest.raises(InputError, match=r"air\.yaml exists"):
         init("events.csv", "--null-values", "absent", "-o", "air.yaml")
+
+
+def test_a_named_model_is_watched_with_the_delay_that_its_labels_show(init):
+    table = customers.days(16, size=100)
+    table.drop("y").write_parquet("rows.parquet")
+    table.filter(pl.col("t") < customers.day(13)).select("id", "y").write_csv("labels.csv")
+    Path("configs").mkdir()
+    flags = "rows.parquet --target y --key id --labels labels.csv -o configs/a.yaml --score"
+    with pytest.raises(InputError, match=r"`age` is outside \[0, 1\]"):
+        init(*flags.split(), "age")
+    monitor, result = init(*flags.split(), "score")
+    assert monitor.performance.label_delay == timedelta(days=3)
+    assert result.model.state == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("columns", "suggested"),
+    [
+        ({"predictedAge": pl.col("age") + pl.col("noise") / 3}, ["predictedAge", "age"]),
+        ({"p_0": 1 - pl.col("score"), "p_1": "score", "label": "y"}, ["p_0", "p_1", "label"]),
+        ({"score": "score", "label": pl.col("y").shuffle(0)}, None),
+        ({"chance": "score", "label": "y"}, None),
+    ],
+)
+def test_a_model_is_suggested_if_names_and_values_agree_but_is_left_off(init, columns, suggested):
+    customers.days(12, size=60).select("t", "age", **columns).write_parquet("rows.parquet")
+    monitor, _ = init("rows.parquet")
+    assert (monitor.performance, monitor.columns.target) == (None, ())
+    config = Path("rows.yaml").read_text("utf-8")
+    assert ("performance" in config) == bool(suggested)
+    if suggested:
+        uncommented = r"(?m)^( *)# (prediction|target|performance|  +\S+:(?!.*URL))"
+        Path("on.yaml").write_text(re.sub(uncommented, r"\1\2", config), "utf-8")
+        monitor = load_monitor("on.yaml")
+        assert [*monitor.outputs, *monitor.columns.target] == suggested
+
+
+def test_a_registered_model_becomes_the_reference(tmp_path):
+    events(12, 24).write_parquet(rows := tmp_path / "rows.parquet")
+    flags = ["--model", "models:/churn@champion", "-o", str(tmp_path / "a.yaml")]
+    app(["init", str(rows), *flags], result_action="return_value")
+    assert load_monitor(tmp_path / "a.yaml").reference.model == "models:/churn@champion"
 
 
 def test_data_that_no_monitor_fits_is_refused(init):

@@ -102,7 +102,8 @@ def _advice(outcome: Backtest, course: Course | None) -> Iterator[str]:
     retrainings = f" Retrainings: {outcome.retrainings}." if outcome.retrainings else ""
     yield f"Alerts: {outcome.alerts}.{retrainings}"
     if course:
-        yield f"The model was judged worse in {course.worse.sum():.0f} of these checks."
+        unjudged = f", and {course.unjudged} gave no verdict on it" * bool(course.unjudged)
+        yield f"The model was judged worse in {course.worse.sum():.0f} of the checks{unjudged}."
         yield course.misses
     if outcome.trials:
         trouble = "drift or loss" if course else "drift"

@@ -12,7 +12,7 @@ import polars as pl
 from tidegauge.check_state import Samples
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
-from tidegauge.dtypes import unnamed
+from tidegauge.dtypes import type_of, unnamed
 from tidegauge.errors import InputError
 from tidegauge.performance.classes import Values, is_improbable, to_outcomes
 from tidegauge.performance.metrics import realized
@@ -67,7 +67,8 @@ def try_model(
 
 def suggest_model(rows: pl.DataFrame) -> dict[str, Any] | None:
     """Settings for outputs and a target that are named like them, if the first predict the last."""
-    words = {name: _words(name) for name in rows.columns if not rows.schema[name].is_nested()}
+    plain = ("number", "text", "boolean")
+    words = {name: _words(name) for name, dtype in rows.schema.items() if type_of(dtype) in plain}
     scores = [name for name in words if words[name] & _SCORE]
     predictions = [name for name in words if words[name] & _PREDICTION]
     # The target of predicted_price may be price.

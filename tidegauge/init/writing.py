@@ -97,8 +97,8 @@ def _columns(proposal: Proposal) -> Iterator[str]:
     if is_guess := bool(model and model.is_guess):
         yield "  # These look like a model's. To watch it, uncomment them and performance."
     named = model.settings.columns if model else named
-    for role, names in (("prediction", named.prediction), ("target", named.target)):
-        yield from (f"  {'# ' * is_guess}{role}: {_scalar(name)}" for name in names)
+    for role, listed in (("prediction", named.prediction), ("target", named.target)):
+        yield from (f"  {'# ' * is_guess}{role}: {_scalar(name)}" for name in listed)
     if not (named.prediction or named.target):
         yield _line("  # prediction: COLUMN", "reported apart from the features, as is target")
 

@@ -101,7 +101,7 @@ def _on_model(result: Result, model: ModelSummary, first: Finding | None) -> str
             else "Wait for more labels, which will say whether the model is worse."
         )
     if look:
-        return f"{look}The model's output has moved, but without a loss it needs no retraining."
+        return f"{look}While the model shows no loss, it needs no retraining."
     if first and result.severity == "negligible":
         return "Nothing for this model, whose output hardly moves with what changed."
     return "Nothing now: the change is smaller than `min_effect`." if first else "Nothing."

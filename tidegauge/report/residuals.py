@@ -38,4 +38,5 @@ def residual_tails(state: CheckState, name: str) -> tuple[Bars, BinnedColumn, In
         rows=list(zip((f"{each}th percentile" for each in _PERCENTILES), *shares, strict=True)),
     )
     labels = [f"rows {side} the {_PERCENTILES[1]}th percentile" for side in ("within", "past")]
-    return bars, BinnedColumn(name, 1.0 * past[:, 1], len(before), 2, labels=labels), rows
+    outlying = past[:, 1].astype(np.float64)
+    return bars, BinnedColumn(name, outlying, len(before), 2, labels=labels), rows
