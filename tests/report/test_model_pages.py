@@ -47,17 +47,17 @@ def test_a_worse_model_leads_its_page_and_drift_is_not_blamed_for_it():
     assert heights(interval) > heights(estimate)
 
 
-@pytest.mark.parametrize(("metric", "worst"), [("accuracy", "b"), ("mae", "a")])
-def test_segments_are_ordered_by_their_loss_and_not_their_level(metric, worst):
+@pytest.mark.parametrize(("task", "worst"), [("binary", "b"), ("regression", "a")])
+def test_segments_are_ordered_by_their_loss_and_not_their_level(task, worst):
     result = watched.worse().result
+    metric = result.model.metric
     figures = {"a": Metric(reference=0.5, estimated=0.6), "b": Metric(reference=0.9, estimated=0.8)}
     segments = [
         result.model.segments[0].model_copy(update={"value": value, "performance": {metric: own}})
         for value, own in figures.items()
     ]
-    model = result.model.model_copy(update={"metric": metric, "segments": segments})
-    result = result.model_copy(update={"model": model, "performance": {metric: Metric()}})
-    assert worst_first(result)[0].value == worst
+    model = result.model.model_copy(update={"task": task, "segments": segments})
+    assert worst_first(result.model_copy(update={"model": model}))[0].value == worst
 
 
 @pytest.mark.parametrize(

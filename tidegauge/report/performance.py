@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tidegauge.detectors.design import Floats
-from tidegauge.performance.judging import ERRORS
 from tidegauge.report.formatting import day, many, number
 from tidegauge.report.plots import Mark, Plot, Scale, Tick, dots, line, stems
 from tidegauge.results import METRIC_NAMES, Backtest, Metric, Result, SegmentPerformance
@@ -67,7 +66,7 @@ def worst_first(result: Result) -> list[SegmentPerformance]:
         level = whole.reference if own.reference is None else own.reference
         if now is None or level is None:
             return -np.inf
-        return now - level if model.metric in ERRORS else level - now
+        return now - level if model.task == "regression" else level - now
 
     return sorted(model.segments, key=drop, reverse=True)
 
