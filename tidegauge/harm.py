@@ -163,7 +163,7 @@ def _drift(drifts: list[Finding], loss: float) -> str:
     first = drifts[0]
     if first.broken_pipeline:
         return f"This looks like a broken pipeline: {_listed(drifts)}."
-    if not first.impact or first.impact.loss > loss / 4:
+    if first.explains(loss):
         return f"The likeliest cause is {_listed(drifts)}."
     return f"The drift in the features explains little of it: {_listed(drifts)}."
 

@@ -144,6 +144,10 @@ class Finding(_Record):
             word = severity_of_loss(self.impact.loss) if felt else "negligible"
         return max(word, "moderate", key=_RANKS.index) if self.broken_pipeline else word
 
+    def explains(self, loss: float) -> bool:
+        """Whether it accounts for much of the model's loss, or may, as it could not be weighed."""
+        return not self.impact or self.impact.loss > loss / 4
+
 
 def most_severe(findings: list[Finding]) -> Finding:
     return max(findings, key=lambda each: (_RANKS.index(each.severity), each.effect))

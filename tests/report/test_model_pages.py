@@ -26,7 +26,7 @@ def test_a_worse_model_leads_its_page_and_drift_is_not_blamed_for_it():
     order = [
         "loss of performance shop model <a>/3",
         model.sentence,
-        "The drift does not explain the loss",
+        "The drift explains little of the loss",
         "(concept drift): retrain",
         "0 of 200 rows",
         "<a>/3 is new",
@@ -64,7 +64,7 @@ def test_segments_are_ordered_by_their_loss_and_not_their_level(task, worst):
     ("change", "labels", "said", "unsaid"),
     [
         ("harmless", 1, "Drift that the model does not feel The model shows no", "retrain"),
-        ("harmful", 1, "The likeliest cause is usage", "does not explain"),
+        ("harmful", 1, "The likeliest cause is usage", "explains little"),
         (
             "concept",
             2,

@@ -36,10 +36,10 @@ def subhead(result: Result) -> str:
         opening = "This looks like a broken pipeline:"
     elif model.state != "worse":
         opening = "The data has drifted:"
-    elif first.impact and first.impact.loss:
+    elif first.explains(model.loss or 0):
         opening = "The likeliest cause is"
     else:
-        opening = "The drift does not explain the loss:"
+        opening = "The drift explains little of the loss:"
     others = len(drifts(result)) - 1
     more = f", and {many(others, 'more finding')}" * bool(others)
     return f"{opening} {first.sentence}{more}."
@@ -83,7 +83,7 @@ def _on_model(result: Result, model: ModelSummary, first: Finding | None) -> str
     look = f"{_where_to_look(first)} " if first and result.alerting else ""
     if model.state == "worse":
         unconfirmed = " No labels confirm the loss yet." * (model.basis == "estimated")
-        if first and first.impact and first.impact.loss:
+        if first and first.explains(model.loss or 0):
             return f"{look}{_FIX_OR_RETRAIN}{unconfirmed}"
         if unconfirmed:
             return f"No one column explains the loss. Retrain if it lasts.{unconfirmed}"
