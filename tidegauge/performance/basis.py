@@ -1,6 +1,7 @@
 """The terms in which a model's outputs and features are calibrated."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ Mask = NDArray[np.bool_]
 MOST_COLUMNS, RAMPS, LEVELS, SAMPLE = 30, 4, 12, 3000
 # The prior variance of a term's coefficient, in logits or in the logarithm of an error's size.
 OUTPUT_VARIANCE, FEATURE_VARIANCE, INTERACTION_VARIANCE = 0.3, 0.1, 0.01
-CONTEXT_VARIANCE, CONTEXT_MARGIN = 1.0, 0.5
+CONTEXT_VARIANCE, CONTEXT_MARGIN = 1.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _ramps(values: Floats, labelled: Mask, count: int) -> list[Term]:
         knots = np.unique(known[(np.linspace(0.005, 0.995, count + 1) * len(known)).astype(int)])
         filled = np.where(finite, values, known[len(known) // 2])
         with np.errstate(over="ignore"):
-            for low, high in zip(knots[:-1], knots[1:], strict=True):
+            for low, high in pairwise(knots):
                 terms.append((np.clip(filled, low, high) / 2 - low / 2) / (high / 2 - low / 2))
             margin = (knots[-1] - knots[0]) / 20
             for beyond in (filled < knots[0] - margin, filled > knots[-1] + margin):

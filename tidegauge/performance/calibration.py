@@ -32,7 +32,9 @@ class Calibration:
 def calibrate(
     outcomes: Outcomes, features: pl.DataFrame, ages: Floats, periods: Periods, seed: int
 ) -> Calibration:
-    return (_classifier if outcomes.classes else _regressor)(outcomes, features, ages, periods, seed)
+    return (_classifier if outcomes.classes else _regressor)(
+        outcomes, features, ages, periods, seed
+    )
 
 
 def _classifier(

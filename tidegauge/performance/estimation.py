@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 
 from tidegauge.detectors.design import Floats
-from tidegauge.performance.calibration import Calibration, calibrate
-from tidegauge.performance.metrics import Metrics, expected, realized
-from tidegauge.performance.misses import Record, blend, half_width
-from tidegauge.performance.noise import class_variances, coverage, error_variances
+from tidegauge.performance.calibration import calibrate
+from tidegauge.performance.metrics import Metrics
+from tidegauge.performance.misses import blend, half_width
+from tidegauge.performance.noise import coverage
 from tidegauge.performance.outcomes import Outcomes, Rows
-from tidegauge.performance.periods import Periods, split_periods
+from tidegauge.performance.periods import split_periods
+from tidegauge.performance.replay import forecast, replay, restore
 
 MOST_PAST_ROWS, MOST_CURRENT_ROWS, PAST_WINDOWS = 40_000, 20_000, 28
-NOISE_ROWS = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,27 +57,27 @@ def estimate(
     periods = split_periods(ages, outcomes.labelled, PAST_WINDOWS)
     calibration = calibrate(outcomes, features, ages, periods, seed)
     covered = coverage(calibration.basis.terms, outcomes.labelled, current)
-    records = _records(outcomes, calibration, periods, np.flatnonzero(current), current_rows)
+    records = replay(outcomes, calibration, periods, np.flatnonzero(current), current_rows)
     blends = {name: blend(record) for name, record in records.items()}
 
     def of_rows(rows: Rows) -> Metrics:
-        found = _forecast(outcomes, calibration, rows, len(periods))
-        return {
-            name: _restore(name, blends[name].estimates[-1] + blends[name].weights @ (values - records[name].forecasts[-1]))
-            for name, values in found.items()
-            if name in blends
-        }
+        found = {}
+        for name, values in forecast(outcomes, calibration, rows, len(periods)).items():
+            if name in blends:
+                change = blends[name].weights @ (values - records[name].forecasts[-1])
+                found[name] = restore(name, blends[name].estimates[-1] + change)
+        return found
 
     metrics, intervals = {}, {}
     past: dict[int, Metrics] = {}
     for name, record in records.items():
         *before, now = blends[name].estimates
         reach = half_width(record, blends[name], record.row_noise / covered.effective_rows)
-        metrics[name] = _restore(name, now)
-        intervals[name] = _restore(name, now - reach), _restore(name, now + reach)
+        metrics[name] = restore(name, now)
+        intervals[name] = restore(name, now - reach), restore(name, now + reach)
         for age, value in zip(periods.ages, before, strict=True):
             if np.isfinite(value):
-                past.setdefault(int(age), {})[name] = _restore(name, value)
+                past.setdefault(int(age), {})[name] = restore(name, value)
     return Estimate(
         metrics=metrics,
         intervals=intervals,
@@ -85,85 +85,3 @@ def estimate(
         past=past,
         of_rows=of_rows,
     )
-
-
-def _records(
-    outcomes: Outcomes, calibration: Calibration, periods: Periods, current: Rows, current_rows: int
-) -> dict[str, Record]:
-    """Replay the recent windows, each from the labels that had come by then."""
-    single = periods.windows == 1
-    dated = periods.ages[np.isfinite(periods.ages)]
-    # Where labels are later than the history is long, a shorter lag has to stand in.
-    lag = max(1, min(dated[-1], (dated[0] - dated[-1]) // 2)) if len(dated) else 1
-
-    def replay(lag: float) -> list[dict[str, Floats]]:
-        return [
-            _forecast(outcomes, calibration, rows, known) if known else {}
-            for rows, known in zip(periods.rows, periods.known(lag) * single, strict=True)
-        ]
-
-    today = _forecast(outcomes, calibration, current, len(periods))
-    soon = replay(1)
-    late = soon if lag == 1 else replay(lag)
-    actual = [realized(outcomes[r]) if f else {} for r, f in zip(periods.rows, soon, strict=True)]
-    before = _row_noise(outcomes, calibration, periods, np.concatenate(periods.rows))
-    now = _row_noise(outcomes, calibration, periods, current) if outcomes.classes else before
-    sizes, sampled = np.array([len(rows) for rows in periods.rows]), len(outcomes[current])
-    # Which rows were sampled adds noise too, but as a rule less than their labels do.
-    share = 1 / current_rows + max(0, 1 / sampled - 1 / current_rows) / 2
-    records = {}
-    for name, values in today.items():
-        blank = np.full(len(values), np.nan)
-        records[name] = Record(
-            ages=np.r_[np.minimum(periods.ages, 1e6), 0],
-            replay_lag=lag,
-            forecasts=np.array([*(each.get(name, blank) for each in late), values]),
-            next_forecasts=np.array([*(each.get(name, blank) for each in soon), values]),
-            realized=_stabilise(name, np.array([each.get(name, np.nan) for each in [*actual, {}]])),
-            noise=np.r_[before.get(name, now[name]) / sizes, now[name] * share],
-            row_noise=now[name],
-        )
-    return records
-
-
-def _forecast(
-    outcomes: Outcomes, calibration: Calibration, rows: Rows, known: int
-) -> dict[str, Floats]:
-    """Each calibration's metrics of some rows, on the stabilised scale."""
-    chosen = outcomes[rows]
-    found = [expected(chosen, truth) for truth in calibration.truth(rows, known)]
-    return {
-        name: _stabilise(name, np.array([each[name] for each in found]))
-        for name in found[0]
-        if all(name in each for each in found)
-    }
-
-
-def _row_noise(
-    outcomes: Outcomes, calibration: Calibration, periods: Periods, rows: Rows
-) -> Metrics:
-    """Each stabilised metric's sampling variance, times the number of rows."""
-    rows = np.arange(len(outcomes))[rows]
-    if outcomes.classes:
-        rows = rows[:: 1 + len(rows) // NOISE_ROWS]
-    chosen, truth = outcomes[rows], calibration.truth(rows, len(periods))[1]
-    if not outcomes.classes:
-        return {k: v + 1e-9 for k, v in error_variances(chosen.truth, truth).items()}
-    variances, least = class_variances(chosen, truth), 1 / len(rows)
-    return {
-        name: (variances[name] + least) / (4 * (value * (1 - value) + least))
-        for name, value in expected(chosen, truth).items()
-    }
-
-
-def _stabilise(name: str, values: Floats) -> Floats:
-    """The logarithm of an error, or the arcsine root of a share."""
-    if name in ("mae", "rmse"):
-        return np.log(np.maximum(values, 1e-300))
-    return np.arcsin(np.sqrt(np.clip(values, 0, 1)))
-
-
-def _restore(name: str, value: float) -> float:
-    if name in ("mae", "rmse"):
-        return float(np.exp(min(value, 700))) if value > -690 else 0.0
-    return float(np.sin(np.clip(value, 0, np.pi / 2)) ** 2)

@@ -12,7 +12,12 @@ import numpy as np
 from tidegauge.detectors.design import Floats
 
 Z90 = 1.645
-K = dict(eta=0.7, hl=10, z0=3.5, steady=4, q=0.9, ihl=20, spread=1, few=2, lagp=0.5, mp=0, sp=-1)
+# How fast misses move the weights, and how many windows it takes to forget half of a miss.
+LEARNING_RATE, HALF_LIFE = 0.7, 10
+# The log odds in favour of the fit to all labels, while sampling noise explains its misses.
+STEADY_ODDS = 4
+# A candidate that has just missed by this many standard deviations loses half of its weight.
+SUDDEN = 4
 # Of the calibrations: the one of all labels, and the one that takes up the latest window whole.
 OVERALL, LATEST = 0, 4
 # For each candidate, the label lag at which its prior weight has fallen to 1/e.
@@ -29,6 +34,8 @@ class Record:
         Periods x calibrations, with labels ``replay_lag`` windows late and one window late.
     noise
         The variance that sampling gives to each realized value.
+    row_noise
+        The same for one of the current rows.
     """
 
     ages: Floats
@@ -65,20 +72,19 @@ def blend(record: Record) -> Blend:
     ages, lag = record.ages, record.replay_lag
     candidates = _candidates(record, record.forecasts, lag)
     misses = np.nan_to_num(record.realized[:, None] - candidates)
-    recency = _recency(record, record.forecasts, lag, K["hl"])
+    recency = _recency(record, record.forecasts, lag, HALF_LIFE)
     losses, count = recency @ np.abs(misses), recency.sum(axis=1)
     scale = (losses.min(axis=1) + np.sqrt(record.noise)) / (count + 1)
     lags = np.r_[np.full(len(ages) - 1, lag), max(ages[-2], 1)][:, None]
     # With late labels neighbouring misses share their cause, so each says less.
-    logits = -K["eta"] * losses / scale[:, None] / lags ** K["lagp"] - lags / REACH
-    logits[:, -2] += K["mp"]
-    logits[:, -1] += K["sp"]
+    logits = -LEARNING_RATE * losses / scale[:, None] / np.sqrt(lags) - lags / REACH
     surplus = recency @ (misses[:, OVERALL] ** 2 / record.noise) - count
     steady = np.exp(-(surplus.clip(0) ** 2) / (16 * (recency**2).sum(axis=1) + 1e-9))
-    logits[:, OVERALL] += K["steady"] * steady * count / (count + 2)
+    logits[:, OVERALL] += STEADY_ODDS * steady * count / (count + 2)
     weights = np.exp(logits - logits.max(axis=1, keepdims=True))
     weights /= weights.sum(axis=1, keepdims=True)
-    weights /= 1 + np.minimum(_surprise(record) / (K["z0"] * lags**0.2), 100) ** 8
+    soon = candidates if lag == 1 else _candidates(record, record.next_forecasts, 1)
+    weights /= 1 + np.minimum(_surprise(record, soon) / (SUDDEN * lags**0.2), 100) ** 8
     weights[:, LATEST] += 1 - weights.sum(axis=1)
     estimates = (weights * candidates).sum(axis=1)
     own, corrected, (usual, weekly) = np.split(weights[-1], [LATEST + 1, -2])
@@ -92,17 +98,17 @@ def blend(record: Record) -> Blend:
 
 def half_width(record: Record, blended: Blend, uncertainty: float) -> float:
     """Sampling noise, the ``uncertainty`` of the calibration, and what past misses had beyond."""
-    known = record.noise + K["spread"] * blended.disagreement
-    weights = _recency(record, record.forecasts, 1, K["ihl"], relative=True)[-1]
+    known = record.noise + blended.disagreement
+    weights = _recency(record, record.forecasts, 1, 2 * HALF_LIFE)[-1]
     excess = (((record.realized - blended.estimates) / Z90) ** 2 - known)[weights > 0]
     extra = 0.0
     if len(excess):
         order, weights = np.argsort(excess), weights[weights > 0]
         # As in conformal prediction, the miss to come counts among the ranks.
         ranks = weights[order].cumsum() / (weights.sum() + weights.mean())
-        extra = max(0.0, np.interp(K["q"], ranks, excess[order])) * (1 + K["few"] / len(excess))
+        extra = max(0.0, np.interp(0.9, ranks, excess[order])) * (1 + 3 / len(excess))
         extra *= np.sqrt(np.clip(record.ages[-2] / record.replay_lag, 1, 16))
-        extra *= 1 - blended.steady * K.get("st", 1)
+        extra *= 1 - blended.steady
     carried = blended.weights[LATEST] ** 2 * record.noise[-2]
     return Z90 * float(np.sqrt(known[-1] + uncertainty + max(extra, carried)))
 
@@ -128,26 +134,26 @@ def _candidates(record: Record, forecasts: Floats, lag: float) -> Floats:
     return np.column_stack([forecasts, *corrected, mean + usual, mean + weekly])
 
 
-def _surprise(record: Record) -> Floats:
+def _surprise(record: Record, candidates: Floats) -> Floats:
     """Each candidate's miss of the latest labelled window, in units of the misses before it."""
-    soon = record.next_forecasts
-    misses = np.abs(record.realized[:, None] - _candidates(record, soon, 1))
-    surprise = np.zeros_like(misses)
-    for row, known in enumerate(_recency(record, soon, record.replay_lag, np.inf) > 0):
-        if known.any():
-            *earlier, latest = np.flatnonzero(known)
-            ordinary = 0.0
-            if earlier:  # Of normal misses, 85% are within 1.44 standard deviations.
-                ordinary = np.sort(misses[earlier[-28:]], axis=0)[int(0.85 * len(earlier[-28:]))].min() / 1.44
-            surprise[row] = misses[latest] / max(ordinary, np.sqrt(record.noise[latest]))
-    return surprise
+    misses = np.nan_to_num(np.abs(record.realized[:, None] - candidates))
+    known = _recency(record, record.next_forecasts, record.replay_lag, np.inf) > 0
+    latest, count = known.cumsum(axis=1).argmax(axis=1), known.sum(axis=1) - 1
+    earlier = known & (np.arange(len(known)) < latest[:, None])
+    ranked = np.sort(np.where(earlier[..., None], misses, np.inf), axis=1)
+    # Of normal misses, 85% are within 1.44 standard deviations. Real ones have longer tails, so
+    # whatever sampling does not explain counts double.
+    usual = ranked[np.arange(len(known)), (0.85 * count).astype(int)].min(axis=1) / 1.44
+    noise = record.noise[latest]
+    excess = np.where(count > 0, usual**2 - noise, 0).clip(0) * 4 * (1 + 4 / count.clip(1))
+    return (count >= 0)[:, None] * misses[latest] / np.sqrt(noise + excess)[:, None]
 
 
-def _recency(record: Record, forecasts: Floats, lag: float, half_life: float, relative=True) -> Floats:
+def _recency(record: Record, forecasts: Floats, lag: float, half_life: float) -> Floats:
     """For each period, the weight of each miss known by then. The latest has a weight of 1."""
-    gaps = record.ages - record.ages[:, None]
-    known = (gaps >= lag) & np.isfinite(record.realized + forecasts[:, OVERALL])
-    known[-1] = np.isfinite(record.realized + forecasts[:, OVERALL])
+    gaps, seen = record.ages - record.ages[:, None], np.isfinite(record.realized + forecasts[:, 0])
+    known = (gaps >= lag) & seen
+    known[-1] = seen
     nearest = np.where(known, gaps, gaps.max()).min(axis=1, keepdims=True)
     return known * 0.5 ** (np.abs(gaps - nearest) / half_life)
 

@@ -86,7 +86,7 @@ def fit(basis: Basis, periods: Periods, family: Family, start: float = 0.0) -> F
         whole = _sums(used, curvature, gradient + curvature * fitted, sizes)
         shared = whole.without_windows(variances / windows)
         gram, moment = shared.gram.sum(axis=0), shared.moment.sum(axis=0)
-        if LEVEL_STEPS <= step < LEVEL_STEPS + K["ard"]:
+        if step - LEVEL_STEPS in (0, 1):
             precision = _relevance(gram, moment, basis)
         overall = _solve(gram, moment, precision[: len(gram)])
         covariance = whole.window_covariance(variances / windows)
@@ -103,9 +103,6 @@ def fit(basis: Basis, periods: Periods, family: Family, start: float = 0.0) -> F
             break
     level = whole.without_windows(variances * [FLEETING, 1] / windows)
     return Fit(_replay(shared, level, precision, periods.ages).astype(np.float32), fitted)
-
-
-K = {"ard": 1}
 
 
 def _sums(terms: Term, weights: Floats, response: Floats, sizes: list[int]) -> _Equations:
