@@ -8,7 +8,6 @@ training file as its reference, and joins labels that are a day late from files 
 
 import argparse
 import statistics
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +18,7 @@ import polars as pl
 from scipy.special import expit
 
 import tidegauge
+from benchmarks.timing import seconds
 from tidegauge import pipeline, reading
 from tidegauge.config.monitor import Monitor
 from tidegauge.windows import DAY
@@ -73,12 +73,6 @@ def daily_checks(folder: Path, rows: int, days: int) -> list[Callable[[], object
     ]
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
@@ -92,8 +86,8 @@ def main() -> None:
         }
         for name, (plain, watched) in cases.items():
             plain()
-            first = seconds(watched)
-            pairs = [(seconds(plain), seconds(watched)) for _ in range(given.repeats)]
+            first = seconds(watched, 1)[0]
+            pairs = [seconds(plain, 1) + seconds(watched, 1) for _ in range(given.repeats)]
             without, with_model = map(statistics.median, zip(*pairs, strict=True))
             print(
                 f"{name}: {without:.2f} s, and {with_model:.2f} s with it ({first:.2f} s at first)"

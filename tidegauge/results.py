@@ -195,6 +195,8 @@ class ModelSummary(_Record):
     ----------
     metric, loss
         The watched metric that lost most, and the share of the model's skill that it lost.
+    usual
+        That metric in the reference's median window, which the loss is measured from.
     basis
         Whether labels bear the verdict out, or it rests on the estimate alone.
     worse_windows
@@ -213,6 +215,7 @@ class ModelSummary(_Record):
     state: Literal["healthy", "worse", "unknown"]
     sentence: str
     metric: str
+    usual: float | None = None
     loss: float | None = None
     basis: Literal["estimated", "realized"] = "estimated"
     worse_windows: list[datetime] = []

@@ -51,10 +51,6 @@ class ModelColumns:
             return {"columns": columns}
         if self.labels and not key:
             raise InputError("--labels are joined on a key; name that column with --key")
-        if self.score and self.task == "regression":
-            raise InputError("--score is a probability; for a regression, give --prediction")
-        if self.target in (self.prediction, *(each.split("=", 1)[-1] for each in self.score)):
-            raise InputError("--target names the model's own output; name the labels' column")
         return {"columns": columns, "performance": performance}
 
     def _scores(self) -> str | dict[str, str]:

@@ -75,6 +75,12 @@ class Settings(Section):
             raise ValueError("performance watches one model; name one column in columns.prediction")
         if not self.outputs:
             raise ValueError("performance needs columns.prediction or performance.score; name one")
+        if columns.target[0] in self.outputs:
+            raise ValueError("columns.target names the model's own output; name the labels' column")
+        if performance.score and performance.task == "regression":
+            raise ValueError(
+                "performance.score is a probability, which no regression has; remove it"
+            )
         if performance.labels and not columns.key:
             raise ValueError("performance.labels are joined on columns.key; name that column")
         if ignored := {*self.outputs, *columns.target}.intersection(columns.ignore):

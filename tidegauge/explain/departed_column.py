@@ -175,7 +175,10 @@ def _in_another_unit(change: str, factor: float) -> Cause:
 
 
 def _unit_factor(before: pl.Series, after: pl.Series) -> float | None:
-    """The factor by which values and spread grew, if it is negative or about two either way."""
+    """The factor by which values and spread grew, if it is negative or about two either way.
+
+    Values around zero that only spread out or draw in must do so by five, as that is common enough.
+    """
     was, now = (np.quantile(side, _QUANTILES, method="lower") for side in (before, after))
     sign = -1 if (was > 0).all() and (now < 0).all() else 1
     with np.errstate(all="ignore"):
@@ -184,7 +187,8 @@ def _unit_factor(before: pl.Series, after: pl.Series) -> float | None:
     if len(factors) < 2 or not np.isfinite(factors).all():
         return None
     factor = float(np.median(factors))
-    size = max(abs(factor), math.log(1.9))
+    is_centred = abs(was[len(was) // 2]) < np.ptp(was) / 4 and was[0] < 0 < was[-1]
+    size = max(abs(factor), math.log(5 if is_centred else 1.9))
     alike = np.ptp(factors) < 0.6 * size and not np.sign(factor) * (factor - spread) > 0.6 * size
     return sign * math.exp(factor) if alike and (sign < 0 or abs(factor) == size) else None
 

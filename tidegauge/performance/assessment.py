@@ -58,10 +58,10 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     windows = {0: found} if roles.is_complete else {}
     windows |= _by_window(outcomes, roles.ages, teaches & roles.served, PAST_WINDOWS)
     judgements = []
-    if len(reference) >= FEWEST_ROWS:
+    if len(reference) >= FEWEST_ROWS and not scored.problems:
         own = _by_window(outcomes, roles.ages, roles.standard, _MOST_WINDOWS)
         latest = outcomes.labelled & (roles.ages == min(windows, default=-1))
-        size = min(len(current), int(latest.sum()) or len(current))
+        size = int(latest.sum()) or len(current)
         limits = standards(reference, [*own.values()], [*windows.values()], size, seed)
         unshifted = guess.of_rows(roles.standard[rows]) if guess else {}
         judgements = [
@@ -83,7 +83,7 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
 def _estimate(scored: Scored, rows: Integers, seed: int) -> Estimate | None:
     """From those rows of the sample, without any label of the current window."""
     ages, given = scored.roles.ages[rows], scored.outcomes[rows]
-    if min(np.sum(ages == 0), np.sum(ages != 0)) < FEWEST_ROWS:
+    if min(np.sum(ages == 0), np.sum(ages != 0)) < FEWEST_ROWS or scored.problems:
         return None
     given = replace(given, actual=np.where(ages == 0, np.nan, given.actual))
     features, count = scored.features, int(np.sum(scored.roles.ages == 0))

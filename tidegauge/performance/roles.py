@@ -28,8 +28,8 @@ class Timing:
         Time cut into windows, of which the current one is number -1.
     is_sample
         True for two tables that are compared once. All of the served rows are then current.
-    served
-        Which of a monitor's rows are read.
+    served, whole_since
+        Which of a monitor's rows are read, and from when on none of them may be left out.
     reference, gap
         The served rows that are the reference, if any. A rolling one has a ``gap``, and moves back
         by however much later than that the labels run.
@@ -46,6 +46,7 @@ class Timing:
     windows: Periods | None = None
     is_sample: bool = False
     served: Window | None = None
+    whole_since: datetime | None = None
     reference: Window | None = None
     gap: timedelta | None = None
     since: datetime | None = None

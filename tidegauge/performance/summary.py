@@ -28,6 +28,7 @@ def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
         state=state,
         sentence=sentence,
         metric=metric,
+        usual=judgement and judgement.standard.usual,
         loss=judgement and judgement.loss,
         basis="realized" if run or (judgement and judgement.age is not None) else "estimated",
         worse_windows=[scored.timing.window(age).end for age in reversed(shown) if is_dated],
@@ -106,7 +107,9 @@ def _sentence(scored: Scored, assessed: ModelAssessment, judgement: Judgement) -
 
 def _unknown(scored: Scored) -> str:
     roles = scored.roles
-    if (roles.ages == 0).sum() < FEWEST_ROWS:
+    if scored.problems:
+        reason = "its scores are not all probabilities"
+    elif (roles.ages == 0).sum() < FEWEST_ROWS:
         reason = f"the window has fewer than {FEWEST_ROWS} rows with a valid prediction"
     elif roles.standard.sum() < FEWEST_ROWS:
         reason = (
@@ -151,7 +154,7 @@ def _notes(scored: Scored, assessed: ModelAssessment) -> list[str]:
             "The reference has no rows with both a prediction and a label, so the model is held "
             "to its first labelled windows."
         )
-    return notes + ([_overdue(scored)] if roles.overdue else [])
+    return notes + ([_overdue(scored)] if roles.overdue and guess else [])
 
 
 def _label(scored: Scored, oldest: int, latest: int) -> str:

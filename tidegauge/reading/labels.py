@@ -34,11 +34,11 @@ class Labels:
             keys, known = (_as_integers(each) for each in (keys, known))
         elif keys.dtype != known.dtype:
             keys, known = (as_text(each) for each in (keys, known))
-        labels = self.rows.with_columns(key=known)
-        labels = labels if known is self.rows["key"] else labels.unique("key", keep="last")
-        return pl.DataFrame({"key": keys}).join(labels, "key", "left", maintain_order="left")[
-            "label"
-        ]
+        # An inner join hashes its smaller side, and a left join would hash every label there is.
+        rows, labels = pl.DataFrame({"key": keys}).with_row_index(), self.rows["label"]
+        pairs = rows.join(pl.DataFrame({"key": known}).with_row_index("place"), "key")
+        places = pairs["place"].clear(len(keys)).scatter(pairs["index"], pairs["place"])
+        return labels.gather(places)
 
 
 def open_labels(settings: Settings, served: Window | None) -> Labels | None:

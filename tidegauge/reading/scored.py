@@ -17,8 +17,8 @@ from tidegauge.performance.scored import Scored, choose_sample
 from tidegauge.reading.labels import Labels, read_keys, typed
 from tidegauge.reading.samples import typed_columns
 from tidegauge.reading.sampling import take_rows
+from tidegauge.reading.serving import within_budget
 from tidegauge.schema import apply_schema, pool
-from tidegauge.schema.event_time import cut
 from tidegauge.schema.records import with_fields
 from tidegauge.sources.names import require
 from tidegauge.sources.table import Table
@@ -58,17 +58,10 @@ def read_scored(
 ) -> Scored:
     """``served`` has the source's rows, and ``own`` any reference that is a table of its own."""
     target, time = settings.columns.target[0], samples.schema.time_column or ""
-    served = cut(served, time, timing.served) if timing.served else served
+    served, timing = within_budget(served, time, timing)
     parts = [_Part.read(table, samples, settings) for table in (served, own) if table]
     _require_columns(parts, settings, has_labels=labels is not None)
-    notes = list(labels.notes) if labels else []
-    for k, part in enumerate(parts):
-        # The keys of a reference that has its labels need not be those of the served rows.
-        wanted = labels and not (k and part.column(target).count())
-        if labels and wanted and (keys := read_keys(part.table, settings)) is not None:
-            parts[k] = part.having(target, labels.of(keys))
-            if not k and (repeats := keys.count() - keys.drop_nulls().n_unique()):
-                notes.append(f"{repeats:,} rows repeat another row's key, and share its label.")
+    parts, notes = _joined(parts, labels, settings) if labels else (parts, [])
     stamps = [part.column(time).cast(UTC_TIME, strict=False) for part in parts]
     if timing.pending and timing.hides:
         late = pl.Series(holds(timing.pending, stamps[0]))
@@ -79,7 +72,10 @@ def read_scored(
     }
     outcomes, times = to_outcomes(columns, settings), pl.concat(stamps)
     is_served = np.arange(len(times)) < len(stamps[0])
-    current = is_served & (timing.is_sample | (timing.ages(times) == 0))
+    current = is_served if timing.is_sample else is_served & holds(timing.window(0), times)
+    problems = (
+        [] if outcomes.scores is None else _improbable(columns, settings, current, ~is_served)
+    )
     rows = np.flatnonzero(~np.isnan(outcomes.predicted))
     outcomes, times = outcomes[rows], times.gather(rows)
     roles = assign_roles(outcomes.labelled, times, is_served[rows], timing)
@@ -100,11 +96,23 @@ def read_scored(
         roles=roles,
         sample=sample,
         features=_features(parts, rows[sample], samples, settings),
-        problems=_improbable(columns, settings, current, ~is_served)
-        if outcomes.scores is not None
-        else [],
+        problems=problems,
         notes=notes,
     )
+
+
+def _joined(
+    parts: list[_Part], labels: Labels, settings: Settings
+) -> tuple[list[_Part], list[str]]:
+    """With their labels, and notes on the join. A reference that has labels keeps its own."""
+    target, joined, notes = settings.columns.target[0], list(parts), list(labels.notes)
+    for k, part in enumerate(parts):
+        if (k and part.column(target).count()) or (keys := read_keys(part.table, settings)) is None:
+            continue
+        joined[k] = part.having(target, labels.of(keys))
+        if not k and (repeats := keys.count() - keys.drop_nulls().n_unique()):
+            notes.append(f"{repeats:,} rows repeat another row's key, and share its label.")
+    return joined, notes
 
 
 def _require_columns(parts: list[_Part], settings: Settings, *, has_labels: bool) -> None:

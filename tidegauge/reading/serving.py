@@ -12,8 +12,12 @@ from tidegauge.dtypes import match_names, unnamed
 from tidegauge.performance.estimation import PAST_WINDOWS
 from tidegauge.performance.roles import FIRST_WINDOWS, Timing
 from tidegauge.reading.timelines import Past, horizon
+from tidegauge.schema.event_time import cut
+from tidegauge.sources.limits import MOST_CELLS
 from tidegauge.sources.table import Table
 from tidegauge.windows import Bounds, Window, shift
+
+_MOST_OLDER_ROWS, _WHOLE_WINDOWS = 300_000, 2
 
 
 def monitor_timing(monitor: Monitor, bounds: Bounds, past: Past, own: Table | None) -> Timing:
@@ -25,6 +29,9 @@ def monitor_timing(monitor: Monitor, bounds: Bounds, past: Past, own: Table | No
     return Timing(
         windows=replace(bounds.periods, length=windows.current),
         served=_served(monitor, bounds, past, own),
+        whole_since=bounds.current.start
+        - (delay or past.label_lag or timedelta(0))
+        - _WHOLE_WINDOWS * windows.current,
         reference=bounds.reference if shared else None,
         gap=max(2 * windows.period, windows.current) if rolls else None,
         since=past.accepted if shared else _first_start(monitor, bounds, past),
@@ -50,10 +57,28 @@ def _served(monitor: Monitor, bounds: Bounds, past: Past, own: Table | None) -> 
         spans.append((bounds.reference.start - back, bounds.reference.end))
     elif own is not None and not _is_scored(own, monitor):
         first = _first_start(monitor, bounds, past)
-        spans.append(
-            (first, min(first + (PAST_WINDOWS + FIRST_WINDOWS) * windows.current, current.end))
-        )
+        last = first + (PAST_WINDOWS + FIRST_WINDOWS) * windows.current
+        spans.append((first, min(last, current.end)))
     return Window(tuple(sorted(spans)))
+
+
+def within_budget(rows: Table, time: str, timing: Timing) -> tuple[Table, Timing]:
+    """The served rows, with the older windows sampled if they are large.
+
+    The timing that comes back has as ``served`` the windows that are still whole.
+    """
+    rows = cut(rows, time, timing.served) if timing.served else rows
+    if not (timing.served and timing.whole_since) or rows.size <= 2 * _MOST_OLDER_ROWS:
+        return rows, timing
+    is_older = rows.column(time) < timing.whole_since
+    step = rows.collect(rows.rows.select(is_older.sum())).item() // _MOST_OLDER_ROWS
+    if step < 2:
+        return rows, timing
+    rows = rows.having(rows.rows.filter(~is_older | (pl.int_range(pl.len()).hash(0) % step == 0)))
+    whole = Window(((timing.whole_since, timing.window(0).end),))
+    return rows.held() if rows.size * len(rows.schema) <= MOST_CELLS / 4 else rows, replace(
+        timing, served=whole
+    )
 
 
 def table_timing(samples: Samples) -> Timing:

@@ -70,8 +70,10 @@ def _for_drift(tables: Sequence[Table], settings: Settings) -> tuple[list[Table]
         return list(tables), settings
     names = [name for table in tables[:2] for name in table.schema]
     outputs = tuple(match_names(settings.outputs, names).values())
-    columns = settings.columns.model_copy(update={"prediction": outputs, "target": ()})
     targets = [*settings.columns.target]
+    lists = {part: names for part, names in settings.columns if isinstance(names, tuple)}
+    others = {part: tuple(n for n in names if n not in targets) for part, names in lists.items()}
+    columns = settings.columns.model_copy(update=others | {"prediction": outputs})
     kept = [each.without(match_names(targets, list(each.schema)).values()) for each in tables]
     return kept, settings.model_copy(update={"columns": columns})
 
@@ -154,7 +156,7 @@ class HeldSource:
         if not monitor.performance:
             return None
         timing = replace(monitor_timing(monitor, bounds, past, own), hides=True)
-        timing = replace(timing, served=self._span) if whole else timing
+        timing = replace(timing, served=self._span, whole_since=None) if whole else timing
         return read_scored(self._rows, own, self._labels, samples, monitor.settings, timing)
 
     def _own(self, bounds: Bounds) -> Table | None:

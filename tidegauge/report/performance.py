@@ -31,7 +31,7 @@ def recent_windows(result: Result, timezone: str) -> Plot | None:
     x = Scale.around(seconds, 0.03)(seconds)
     realized = np.array([*(each.realized for each in past), now.realized], dtype=float)
     estimated = np.array([*(each.estimated for each in past), now.estimated], dtype=float)
-    level, low, high = np.array([now.reference, *(now.interval or (None, None))], dtype=float)
+    level, low, high = np.array([model.usual, *(now.interval or (None, None))], dtype=float)
     y = metric_scale([*realized, *estimated, level, low, high])
 
     def when(start: datetime) -> str:
@@ -122,7 +122,8 @@ class Course:
         for check in backtest.checks:
             own, model = check.performance.get(metric, Metric()), check.model
             share = model.labelled / max(model.rows, 1) if model else 0
-            figures = own.reference, own.estimated, *(own.interval or (None, None)), own.realized
+            level = model.usual if model and model.metric == metric else own.reference
+            figures = level, own.estimated, *(own.interval or (None, None)), own.realized
             rows.append([*figures, share, bool(model and model.state == "worse")])
         reference, estimated, low, high, realized, labelled, worse = np.array(rows, dtype=float).T
         return cls(
