@@ -79,7 +79,7 @@ def measure(rows: pl.DataFrame, verbose: bool) -> dict[str, object]:
         "windows": len(checks),
         "worse": sum(map(is_worse, checks)),
         "borne out": sum(is_worse(now) and is_borne_out(now, before) for now, before in pairs),
-        "losses told": is_worse(checks[0]) + sum(is_worse(a) and not is_worse(b) for a, b in pairs),
+        "losses told": sum(is_worse(c) and c.alert in ("opened", "worse") for c in checks),
         "retrainings": sum(check.retrain for check in checks),
         "planted: told after": next((k for k, c in enumerate(planted) if is_worse(c)), None),
         "planted: retrainings": sum(check.retrain for check in planted),

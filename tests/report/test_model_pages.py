@@ -143,7 +143,7 @@ def test_compare_takes_scores_by_class_and_labels_from_a_file(tmp_path, monkeypa
         ("--score p --target y --labels l.csv", "with --key"),
         ("--score p --score q --target y", "CLASS=COLUMN"),
         ("--score a=p --score a=q --target y", "once for each class"),
-        ("--score p --target y --task regression", "give --prediction"),
+        ("--score p --target y --task regression", "no regression has"),
         ("--prediction y --target y", "the labels' column"),
     ],
 )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
-from tidegauge.monitor.losses import Loss, follow_loss
+from tidegauge.monitor.losses import Loss, follow_loss, is_undecided
 from tidegauge.results import Result, Status, severity_of
 
 Outcome = Status | Literal["check_failed"]
@@ -93,14 +93,14 @@ def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) 
     assert end
     step, before = _advance(incident, result, monitor), incident.loss if incident else Loss()
     is_quiet = not result.alerting
-    if result.is_excused or (before.is_open and is_quiet and model.state == "unknown"):
-        return Step(incident)  # Not knowing is no recovery.
+    if result.is_excused or (before.is_open and is_quiet and is_undecided(model, monitor)):
+        return Step(incident)
     resting = Incident(
         status="no_drift", last_alert_at=end, alert_open=False, had_quiet_window=True
     )
     after, alert = step.incident or resting, step.alert
     is_fault = bool(after.faults) or result.status == "invalid_data"
-    loss = follow_loss(before, result, monitor.retrain, is_fault=is_fault)
+    loss = follow_loss(before, result, monitor, is_fault=is_fault)
     if not step.incident and loss == Loss():
         return step
     if not (is_quiet or alert) and loss.is_open != before.is_open:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
+from tidegauge.config.performance import Performance
 from tidegauge.results import ModelSummary, Result
 
 _HEALTHY_WINDOWS = 7
@@ -36,7 +38,13 @@ class Loss:
         return self.since is not None and not self.healthy
 
 
-def follow_loss(loss: Loss, result: Result, retrain: Retrain | None, *, is_fault: bool) -> Loss:
+def is_undecided(model: ModelSummary, monitor: Monitor) -> bool:
+    """Whether a window shows neither a loss nor a recovery, as when its loss may be chance."""
+    tolerance = (monitor.performance or Performance()).tolerance
+    return model.state == "unknown" or (model.state == "healthy" and (model.loss or 0) >= tolerance)
+
+
+def follow_loss(loss: Loss, result: Result, monitor: Monitor, *, is_fault: bool) -> Loss:
     """The loss after one more window. It turns ``retrained`` when retraining is due."""
     model, end = result.model, result.current.end
     assert model
@@ -45,10 +53,10 @@ def follow_loss(loss: Loss, result: Result, retrain: Retrain | None, *, is_fault
         loss = replace(loss, worse=(), last_fault=end)
     elif loss.last_fault and loss.last_fault < end - timedelta(seconds=model.label_lag or 0):
         loss = loss if model.state == "worse" else replace(loss, last_fault=None)
-    if result.pvalue is None or model.state == "unknown":
+    if result.pvalue is None or is_undecided(model, monitor):
         return loss
     if model.state == "worse":
-        return _continued(loss, result, model, retrain)
+        return _continued(loss, result, model, monitor.retrain)
     healthy = tuple(sorted({*loss.healthy, end}))
     if loss.retrained and len(healthy) < _HEALTHY_WINDOWS and result.model_version == loss.version:
         return replace(loss, worse=(), healthy=healthy)

@@ -72,7 +72,11 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     return ModelAssessment(
         metrics=_metrics(outcomes, level, guess.metrics if guess else {}, found, guess),
         watched=watched,
-        judgement=max(filter(None, judgements), key=_badness, default=None),
+        judgement=max(
+            filter(None, judgements),
+            key=lambda each: _badness(each, settings.tolerance),
+            default=None,
+        ),
         estimate=guess,
         windows=windows,
         before=_before_promotion(scored),
@@ -126,9 +130,9 @@ def _by_window(outcomes: Outcomes, ages: Floats, rows: Mask, most: int) -> dict[
     return {int(ages[group[0]]): realized(outcomes[group]) for group in large}
 
 
-def _badness(judgement: Judgement) -> tuple[int, float]:
+def _badness(judgement: Judgement, tolerance: float) -> tuple[int, float]:
     """While all is well, the first of the watched metrics speaks for the model."""
-    return _STATES.index(judgement.state), judgement.loss * (judgement.state != "healthy")
+    return _STATES.index(judgement.state), max(judgement.loss, tolerance)
 
 
 def _metrics(
