@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import torch
 
+from tests.detectors.conftest import NO_GPU
 from tidegauge.detectors import SSLC2STM, Pretraining
 from tidegauge.detectors.classifier.shrinkage import RunningSums, shrink
 from tidegauge.detectors.classifier.wide import WidePath, feature_sums
 from tidegauge.detectors.design import make_design
 from tidegauge.detectors.training import Adam, Linear, initialise
-
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 @pytest.fixture

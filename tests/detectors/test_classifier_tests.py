@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from benchmarks.datasets import hdgm
+from tests.detectors.conftest import NO_GPU
 from tidegauge.detectors import (
     C2ST,
     C2STM,
@@ -21,12 +22,6 @@ from tidegauge.detectors.design import FOLDS, make_design
 from tidegauge.errors import InputError
 
 QUICK = C2STM(stages=4, fine_tuning=FineTuning(steps=9), permutations=199)
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
-def device(request):
-    return request.param
 
 
 @pytest.fixture

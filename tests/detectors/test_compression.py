@@ -8,12 +8,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.detectors.conftest import NO_GPU
 from tidegauge.detectors.design import make_design
 from tidegauge.detectors.kernel import halving, halving_batched
 from tidegauge.detectors.kernel.compress import compress
 from tidegauge.detectors.kernel.gaussian import Gaussian
 
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
 PATHS = [
     pytest.param(halving, "cpu", id="compiled"),

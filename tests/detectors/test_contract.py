@@ -53,16 +53,10 @@ DETECTORS = [
     Scan(permutations=99),
 ]
 COMPRESSING = (CTT, LowRankCTT, AggregatedCTT)
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 @pytest.fixture(params=DETECTORS, ids=lambda detector: type(detector).__name__)
 def detector(request):
-    return request.param
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
-def device(request):
     return request.param
 
 

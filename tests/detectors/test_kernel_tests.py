@@ -13,13 +13,6 @@ from tidegauge.detectors.kernel.gaussian import Gaussian
 from tidegauge.detectors.kernel.gram import Coreset, blocked_gram, gaussian_gram
 from tidegauge.errors import InputError
 
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
-def device(request):
-    return request.param
-
 
 def squared_distances(x):
     return torch.cdist(*[torch.as_tensor(x, dtype=torch.float64)] * 2).square().numpy()

@@ -13,17 +13,11 @@ from tidegauge.detectors.design import make_design
 from tidegauge.detectors.pretraining.cells import Cells, sample_design
 
 SHORT = {"stages": 3, "fine_tuning": FineTuning(steps=20)}
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 RULES = {
     "sum": lambda a, b, c, rng: a + 0.1 * b - c,
     "product": lambda a, b, c, rng: a * b / c,
     "no formula": lambda a, b, c, rng: np.maximum(a, b) - c + 0.05 * rng.normal(size=len(a)),
 }
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
-def device(request):
-    return request.param
 
 
 @pytest.fixture

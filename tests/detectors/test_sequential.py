@@ -4,16 +4,15 @@ import math
 
 import numpy as np
 import pytest
-import torch
 
 import tidegauge
+from tests.detectors.conftest import NO_GPU
 from tidegauge import report
 from tidegauge.detectors import Evidence, FineTuning, Hypothesis, SequentialC2ST
 from tidegauge.detectors.combining import Verdict, decide
 from tidegauge.errors import InputError
 from tidegauge.history import tail
 
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 X, Y = np.random.default_rng(0).normal(size=(2, 300, 3))
 FIRST, SECOND = Hypothesis("values", (0,)), Hypothesis("values", (1,))
 

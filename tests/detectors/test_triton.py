@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.detectors.conftest import NO_GPU
 from tidegauge.detectors import CTT
 from tidegauge.detectors.kernel import halving, halving_batched
 from tidegauge.detectors.kernel.compress import _MAX_PAIRS
@@ -17,7 +18,6 @@ from tidegauge.detectors.kernel.halving_batched import halving_details
 
 CPU = torch.device("cpu")
 KERNEL_MODULE = "tidegauge.detectors.kernel.halving_cuda"
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 NO_TRITON = pytest.mark.skipif(not find_spec("triton"), reason="no Triton; .ci/run requires it")
 
 
