@@ -58,10 +58,10 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     windows = {0: found} if roles.is_complete else {}
     windows |= _by_window(outcomes, roles.ages, teaches & roles.served, PAST_WINDOWS)
     judgements = []
-    if len(reference) >= FEWEST_ROWS:
+    if len(reference) >= FEWEST_ROWS and not scored.problems:
         own = _by_window(outcomes, roles.ages, roles.standard, _MOST_WINDOWS)
         latest = outcomes.labelled & (roles.ages == min(windows, default=-1))
-        size = min(len(current), int(latest.sum()) or len(current))
+        size = int(latest.sum()) or len(current)
         limits = standards(reference, [*own.values()], [*windows.values()], size, seed)
         unshifted = guess.of_rows(roles.standard[rows]) if guess else {}
         judgements = [
@@ -72,7 +72,11 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     return ModelAssessment(
         metrics=_metrics(outcomes, level, guess.metrics if guess else {}, found, guess),
         watched=watched,
-        judgement=max(filter(None, judgements), key=_badness, default=None),
+        judgement=max(
+            filter(None, judgements),
+            key=lambda each: _badness(each, settings.tolerance),
+            default=None,
+        ),
         estimate=guess,
         windows=windows,
         before=_before_promotion(scored),
@@ -83,7 +87,7 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
 def _estimate(scored: Scored, rows: Integers, seed: int) -> Estimate | None:
     """From those rows of the sample, without any label of the current window."""
     ages, given = scored.roles.ages[rows], scored.outcomes[rows]
-    if min(np.sum(ages == 0), np.sum(ages != 0)) < FEWEST_ROWS:
+    if min(np.sum(ages == 0), np.sum(ages != 0)) < FEWEST_ROWS or scored.problems:
         return None
     given = replace(given, actual=np.where(ages == 0, np.nan, given.actual))
     features, count = scored.features, int(np.sum(scored.roles.ages == 0))
@@ -126,9 +130,9 @@ def _by_window(outcomes: Outcomes, ages: Floats, rows: Mask, most: int) -> dict[
     return {int(ages[group[0]]): realized(outcomes[group]) for group in large}
 
 
-def _badness(judgement: Judgement) -> tuple[int, float]:
+def _badness(judgement: Judgement, tolerance: float) -> tuple[int, float]:
     """While all is well, the first of the watched metrics speaks for the model."""
-    return _STATES.index(judgement.state), judgement.loss * (judgement.state != "healthy")
+    return _STATES.index(judgement.state), max(judgement.loss, tolerance)
 
 
 def _metrics(
