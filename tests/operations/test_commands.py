@@ -57,7 +57,7 @@ def test_the_demo_and_then_a_run_with_no_servers(tmp_path, home, database, webho
     assert not [*elsewhere.iterdir(), *user.glob(".prefect")]
     with sqlite3.connect(home / "prefect/prefect.db") as prefect:
         states = prefect.execute("select state_type from flow_run").fetchall()
-    assert states == [("COMPLETED",)] * 15  # Of the two retrainings, only the last is kept.
+    assert states == [("COMPLETED",)] * 13  # Of the two retrainings, only the last is kept.
 
 
 def test_a_mistake_in_the_config_exits_2_with_no_traceback(tmp_path):

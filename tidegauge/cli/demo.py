@@ -33,6 +33,7 @@ windows: {current: 1d, reference: 28d}
 columns: {key: order_id}
 schedule: "0 6 * * *"
 """
+_ROLLOUT = 2 * DAY
 _STORY = {ONSET - DAY: "An ordinary day.", ONSET: f"Today {CHANGE}."}
 
 
@@ -96,19 +97,23 @@ def _days(config: Path) -> Iterator["Receipt"]:
 
     model = SimpleNamespace(**run_path(str(config.with_name("late.py"))))
     retraining = deploy(model.retrain, "retrain")
-    say(f"{model.train()} {model.promote()}")
-    for number in range(-1, (END - ONSET).days):
-        start = ONSET + number * DAY
-        _heading(f"{start:%A} {start.day} {start:%B}", _STORY.get(start))
+    say(model.train(), model.promote())
+    start, story = ONSET - DAY, dict(_STORY)
+    while start < END:
+        _heading(f"{start:%A} {start.day} {start:%B}", story.get(start))
         model.score(f"{start + DAY:%Y-%m-%d}")
         receipt = run_flow(config, start + DAY)
         _print(receipt)
         yield receipt
         if receipt.retraining:
             retraining.work()
-            say(f"Its owner promotes it: {model.promote()}")
+            say(f"It has trained a new version, which the owner promotes. {model.promote()}")
         if receipt.owed or any(key.endswith("is judged") for key in receipt.result.notices):
             return
+        start += DAY
+        if any(alert.kind == "recovered" for alert in receipt.alerts):
+            start += _ROLLOUT
+            story[start] = "A few days on, the new version has labels of its own."
 
 
 def _heading(title: str, story: str | None = None) -> None:

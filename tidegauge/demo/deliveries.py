@@ -27,7 +27,7 @@ def _day(start: datetime, rng: np.random.Generator) -> pl.DataFrame:
     by_bike = rng.random(rows) < rng.normal(0.88 if start >= ONSET else 0.12, 0.01)
     distance, climb = rng.gamma(9, rng.normal(1, 0.015) / 3, rows), rng.gamma(4, 10, rows)
     traffic, items = rng.beta(rng.normal(3, 0.08), 3, rows), 1 + rng.poisson(1.6, rows)
-    delay = np.where(by_bike, 0.35 * climb, 28 * traffic)
+    delay = np.where(by_bike, 6 + 0.35 * climb, 28 * traffic)
     minutes = (12 + items + 1.5 * distance + delay) * rng.lognormal(0, 0.08, rows)
     return pl.DataFrame(
         {
