@@ -21,7 +21,7 @@ SUDDEN = 4
 # Of the calibrations: the one of all labels, and the one that takes up the latest window whole.
 OVERALL, LATEST = 0, 4
 # For each candidate, the label lag at which its prior weight has fallen to 1/e.
-REACH = np.array([np.inf, 30, 10, 6, 3, 20, 20, 10, 6, 20, 10])
+REACH = np.array([np.inf, 10, 5, 3, 2, 8, 8, 5, 3, 8, 5])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,10 +81,12 @@ def blend(record: Record) -> Blend:
     surplus = recency @ (misses[:, OVERALL] ** 2 / record.noise) - count
     steady = np.exp(-(surplus.clip(0) ** 2) / (16 * (recency**2).sum(axis=1) + 1e-9))
     logits[:, OVERALL] += STEADY_ODDS * steady * count / (count + 2)
+    # Misses at a shorter lag than the true one flatter the short memories.
+    logits[:, OVERALL] += 3 * (lags[:, 0] / lag - 1)
     weights = np.exp(logits - logits.max(axis=1, keepdims=True))
     weights /= weights.sum(axis=1, keepdims=True)
     soon = candidates if lag == 1 else _candidates(record, record.next_forecasts, 1)
-    weights /= 1 + np.minimum(_surprise(record, soon) / (SUDDEN * lags**0.2), 100) ** 8
+    weights /= 1 + np.minimum(_surprise(record, soon, lags[:, 0]) / SUDDEN, 100) ** 8
     weights[:, LATEST] += 1 - weights.sum(axis=1)
     estimates = (weights * candidates).sum(axis=1)
     own, corrected, (usual, weekly) = np.split(weights[-1], [LATEST + 1, -2])
@@ -134,19 +136,20 @@ def _candidates(record: Record, forecasts: Floats, lag: float) -> Floats:
     return np.column_stack([forecasts, *corrected, mean + usual, mean + weekly])
 
 
-def _surprise(record: Record, candidates: Floats) -> Floats:
+def _surprise(record: Record, candidates: Floats, lags: Floats) -> Floats:
     """Each candidate's miss of the latest labelled window, in units of the misses before it."""
     misses = np.nan_to_num(np.abs(record.realized[:, None] - candidates))
     known = _recency(record, record.next_forecasts, record.replay_lag, np.inf) > 0
     latest, count = known.cumsum(axis=1).argmax(axis=1), known.sum(axis=1) - 1
     earlier = known & (np.arange(len(known)) < latest[:, None])
     ranked = np.sort(np.where(earlier[..., None], misses, np.inf), axis=1)
-    # Of normal misses, 85% are within 1.44 standard deviations. Real ones have longer tails, so
-    # whatever sampling does not explain counts double.
+    # Of normal misses, 85% are within 1.44 standard deviations.
     usual = ranked[np.arange(len(known)), (0.85 * count).astype(int)].min(axis=1) / 1.44
-    noise = record.noise[latest]
-    excess = np.where(count > 0, usual**2 - noise, 0).clip(0) * 4 * (1 + 4 / count.clip(1))
-    return (count >= 0)[:, None] * misses[latest] / np.sqrt(noise + excess)[:, None]
+    noise, variance = record.noise[latest], np.where(count > 0, usual**2, 0)
+    # Misses far beyond sampling have long tails, and an old one is the less likely to have lasted.
+    doubt = (variance - 3 * noise).clip(0) * 4 * lags * (1 + 4 / count.clip(1))
+    deviation = np.sqrt(np.maximum(variance, noise) + doubt)
+    return (count >= 0)[:, None] * misses[latest] / deviation[:, None]
 
 
 def _recency(record: Record, forecasts: Floats, lag: float, half_life: float) -> Floats:
