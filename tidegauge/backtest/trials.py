@@ -33,7 +33,8 @@ class Trial:
         return pipeline.check(self.samples, suite=self.suite).result
 
     def reseeded(self, rng: np.random.Generator) -> "Trial":
-        return Trial(replace(self.samples, seed=int(rng.integers(2**32))))
+        """For planting faults, which leave the model's outputs as they are."""
+        return Trial(replace(self.samples, seed=int(rng.integers(2**32)), scored=None))
 
     def smallest_faults(self, columns: Sequence[str]) -> tuple[float | None, float]:
         """The least shift and null rate found in one of ``columns``; None if none has numbers."""

@@ -9,10 +9,13 @@ from tidegauge.flows.failures import reason_of
 from tidegauge.flows.progress import announce
 from tidegauge.flows.receipt import Receipt
 from tidegauge.monitor import store
+from tidegauge.performance.scored import Scored
 from tidegauge.tasks import publish
 
 
-def publish_result(check: Check, state: CheckState, *, backfill: bool) -> Receipt:
+def publish_result(
+    check: Check, state: CheckState, scored: Scored | None, *, backfill: bool
+) -> Receipt:
     """The result is stored before anyone is told, and nothing that fails here stops the rest."""
     receipt = Receipt(result=state.result)
 
@@ -35,6 +38,9 @@ def publish_result(check: Check, state: CheckState, *, backfill: bool) -> Receip
         delivery = publish.alert(check, receipt.result, receipt.link)
         receipt.alerts = delivery.sent if check.monitor.alerts else []
         receipt.undelivered = delivery.failures
+    if scored:
+        with carrying_on("Bringing earlier checks up to date"):
+            publish.revise(check.monitor, scored)
     with carrying_on("Logging to MLflow"):
         receipt.delays = publish.log(check.monitor)
     if check.monitor.retrain and not backfill:

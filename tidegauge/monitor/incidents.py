@@ -1,11 +1,12 @@
 """What follows from one more result: which alert, and whether to retrain. No I/O."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
+from tidegauge.monitor.losses import Loss, follow_loss
 from tidegauge.results import Result, Status, severity_of
 
 Outcome = Status | Literal["check_failed"]
@@ -44,6 +45,8 @@ class Incident:
         that column goes on drifting. Nothing retrains meanwhile.
     accepted
         Whether someone has accepted such a fault as the new normal, so that a retraining is owed.
+    loss
+        The watched model's loss, which decides on retraining in place of the drift.
     """
 
     status: Outcome
@@ -60,6 +63,7 @@ class Incident:
     had_quiet_window: bool = False
     faults: frozenset[tuple[str, str]] = frozenset()
     accepted: bool = False
+    loss: Loss = field(default_factory=Loss)
 
 
 @dataclass(frozen=True)
@@ -73,13 +77,38 @@ class Step:
 
 def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     """Take the next window's result. Taking the same one again changes nothing."""
-    step = _advance(incident, result, monitor)
+    step = (_advance_model if result.model else _advance)(incident, result, monitor)
     if not (incident and incident.accepted):
         return step
     if result.pvalue is None or _is_new_fault(incident, result):
         return replace(step, incident=replace(step.incident or incident, accepted=True))
     after = step.incident or replace(incident, status="no_drift", alert_open=False)
     return Step(replace(after, accepted=False, retrained=True), step.alert, retrain=True)
+
+
+def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
+    """A loss is told when it starts and ends, even inside a run of drift."""
+    model, end = result.model, result.current.end
+    assert model
+    assert end
+    step, before = _advance(incident, result, monitor), incident.loss if incident else Loss()
+    is_quiet = not result.alerting
+    if result.is_excused or (before.is_open and is_quiet and model.state == "unknown"):
+        return Step(incident)  # Not knowing is no recovery.
+    resting = Incident(
+        status="no_drift", last_alert_at=end, alert_open=False, had_quiet_window=True
+    )
+    after, alert = step.incident or resting, step.alert
+    is_fault = bool(after.faults) or result.status == "invalid_data"
+    loss = follow_loss(before, result, monitor.retrain, is_fault=is_fault)
+    if not step.incident and loss == Loss():
+        return step
+    if not (is_quiet or alert) and loss.is_open != before.is_open:
+        alert = "changed" if before.is_open else "worse" if after.alert_open else "opened"
+        after = _alerted(after, end, monitor)
+    since = min(filter(None, [after.drifting_since, loss.since]), default=None)
+    after = replace(after, loss=loss, drifting_since=since, retrained=loss.retrained)
+    return Step(after, alert, retrain=loss.retrained and not before.retrained)
 
 
 def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:

@@ -1,6 +1,7 @@
 """What a check takes from the monitor's earlier checks, and what it leaves for the next."""
 
-from datetime import datetime
+from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tidegauge.check_state import Samples
@@ -8,10 +9,13 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.monitor import store
 from tidegauge.monitor.acceptance import applies, with_accepted_reference
 from tidegauge.monitor.baseline import with_held_reference
+from tidegauge.monitor.following import Following, follow
 from tidegauge.reading import Past
 from tidegauge.reading.timelines import horizon
 from tidegauge.reading.windows import settings_digest
 from tidegauge.schema import Schema
+
+_LAGS_REMEMBERED, _FEWEST_LAGS = 60, 7
 
 
 class Memory(NamedTuple):
@@ -20,21 +24,40 @@ class Memory(NamedTuple):
     monitor: Monitor
     schema: Schema | None
     past: Past
+    following: Following
 
 
-def recall(monitor: Monitor, as_of: datetime) -> Memory:
+def recall(monitor: Monitor, as_of: datetime, *, backfill: bool = False) -> Memory:
     """What the check of the window that ends then starts from."""
     name, state, since = monitor.name, store.read_state(monitor.name), None
     outcomes = state.outcomes
-    if (accepted := state.acceptance) and applies(accepted, monitor, as_of):
+    following = follow(monitor, as_of, outcomes, backfill=backfill)
+    monitor, serving = following.monitor, following.serving
+    if (accepted := state.acceptance) and applies(accepted, monitor, as_of, serving):
         monitor, since = with_accepted_reference(monitor, as_of, accepted), accepted.since
         outcomes = {end: found for end, found in outcomes.items() if end > accepted.after}
     monitor = with_held_reference(monitor, as_of, outcomes)
     bounds, schema = monitor.bounds(as_of), store.load_schema(name)
     first = bounds.periods.start(horizon(monitor, bounds)[0])
     profiles = store.read_profiles(name, settings_digest(monitor), first, as_of)
-    past = Past(profiles=profiles, marks=store.read_marks(name), accepted=since)
-    return Memory(monitor, Schema.model_validate_json(schema) if schema else None, past)
+    past = Past(profiles=profiles, marks=store.read_marks(name), accepted=since, serving=serving)
+    if monitor.performance:
+        past = _with_label_lags(
+            replace(past, first_checked=min(state.outcomes, default=None)), monitor, as_of
+        )
+    return Memory(monitor, Schema.model_validate_json(schema) if schema else None, past, following)
+
+
+def _with_label_lags(past: Past, monitor: Monitor, as_of: datetime) -> Past:
+    """With how late the labels ran at the monitor's recent checks."""
+    first = as_of - _LAGS_REMEMBERED * monitor.windows.current
+    records = store.read_checks(monitor.name, first=first, last=as_of - monitor.windows.period)
+    models = {each.window_end: each.result.model for each in records if each.result}
+    lags = [
+        timedelta(seconds=m.label_lag) for m in models.values() if m and m.label_lag is not None
+    ]
+    usual = sorted(lags)[len(lags) * 3 // 4] if len(lags) >= _FEWEST_LAGS else None
+    return replace(past, label_lag=lags[-1] if lags else None, usual_lag=usual)
 
 
 def remember(monitor: Monitor, samples: Samples, past: Past, *, backfill: bool) -> None:

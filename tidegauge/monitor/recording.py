@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from tidegauge.config.check import Check
 from tidegauge.monitor import store
-from tidegauge.monitor.alerts.message import failure_alert, result_alert, schema_alert
+from tidegauge.monitor.alerts.message import failure_alert, notice_alert, result_alert
 from tidegauge.monitor.incidents import Outcome, advance, advance_unchecked, is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.results import Result
@@ -24,9 +24,11 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
     monitor, as_of = check.monitor, check.as_of
     with store.editing_state(monitor.name) as state:
         changes = _new_schema_changes(state, as_of, result)
-        news = result.model_copy(update={"schema_changes": changes})
-        alert = schema_alert(check, changes, link) if changes else None
-        if not _is_superseded(state, as_of, result.status, alerting=result.alerting):
+        is_latest = not _is_superseded(state, as_of, result.status, alerting=result.alerting)
+        notices = _new_notices(state, result) if is_latest else {}
+        news = result.model_copy(update={"schema_changes": changes, "notices": notices})
+        alert = notice_alert(check, news, link) if changes or notices else None
+        if is_latest:
             before, step = state.incident, advance(state.incident, result, monitor)
             state.incident = step.incident
             if step.retrain and step.incident and monitor.retrain:
@@ -74,6 +76,13 @@ def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerti
 def _is_unreported(state: MonitorState, as_of: datetime, status: Outcome) -> bool:
     ongoing = state.incident and state.incident.status == status
     return not ongoing and status not in state.outcomes.get(as_of, ())
+
+
+def _new_notices(state: MonitorState, result: Result) -> dict[str, str]:
+    """Those not told yet. A notice is new again only after a tested window without it."""
+    told = state.notices or []
+    state.notices = sorted({*result.notices, *(told if result.pvalue is None else ())})
+    return {key: sentence for key, sentence in result.notices.items() if key not in told}
 
 
 def _new_schema_changes(state: MonitorState, as_of: datetime, result: Result) -> list[str]:

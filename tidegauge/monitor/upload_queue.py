@@ -38,7 +38,20 @@ def drain(monitor: Monitor) -> list[str]:
             except TransientError as error:
                 delays.append(f"{error}; results are kept in the store until a later run logs them")
                 break
+        delays += [] if delays else _log_revisions(monitor)
         ages = [datetime.now(UTC) - each.queued_at for each in store.pending_uploads(monitor.name)]
     if errors or (delays and any(age > DAY for age in ages)):
         raise TidegaugeError("; ".join(dict.fromkeys(errors + delays)))
     return delays
+
+
+def _log_revisions(monitor: Monitor) -> list[str]:
+    """Update the runs of the checks whose labels have changed. Gives the reason for any delay."""
+    for row, result in store.revised_checks(monitor.name).items():
+        assert result.current.end
+        try:
+            tracking.revise(result, monitor, check_id=Check(monitor, result.current.end, Path()).id)
+        except TransientError as error:
+            return [f"{error}; new labels are kept in the store until a later run logs them"]
+        store.mark_logged(monitor.name, row, result)
+    return []

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import polars as pl
 
@@ -22,6 +23,18 @@ _USUAL_PERIODS, MOST_PERIODS = 182, 1000
 _CELLS_AT_ONCE = 30_000_000
 
 
+class Serving(NamedTuple):
+    """The registered model version that a window is checked under, such as ``churn/3``.
+
+    ``since`` is the start of the first window under it, and ``previous`` the version that it
+    replaced. Both are None for the first version that the monitor saw.
+    """
+
+    version: str
+    since: datetime | None
+    previous: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Past:
     """What a monitor remembers of its table.
@@ -32,11 +45,21 @@ class Past:
         By the start of each period that has been read, with None if it had no rows.
     accepted
         When the data that the user has accepted as normal began.
+    first_checked
+        The end of the first window that was checked.
+    label_lag, usual_lag
+        How late the labels ran at the last check, and at nearly all of the recent ones.
+    serving
+        The model version whose training data is the reference, if the monitor follows a model.
     """
 
     profiles: dict[datetime, Profile | None] = field(default_factory=dict)
     marks: tuple[Mark, ...] = ()
     accepted: datetime | None = None
+    first_checked: datetime | None = None
+    label_lag: timedelta | None = None
+    usual_lag: timedelta | None = None
+    serving: Serving | None = None
 
     def news_in(self, timeline: Timeline | None) -> dict[datetime, Profile | None]:
         """The profiles that a check has added or replaced."""
@@ -94,13 +117,17 @@ def monitor_timeline(
     replaced = past.accepted and bounds.reference and bounds.reference.start < past.accepted
     held_to = (fixed or first_current < -1) and not replaced
     reference = profile_frame(samples.reference.frame, samples) if held_to else {}
+    since = past.serving.since if past.serving and monitor.reference else None
     return Timeline(
         periods=periods,
         profiles=profiles,
         first_current=first_current,
         excluded=excluded,
         faulty=frozenset(k for k, label in labels.items() if label == "faulty"),
-        reference=[profile for k, profile in reference.items() if k not in excluded],
+        reference=[profile for k, profile in sorted(reference.items()) if k not in excluded],
+        # In a window of several periods, the last is the one that no earlier check has seen.
+        promoted=periods.index(pl.Series([since]))[0] - first_current - 1 if since else None,
+        outputs=(*monitor.columns.prediction, *monitor.outputs),
         accepted=periods.index(pl.Series([past.accepted]))[0] if past.accepted else None,
     )
 

@@ -12,7 +12,12 @@ from tidegauge.check_state import Samples
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing, Source
+from tidegauge.dtypes import match_names
+from tidegauge.performance.scored import Scored
+from tidegauge.reading.labels import open_labels
 from tidegauge.reading.samples import read_samples
+from tidegauge.reading.scored import read_scored
+from tidegauge.reading.serving import monitor_timing, table_timing
 from tidegauge.reading.timelines import Past, monitor_timeline, table_timeline, unread_since
 from tidegauge.schema import Schema
 from tidegauge.schema.event_time import cut, with_utc_times, without_far_rows
@@ -49,8 +54,26 @@ def read_tables(
             else table
             for table, other in (tables, tables[::-1])
         ]
-    samples = read_samples(tables, (None, None), Schema(), settings, periods, seed)
-    return replace(samples, timeline=table_timeline(samples, tables))
+    tested, given = _for_drift(tables, settings)
+    samples = read_samples(tested, (None, None), Schema(), given, periods, seed)
+    samples = replace(samples, timeline=table_timeline(samples, tested))
+    if not settings.performance:
+        return samples
+    labels = open_labels(settings, None)
+    scored = read_scored(tables[1], tables[0], labels, samples, settings, table_timing(samples))
+    return replace(samples, scored=scored)
+
+
+def _for_drift(tables: Sequence[Table], settings: Settings) -> tuple[list[Table], Settings]:
+    """A watched model's target is never tested, and its scores are tested as predictions."""
+    if not settings.performance:
+        return list(tables), settings
+    names = [name for table in tables[:2] for name in table.schema]
+    outputs = tuple(match_names(settings.outputs, names).values())
+    columns = settings.columns.model_copy(update={"prediction": outputs, "target": ()})
+    targets = [*settings.columns.target]
+    kept = [each.without(match_names(targets, list(each.schema)).values()) for each in tables]
+    return kept, settings.model_copy(update={"columns": columns})
 
 
 def _open_table(data: Any, name: str, parsing: Parsing) -> Table:
@@ -72,10 +95,25 @@ def pull(
 
     With a ``past``, the periods that it lacks are read too, for the samples' timeline.
     """
-    whole = _span(monitor, bounds, past)
+    own = _open(monitor.reference, monitor, bounds.reference) if monitor.reference else None
+    timing = monitor_timing(monitor, bounds, past, own) if past and monitor.performance else None
+    whole = _covering(_span(monitor, bounds, past), timing.served if timing else None)
     rows = _open(monitor.source, monitor, whole, once=True)
-    own = monitor.reference and _open(monitor.reference, monitor, bounds.reference)
-    return _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+    samples = _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+    if not timing:
+        return samples
+    labels = open_labels(monitor, whole)
+    return replace(
+        samples, scored=read_scored(rows, own, labels, samples, monitor.settings, timing)
+    )
+
+
+def _covering(*windows: Window | None) -> Window:
+    """The one span that holds them all."""
+    starts, ends = zip(
+        *(span for window in windows if window for span in window.spans), strict=True
+    )
+    return Window(((min(starts), max(ends)),))
 
 
 def _span(monitor: Monitor, bounds: Bounds, past: Past | None) -> Window:
@@ -91,21 +129,39 @@ class HeldSource:
     """A monitor's rows, read once, to cut the windows of many checks from."""
 
     def __init__(self, monitor: Monitor, schedule: Sequence[Bounds]) -> None:
-        spans = [_span(monitor, bounds, Past()) for bounds in (schedule[0], schedule[-1])]
-        whole = Window(((spans[0].start, max(span.end for span in spans)),))
-        self._monitor = monitor
-        self._rows = self._hold(_open(monitor.source, monitor, whole))
-        self._references: dict[Window | None, Table] = {}
+        self._monitor, self._references = monitor, dict[Window | None, Table]()
+        ends = schedule[0], schedule[-1]
+        spans: list[Window | None] = [_span(monitor, bounds, Past()) for bounds in ends]
+        if monitor.performance:
+            spans += [monitor_timing(monitor, b, Past(), self._own(b)).served for b in ends]
+        self._span = _covering(*spans)
+        self._rows = self._hold(_open(monitor.source, monitor, self._span))
+        self._labels = open_labels(monitor, self._span)
 
     def pull(
         self, bounds: Bounds, *, seed: int, schema: Schema | None = None, past: Past | None = None
     ) -> Samples:
-        """The same samples as ``pull`` gives."""
+        """The same samples as ``pull`` gives, but without the labels that were not due then."""
+        monitor, own, rows = self._monitor, self._own(bounds), self._rows
+        samples = _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+        return replace(samples, scored=self.scored(bounds, samples, past)) if past else samples
+
+    def scored(
+        self, bounds: Bounds, samples: Samples, past: Past, *, whole: bool = False
+    ) -> Scored | None:
+        """The watched model's rows for that check or, with ``whole``, for every check."""
+        monitor, own = self._monitor, self._own(bounds)
+        if not monitor.performance:
+            return None
+        timing = replace(monitor_timing(monitor, bounds, past, own), hides=True)
+        timing = replace(timing, served=self._span) if whole else timing
+        return read_scored(self._rows, own, self._labels, samples, monitor.settings, timing)
+
+    def _own(self, bounds: Bounds) -> Table | None:
         monitor, window = self._monitor, bounds.reference
         if monitor.reference and window not in self._references:
             self._references[window] = self._hold(_open(monitor.reference, monitor, window))
-        reference = self._references.get(window, self._rows)
-        return _windows(reference, self._rows, monitor, bounds, seed, schema or Schema(), past)
+        return self._references.get(window)
 
     def _hold(self, table: Table) -> Table:
         """In memory, unless it is so large that scanning it again for each check is the way."""
@@ -130,7 +186,8 @@ def _open(source: Source, monitor: Monitor, window: Window | None, *, once: bool
     elif source.function:
         table = call_function(source, window)
     else:
-        table = open_files(source.path or "", source, trim)
+        assert source.path, "a model's version is resolved before its data is read"
+        table = open_files(source.path, source, trim)
     table = respell(trim(table) if once else table, monitor)
     if not table.schema:
         table = table.having(pl.LazyFrame(schema={time: pl.Null}))
@@ -156,7 +213,8 @@ def _windows(
     ]
     config = settings_digest(monitor)
     known = known if known.config == config else Schema(config=config)
-    samples = read_samples(tables, windows, known, monitor.settings, bounds.periods, seed)
+    (*tables, current), settings = _for_drift([*tables, current], monitor.settings)
+    samples = read_samples(tables, windows, known, settings, bounds.periods, seed)
     if past is None:
         return samples
     rows = cut(current, monitor.time_column, _span(monitor, bounds, past))
@@ -168,5 +226,6 @@ def settings_digest(monitor: Monitor) -> str:
     sources = [source for source in (monitor.source, monitor.reference) if source]
     parsing = [source.model_dump(include=set(Parsing.model_fields)) for source in sources]
     settings = monitor.model_dump(include={"time_column", "unit", "columns", "segments"})
-    given = settings, monitor.windows.period, parsing, [source.describe() for source in sources]
+    settings |= {"outputs": monitor.outputs} if monitor.performance else {}
+    given = settings, monitor.windows.period, parsing, [source.identify() for source in sources]
     return hashlib.sha256(repr(given).encode()).hexdigest()[:16]

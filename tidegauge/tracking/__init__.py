@@ -12,7 +12,7 @@ from tidegauge.tracking.backend import Backend, Lock, RunLink
 from tidegauge.tracking.bundle import read_entry, save
 from tidegauge.tracking.entry import entry_for
 
-__all__ = ["RunLink", "open_run", "save", "upload"]
+__all__ = ["RunLink", "open_run", "revise", "save", "upload"]
 
 _OPEN_SECONDS = 20
 _UPLOAD_SECONDS = 300
@@ -33,6 +33,15 @@ def open_run(result: Result, monitor: Monitor, *, check_id: str, lock: Lock) -> 
 
     entry = entry_for(result, monitor, check_id=check_id)
     return backend.attempt(lambda: runs.log(backend, lock, entry), seconds=_OPEN_SECONDS)
+
+
+def revise(result: Result, monitor: Monitor, *, check_id: str) -> None:
+    """Give a check's run, if it has one, its latest realized metrics. Raises as ``open_run``."""
+    backend = Backend.of(monitor.tracking).ready()
+    from tidegauge.tracking import runs
+
+    entry = entry_for(result, monitor, check_id=check_id)
+    backend.attempt(lambda: runs.revise(backend, entry, result), seconds=_OPEN_SECONDS)
 
 
 def upload(folder: Path, monitor: Monitor, *, lock: Lock) -> RunLink:

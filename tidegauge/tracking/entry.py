@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
-from tidegauge.results import Result, Segment, WindowSummary
+from tidegauge.results import Metric, Result, Segment, WindowSummary
 from tidegauge.windows import Window
 
 _LONGEST_TEXT = 5000
@@ -65,14 +65,19 @@ def entry_for(result: Result, monitor: Monitor, *, check_id: str) -> Entry:
         "status": result.status,
         "severity": result.severity,
         "alerting": str(result.alerting).lower(),
+        "model": result.model and result.model.state,
         "cause": result.findings and ", ".join(result.findings[0].columns),
         "validation": result.validation and ("failed" if _failed(result) else "passed"),
+        "model_version": result.model_version,
+        "promoted": any(key.startswith("promotion ") for key in result.notices) and "true",
         "tidegauge.version": version("tidegauge"),
         "mlflow.source.name": "tidegauge",
         "mlflow.note.content": _description(result),
     }
     # MLflow's list of runs shows no tag until asked, and a green tick beside every run.
     verdict = " ".join(filter(None, [result.severity, result.status.replace("_", " ")]))
+    if result.model and result.model.state == "worse":
+        verdict += ", model worse"
     return Entry(
         check=_digest(check_id),
         outcome=_digest(json.dumps([result.status, result.pvalue, params], sort_keys=True)),
@@ -111,6 +116,8 @@ def _params(result: Result, monitor: Monitor) -> Iterator[tuple[str, str]]:
     """Only sections known to be free of secrets: a new one stays out until it is named here."""
     sections = {*Settings.model_fields, "windows"}
     settings = monitor.model_dump(mode="json", by_alias=True, include=sections)
+    if monitor.performance and (labels := monitor.performance.labels):
+        settings["performance"]["labels"] = labels.describe()
     yield from _flatten(settings | {"unit": result.unit, "seed": result.seed})
     for side, window, source in (
         ("reference", result.reference, monitor.reference or monitor.source),
@@ -150,10 +157,24 @@ def _metrics(result: Result) -> Iterator[tuple[str, float | None]]:
         yield f"finding_effects/{key}", finding.effect
     for segment in result.segments:
         yield f"segment_pvalues/{_segment_key(segment)}", segment.pvalue
+    if model := result.model:
+        yield from (("model/loss", model.loss), ("model/rows", model.rows))
+        yield from (("model/labelled", model.labelled), ("model/uncovered", model.uncovered))
+        yield from _performance("performance", result.performance)
+        for each in model.segments:
+            watched = {model.metric: each.performance[model.metric]}
+            yield from _performance(f"segment_performance/{_segment_key(each)}", watched)
     for side, window in (("reference", result.reference), ("current", result.current)):
         for count in ("rows_seen", "rows_used", "units"):
             yield f"data/{side}_{count}", getattr(window, count)
     yield "data/failed_expectations", _failed(result) if result.validation else None
+
+
+def _performance(prefix: str, metrics: dict[str, Metric]) -> Iterator[tuple[str, float | None]]:
+    for name, metric in metrics.items():
+        figures = metric.model_dump(exclude={"interval"})
+        figures |= zip(("low", "high"), metric.interval or (), strict=False)
+        yield from ((f"{prefix}/{name}/{figure}", value) for figure, value in figures.items())
 
 
 def _segment_key(segment: Segment) -> str:
@@ -163,6 +184,7 @@ def _segment_key(segment: Segment) -> str:
 def _description(result: Result) -> str:
     """Markdown in which every word from the data is in a code block, where it stays text."""
     lines = [result.summary, *(f"- {cause}" for cause in result.causes[:_CAUSES_DESCRIBED])]
+    lines += result.notices.values()
     block = [f"    {part}" for line in lines for part in textwrap.wrap(line, 80, max_lines=5)]
     heading = result.status.replace("_", " ").capitalize()
     return "\n".join([f"**{heading}.** The report is under Artifacts.", "", *block])

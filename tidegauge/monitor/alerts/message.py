@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from tidegauge.config.check import Check
 from tidegauge.monitor.incidents import AlertKind, Outcome, broken_columns, shifted_columns
 from tidegauge.report.formatting import verdict
-from tidegauge.results import Result, Severity
+from tidegauge.results import Metric, Result, Severity
 from tidegauge.tracking import RunLink
 
 _CAUSES_SHOWN = 5
@@ -55,6 +55,8 @@ class Alert(BaseModel):
     columns: list[str] = []
     causes: list[str] = []
     schema_changes: list[str] = []
+    notices: list[str] = []
+    performance: dict[str, Metric] = {}
     mlflow_run_id: str | None = None
     mlflow_run_url: str | None = None
 
@@ -66,7 +68,7 @@ class Alert(BaseModel):
     def shortened(self) -> "Alert":
         """With no word from the data: the title, the figures and the link."""
         text = "\n".join(filter(None, [self.title, self.mlflow_run_url]))
-        short = {"text": text, "columns": [], "causes": [], "schema_changes": []}
+        short = {"text": text, "columns": [], "causes": [], "schema_changes": [], "notices": []}
         return self.model_copy(update=short)
 
 
@@ -89,7 +91,10 @@ def result_alert(
 ) -> Alert:
     """The alert for a result. The schema's changes and ``remark`` follow the causes."""
     causes = result.causes
-    lines = [defuse(result.summary), *_bullets(causes), *_bullets(result.schema_changes), remark]
+    unsaid = [cause for cause in causes if not (result.model and cause in result.model.sentence)]
+    notices = list(result.notices.values())
+    lines = [defuse(result.summary), *_bullets(unsaid), *_bullets(result.schema_changes)]
+    lines += [*_bullets(notices), remark]
     columns = list(dict.fromkeys(broken_columns(result) + shifted_columns(result)))
     return _alert(
         check,
@@ -101,15 +106,19 @@ def result_alert(
         pvalues={name: detector.pvalue for name, detector in result.detectors.items()},
         columns=columns,
         causes=causes,
+        notices=notices,
+        performance=result.performance,
         **result.model_dump(include={"status", "pvalue", "effect", "severity", "schema_changes"}),
     )
 
 
-def schema_alert(check: Check, changes: list[str], link: RunLink | None) -> Alert:
-    """The alert for changes of schema in a window that calls for no other alert."""
-    lines = [*_bullets(changes), link.url if link else _NO_LINK]
-    fields = {"kind": "notice", "status": "notice", "schema_changes": changes}
-    return _alert(check, "the schema changed", lines, tuple(changes), link, **fields)
+def notice_alert(check: Check, result: Result, link: RunLink | None) -> Alert:
+    """The alert for changes of schema and other news, in a window that calls for no other alert."""
+    changes, notices = result.schema_changes, list(result.notices.values())
+    lines = [*_bullets(changes), *_bullets(notices), link.url if link else _NO_LINK]
+    headline = "the schema changed" if changes else "news of the model"
+    fields = {"kind": "notice", "status": "notice", "schema_changes": changes, "notices": notices}
+    return _alert(check, headline, lines, (*changes, *result.notices), link, **fields)
 
 
 def failure_alert(check: Check, reason: str, kind: AlertKind, *, decided: bool = False) -> Alert:

@@ -1,5 +1,6 @@
 """A monitor's history: every run of every window."""
 
+from collections.abc import Callable
 from dataclasses import fields, replace
 from datetime import datetime
 
@@ -34,3 +35,30 @@ def read_checks(
         query = query.where(checks.c.window_end <= last)
     with transaction(monitor_name) as connection:
         return [CheckRecord(**row) for row in connection.execute(query).mappings()]
+
+
+def revise_checks(monitor_name: str, first: datetime, revise: Callable[[Result], Result]) -> None:
+    """Change the results of the windows that end from ``first`` on, and mark those that differ."""
+    query = select(checks.c.id, checks.c.result).filter_by(monitor=monitor_name)
+    with transaction(monitor_name) as connection:
+        rows = connection.execute(query.where(checks.c.window_end >= first)).all()
+    changed = {row: new for row, old in rows if old and (new := revise(old)) != old}
+    with transaction(monitor_name, exclusive=True) as connection:
+        for row, result in changed.items():
+            connection.execute(
+                checks.update().filter_by(id=row).values(result=result, revised=True)
+            )
+
+
+def revised_checks(monitor_name: str) -> dict[int, Result]:
+    """By their rows, oldest first, the results that have changed since MLflow got them."""
+    query = select(checks.c.id, checks.c.result).filter_by(monitor=monitor_name, revised=True)
+    with transaction(monitor_name) as connection:
+        return dict(connection.execute(query.order_by(checks.c.id)).all())
+
+
+def mark_logged(monitor_name: str, row: int, result: Result) -> None:
+    """Record that MLflow has a revised result, unless it has been revised again."""
+    with transaction(monitor_name, exclusive=True) as connection:
+        if connection.scalar(select(checks.c.result).filter_by(id=row)) == result:
+            connection.execute(checks.update().filter_by(id=row).values(revised=None))

@@ -1,0 +1,176 @@
+"""A verdict on drift, weighed by what the drift does to the watched model."""
+
+import numpy as np
+
+from tidegauge.check_state import CheckState, Samples
+from tidegauge.explain.effects import Effect
+from tidegauge.history import tail
+from tidegauge.performance.assessment import assess_model
+from tidegauge.performance.influence import reliance
+from tidegauge.performance.judging import Judgement
+from tidegauge.performance.roles import Mask
+from tidegauge.performance.scored import Scored
+from tidegauge.performance.summary import model_notices, summarise_model
+from tidegauge.results import (
+    EXPECTED,
+    TABLE_KINDS,
+    Finding,
+    Impact,
+    ModelSummary,
+    Result,
+    most_severe,
+)
+
+_NOISE = 0.05
+"""A smaller part of the change in the output is within the stand-in's own error."""
+_STEEPEST = 2
+"""A finding accounts for no more loss than this many times its change in the output."""
+
+
+def weigh(samples: Samples, state: CheckState) -> Result:
+    """The result with the model's metrics, and its findings ranked by their harm to the model."""
+    scored, result = samples.scored, state.result
+    assert scored
+    settings = scored.settings
+    strictness = tail.strictness(settings.alpha)
+    assessed = assess_model(
+        scored, _unusual(samples, state), strictness=strictness, seed=samples.seed
+    )
+    model = summarise_model(scored, assessed)
+    notices = result.notices | model_notices(scored, assessed)
+    fields = {"performance": assessed.metrics, "model": model, "notices": notices}
+    result = result.model_copy(update=fields)
+    if not assessed.judgement or (result.pvalue is None and not result.findings):
+        return _saying(result, model) if result.pvalue else result
+    explained = assessed.judgement.loss * assessed.judgement.explained
+    findings = _ranked(result, scored, 0 if model.state == "healthy" else explained)
+    if model.state == "worse":
+        own = _finding(scored, assessed.judgement, model)
+        place = len(findings) if assessed.judgement.explained > 0.5 else 0
+        findings.insert(place, own)
+    result = result.model_copy(update={"findings": findings})
+    return _decided(result, model) if result.pvalue else result
+
+
+def _unusual(samples: Samples, state: CheckState) -> Mask:
+    """The rows of holidays and marked periods, and of past faults that are over."""
+    assert samples.scored
+    times, timeline = samples.scored.times, samples.timeline
+    periods = set(timeline.excluded if timeline else ())
+    if state.assessment and not state.result.findings:
+        periods |= state.assessment.faulty
+    if not periods:
+        return np.zeros(len(times), bool)
+    return samples.periods.index(times).is_in(list(periods)).fill_null(False).to_numpy()
+
+
+def _ranked(result: Result, scored: Scored, loss: float) -> list[Finding]:
+    """The findings with their impact. They share ``loss`` by how far each moves the output.
+
+    A change in the outputs follows from one in the features, so it comes after those that matter.
+    """
+    relied = reliance(scored, {each.columns for each in result.findings}, result.seed)
+    relied |= {each.columns: 1 for each in result.findings if each.role == "prediction"}
+    shifts = {
+        each: each.effect * _share_of_rows(each, result) * relied[each.columns]
+        for each in result.findings
+        if each.columns in relied
+    }
+    total = max([sum(s for f, s in shifts.items() if f.role == "feature"), *shifts.values(), 1e-12])
+
+    def weighed(finding: Finding) -> Finding:
+        if (shift := shifts.get(finding)) is None:
+            return finding
+        part = shift / total if shift / total >= _NOISE else 0
+        return finding.model_copy(
+            update={"impact": Impact(output=shift, loss=min(loss * part, _STEEPEST * shift))}
+        )
+
+    def rank(each: Finding) -> tuple[bool, bool, bool, float]:
+        size = each.impact.output if each.impact else each.effect
+        return each.kind in TABLE_KINDS, each.severity != "negligible", each.role == "feature", size
+
+    return sorted(map(weighed, result.findings), key=rank, reverse=True)
+
+
+def _share_of_rows(finding: Finding, result: Result) -> float:
+    """The share of the window that a finding's segment holds."""
+    segment = finding.segment
+    own = (
+        s
+        for s in result.segments
+        if segment and (s.column, s.value) == (segment.column, segment.value)
+    )
+    return min(next((s.current_rows / max(result.current.rows_used, 1) for s in own), 1), 1)
+
+
+def _finding(scored: Scored, judgement: Judgement, model: ModelSummary) -> Finding:
+    settings, standard = scored.settings, judgement.standard
+    ends = [judgement.value + side * 1.96 * standard.spread for side in (-1, 1)]
+    low, high = sorted(map(standard.loss, ends))
+    oldest = max(judgement.run, default=0)
+    return Finding(
+        columns=settings.columns.target,
+        kind="performance",
+        sentence=model.sentence.removesuffix("."),
+        pvalue=tail.tail_pvalue(judgement.score, settings.alpha),
+        effect=judgement.loss,
+        effect_interval=(low, high),
+        role="target",
+        since=scored.timing.window(oldest).start if scored.timing.windows else None,
+        impact=Impact(output=0, loss=judgement.loss),
+    )
+
+
+def _decided(result: Result, model: ModelSummary) -> Result:
+    """A worse model is drift, and an alert. Drift that the model does not feel tells nobody."""
+    findings = result.findings
+    if not findings:
+        return _saying(result, model)
+    assert result.pvalue
+    severity, is_worse = most_severe(findings).severity, model.state == "worse"
+    drifts = [each for each in findings if each.kind != "performance"]
+    pvalue = min(result.pvalue, *(each.pvalue for each in findings if is_worse), 1)
+    effect = max(Effect(each.effect, each.effect_interval) for each in findings)
+    is_expected = bool(result.history and result.history.expected)
+    summary = f"{model.sentence} {_drift(drifts, model.loss or 0)}"
+    if not is_worse:
+        fault = ", which looks like a broken pipeline" * drifts[0].broken_pipeline
+        opening = (
+            "Drift that the model does not feel"
+            if severity == "negligible"
+            else f"{severity.title()} drift{fault}"
+        )
+        summary = f"{opening} (p = {pvalue:.2g}). {_listed(drifts)}. {model.sentence}"
+    return result.model_copy(
+        update={
+            "status": "drift",
+            "summary": EXPECTED * is_expected + summary,
+            "pvalue": pvalue,
+            "effect": effect.size,
+            "effect_interval": effect.interval,
+            "severity": severity,
+            "alerting": not is_expected
+            and (is_worse or (result.alerting and severity != "negligible")),
+        }
+    )
+
+
+def _drift(drifts: list[Finding], loss: float) -> str:
+    """What the features say of a loss."""
+    if not drifts:
+        return "No column has drifted beyond the ordinary."
+    first = drifts[0]
+    if first.broken_pipeline:
+        return f"This looks like a broken pipeline: {_listed(drifts)}."
+    if first.explains(loss):
+        return f"The likeliest cause is {_listed(drifts)}."
+    return f"The drift in the features explains little of it: {_listed(drifts)}."
+
+
+def _listed(drifts: list[Finding]) -> str:
+    return drifts[0].sentence + (f", and {len(drifts) - 1} more" if drifts[1:] else "")
+
+
+def _saying(result: Result, model: ModelSummary) -> Result:
+    return result.model_copy(update={"summary": f"{result.summary} {model.sentence}"})

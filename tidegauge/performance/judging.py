@@ -1,0 +1,133 @@
+"""Whether the model is worse than its standard, by more than ordinary windows are."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Literal
+
+import numpy as np
+
+from tidegauge.performance.estimation import Estimate
+from tidegauge.performance.metrics import Metrics
+from tidegauge.performance.standards import Standard
+
+State = Literal["healthy", "unknown", "worse"]
+
+# In standard deviations: the limits for one window, two in a row and the median of five.
+_ONE, _TWO, _FIVE, _NOTICEABLE = 3.0, 2.5, 1.8, 1.0
+_PAST_THE_WORST, _WIDEST = 1.25, 8.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judgement:
+    """The verdict on one metric.
+
+    Attributes
+    ----------
+    value, age
+        The figure that decided, and the age of the labelled window that it is of. An estimate has
+        no age.
+    score
+        The drop over its limit, which the model passes if it is worse.
+    explained
+        The share of the drop that the change in the features accounts for.
+    run
+        The ages of the latest labelled windows in a row that show a loss.
+    shown
+        The ages of the windows that count towards a lasting loss, the current one's included.
+    """
+
+    standard: Standard
+    state: State
+    value: float
+    age: int | None
+    score: float
+    explained: float
+    run: list[int]
+    shown: list[int]
+
+    @property
+    def loss(self) -> float:
+        return self.standard.loss(self.value)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Holds one metric to its standard. ``strictness`` widens every limit."""
+
+    standard: Standard
+    tolerance: float
+    strictness: float
+
+    def __call__(
+        self, windows: dict[int, Metrics], estimate: Estimate | None, unshifted: Metrics
+    ) -> Judgement | None:
+        """Judge by the labelled ``windows``, latest first, and by the estimate.
+
+        ``unshifted`` is what the estimate would be, had the features stayed as in the standard.
+        """
+        standard, metric = self.standard, self.standard.metric
+        labelled = {age: each[metric] for age, each in windows.items() if metric in each}
+        age, latest = next(iter(labelled.items()), (None, standard.usual))
+        guess = estimate.metrics.get(metric) if estimate else None
+        if guess is None and age is None:
+            return None
+        shifted = standard.drop(guess or 0) - standard.drop(unshifted.get(metric, guess or 0))
+        run = list(takewhile(lambda k: self._is_loss(labelled[k], _NOTICEABLE), labelled))
+        state: State = "healthy"
+        value, score, shown = latest, self._of_labels(list(labelled.values())), list[int]()
+        if run and score >= 1 and not self._has_ended(run[0], latest, estimate):
+            state, shown = (
+                "worse",
+                [run[0], *takewhile(lambda k: self._is_loss(labelled[k], _TWO), run[1:])],
+            )
+        if estimate and guess is not None and age != 0:
+            if state == "healthy" or standard.drop(guess) > standard.drop(latest):
+                value, age = guess, None
+            is_foreseen = self._of_one(guess) >= 1 and shifted > standard.drop(guess) / 2
+            if is_foreseen and self._is_loss(guess, _NOTICEABLE):
+                score = max(score, self._of_one(guess))
+                if min(map(standard.drop, estimate.intervals[metric])) > 0:
+                    state, shown = "worse", [0, *shown]
+                elif state == "healthy":
+                    state = "unknown"
+        return Judgement(
+            standard=standard,
+            state=state,
+            value=value,
+            age=age,
+            score=score,
+            explained=float(np.clip(shifted / max(standard.drop(value), 1e-300), 0, 1)),
+            run=run if state == "worse" else [],
+            shown=shown,
+        )
+
+    def _is_loss(self, value: float, spreads: float) -> bool:
+        return (
+            self.standard.loss(value) >= self.tolerance
+            and self.standard.spreads(value) >= spreads * self.strictness
+        )
+
+    def _of_one(self, value: float) -> float:
+        """Real windows have heavy tails, so one alone must also pass the reference's bad ones."""
+        worst = _PAST_THE_WORST * self.standard.worst / self.standard.spread
+        return self.standard.spreads(value) / np.clip(worst, _ONE, _WIDEST) / self.strictness
+
+    def _of_labels(self, values: list[float]) -> float:
+        """The score of the latest window, or of the latest two or five if that is higher."""
+        spreads = np.array([self.standard.spreads(value) for value in values]) / self.strictness
+        return float(
+            max(
+                self._of_one(values[0]) if values else 0,
+                spreads[:2].min() / _TWO if len(values) >= 2 else 0,
+                np.median(spreads[:5]) / _FIVE if len(values) >= 5 else 0,
+            )
+        )
+
+    def _has_ended(self, age: int, value: float, estimate: Estimate | None) -> bool:
+        """Whether late labels show a loss that the features foretold, and no longer do."""
+        standard, metric = self.standard, self.standard.metric
+        if not (age and estimate and metric in estimate.metrics):
+            return False
+        foretold = estimate.past.get(age, {}).get(metric, standard.usual)
+        was_foreseen = standard.drop(foretold) > standard.drop(value) / 2
+        return was_foreseen and not self._is_loss(estimate.metrics[metric], _NOTICEABLE)
