@@ -11,7 +11,7 @@ from tidegauge.detectors.design import Floats
 from tidegauge.performance.basis import Basis, make_basis, screen
 from tidegauge.performance.outcomes import Outcomes, Rows
 from tidegauge.performance.periods import Periods
-from tidegauge.performance.regression import Family, Fit, fit
+from tidegauge.performance.regression import MEMORIES, Family, Fit, fit
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def _classifier(
     features = screen(features, np.column_stack([residual, residual * np.sign(slope)]), seed)
     basis = make_basis(slope, outputs, features, labelled, ages)
     order = np.concatenate(periods.rows)
-    start = 0 if outcomes.scores is None else -2  # From a logit of 0 the steps do not overshoot.
-    found = fit(basis, periods, _binomial(happened[order], offset[order]), start)
+    # From a logit of 0 the steps do not overshoot.
+    found = fit(basis, periods, _binomial(happened[order], offset[order]), -offset[order])
     others = _other_classes(outcomes, event)
 
     def truth(rows: Rows, known: int) -> list[Floats]:
@@ -110,16 +110,17 @@ def _regressor(
     """
     labelled, order = outcomes.labelled, np.concatenate(periods.rows)
     errors = outcomes.actual - outcomes.predicted
-    unit = np.abs(errors[order]).mean()
+    sizes = periods.means(np.abs(errors[order]))
+    unit = np.median(sizes) or sizes.mean()
     errors = errors / (unit or 1)
     features = screen(features, np.arcsinh(np.column_stack([errors, np.abs(errors)])), seed)
     low, middle, high = np.quantile(outcomes.predicted[order], [0.1, 0.5, 0.9])
-    slope = np.arcsinh(1.5 * (outcomes.predicted - middle) / (high - low or np.inf)).clip(-3, 3)
-    basis = make_basis(slope, [pl.Series(outcomes.predicted)], features, labelled, ages)
+    slope = np.arcsinh(1.5 * (outcomes.predicted - middle) / (high - low or np.inf)).clip(-5, 5)
+    basis = make_basis(slope, [pl.Series(slope)], features, labelled, ages)
     errors = errors[order]
-    size = fit(basis, periods, _log_linear(np.abs(errors)))
-    bias = fit(basis, periods, _normal(errors, _exp(size.fitted)))
-    spread = fit(basis, periods, _log_linear(np.abs(errors - bias.fitted)))
+    size = _fit_sizes(basis, periods, np.abs(errors))
+    bias = fit(basis, periods, _normal(errors, _exp(size.fitted)), periods.row_means(errors))
+    spread = _fit_sizes(basis, periods, np.abs(errors - bias.fitted))
 
     def absolute(size: Floats, bias: Floats, spread: Floats) -> tuple[Floats, Floats]:
         return _exp(size), _folded(bias, _exp(spread) * np.sqrt(np.pi / 2))
@@ -127,12 +128,15 @@ def _regressor(
     # Errors are not normal, so both are scaled to match the labelled rows.
     direct, folded = absolute(size.fitted, bias.fitted, spread.fitted)
     scales = np.abs(errors).sum() / np.array([direct.sum(), folded.sum()]) / 2
-    tails = (errors**2).sum() / (((scales @ [direct, folded]) ** 2).sum() or 1)
+    tails = periods.means(errors**2) / (periods.means((scales @ [direct, folded]) ** 2) + 1e-12)
+    half_lives = np.array([np.inf, *(memory.half_life for memory in MEMORIES)])[:, None]
 
     def truth(rows: Rows, known: int) -> list[Floats]:
         direct, folded = absolute(*(_predict(basis, f, rows, known) for f in (size, bias, spread)))
         means = unit * (scales[0] * direct + scales[1] * folded)
-        return [np.array([mean, tails * mean**2]).T for mean in means]
+        weights = periods.sizes[:known] * 0.5 ** (np.arange(known)[::-1] / half_lives)
+        squares = (weights @ tails[:known] / weights.sum(axis=1)).clip(1)[:, None] * means**2
+        return list(np.stack([means, squares], axis=2))
 
     return Calibration(basis, truth)
 
@@ -160,17 +164,18 @@ def _binomial(happened: Floats, offset: Floats) -> Family:
     return derivatives
 
 
-def _log_linear(sizes: Floats) -> Family:
+def _fit_sizes(basis: Basis, periods: Periods, sizes: Floats) -> Fit:
     """A quasi-likelihood between Poisson's and the gamma's, with a limit to each row's say."""
+    level = periods.row_means(sizes) + 0.01
 
     def derivatives(fitted: Floats) -> tuple[Floats, Floats]:
         mean = _exp(fitted)
-        weights, residuals = np.sqrt(mean), np.minimum(sizes / mean - 1, 10)
+        weights, residuals = np.sqrt(mean / level), np.minimum(sizes / mean - 1, 10)
         weights /= max(np.mean(weights * residuals**2), 0.3 * weights.mean())
         # A step up from far below would overshoot, so the curvature grows with the misfit.
         return weights * max(1, 1 + np.average(residuals, weights=weights)), weights * residuals
 
-    return derivatives
+    return fit(basis, periods, derivatives, np.log(level))
 
 
 def _normal(errors: Floats, sizes: Floats) -> Family:

@@ -102,13 +102,16 @@ def half_width(record: Record, blended: Blend, uncertainty: float) -> float:
     """Sampling noise, the ``uncertainty`` of the calibration, and what past misses had beyond."""
     known = record.noise + blended.disagreement
     weights = _recency(record, record.forecasts, 1, 2 * HALF_LIFE)[-1]
-    excess = (((record.realized - blended.estimates) / Z90) ** 2 - known)[weights > 0]
+    misses = record.realized - blended.estimates
+    excess = ((misses / Z90) ** 2 - known)[weights > 0]
     extra = 0.0
     if len(excess):
         order, weights = np.argsort(excess), weights[weights > 0]
         # As in conformal prediction, the miss to come counts among the ranks.
         ranks = weights[order].cumsum() / (weights.sum() + weights.mean())
         extra = max(0.0, np.interp(0.9, ranks, excess[order])) * (1 + 3 / len(excess))
+        # One sudden drift must not leave the interval wide for weeks.
+        extra = min(extra, (4 * np.nanquantile(np.abs(misses), 0.7) / Z90) ** 2)
         extra *= np.sqrt(np.clip(record.ages[-2] / record.replay_lag, 1, 16))
         extra *= 1 - blended.steady
     carried = blended.weights[LATEST] ** 2 * record.noise[-2]

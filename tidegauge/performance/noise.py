@@ -8,6 +8,7 @@ from tidegauge.detectors.design import Floats
 from tidegauge.performance.basis import Mask, Term
 from tidegauge.performance.metrics import Metrics
 from tidegauge.performance.outcomes import Outcomes
+from tidegauge.performance.periods import Periods
 
 # What one row tells of a logit, which puts the coefficients' prior in units of rows.
 ROW_INFORMATION = 0.2
@@ -41,11 +42,18 @@ def class_variances(outcomes: Outcomes, truth: Floats) -> Metrics:
     }
 
 
-def error_variances(actual: Floats, truth: Floats) -> Metrics:
-    """The same for the logarithms of MAE and RMSE, from labelled rows and their expected truth."""
-    unit = np.maximum(truth.mean(axis=0), 1e-300)
-    absolute, squared = ((actual - truth) / unit).var(axis=0)
-    return {"mae": float(absolute), "rmse": float(squared / 4)}
+def error_variances(actual: Floats, truth: Floats, periods: Periods) -> Metrics:
+    """The same for the logarithms of MAE and RMSE, from the periods' rows and their expected truth.
+
+    Each period is taken relative to its own level, and one with a wild value counts only so much.
+    """
+    variances = []
+    for columns in zip(actual.T, truth.T, strict=True):
+        seen, due = (values / (periods.row_means(values) + 1e-300) for values in columns)
+        spreads = periods.means((seen - due) ** 2)
+        spreads = spreads.clip(max=10 * np.quantile(spreads, 0.75))
+        variances.append(spreads @ periods.sizes / max(len(actual) - len(periods), 1) + 1e-9)
+    return {"mae": float(variances[0]), "rmse": float(variances[1] / 4)}
 
 
 def _midranks(values: Floats) -> Floats:

@@ -31,6 +31,17 @@ class Periods:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return np.array([len(rows) for rows in self.rows])
+
+    def means(self, values: Floats) -> Floats:
+        """Each period's mean of values that are in the order of ``rows``."""
+        return np.add.reduceat(values, self.sizes.cumsum() - self.sizes) / self.sizes
+
+    def row_means(self, values: Floats) -> Floats:
+        return np.repeat(self.means(values), self.sizes)
+
     def known(self, lag: float) -> NDArray[np.int64]:
         """For each period, how many periods had labels by then, if they come ``lag`` late."""
         return (self.ages >= self.ages[:, None] + lag).sum(axis=1) * np.isfinite(self.ages)

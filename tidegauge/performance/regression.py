@@ -41,7 +41,7 @@ class Memory:
 
 
 # The fit to all labels comes before these. The last one takes up the latest window whole.
-MEMORIES = (Memory(6, 0.3, 0.3), Memory(2, 1, 0.03), Memory(1, 1, 1), Memory(0.15, 5, 0.1))
+MEMORIES = (Memory(6, 0.3, 0.3), Memory(2, 1, 0.03), Memory(1, 1, 1), Memory(0.15, 30, 0.1))
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,11 @@ class _Equations:
         )
 
 
-def fit(basis: Basis, periods: Periods, family: Family, start: float = 0.0) -> Fit:
-    """Newton's method, first in the intercept and the slope alone, which begins at ``start``."""
+def fit(basis: Basis, periods: Periods, family: Family, start: Floats) -> Fit:
+    """Newton's method, first in the intercept and the slope alone, from ``start``."""
     terms = basis.terms[np.concatenate(periods.rows)]
-    sizes, windows = [len(rows) for rows in periods.rows], periods.windows[:, None]
-    fitted = start * terms[:, 1].astype(np.float64)
+    sizes, windows = periods.sizes.tolist(), periods.windows[:, None]
+    fitted = start
     precision, variances = np.ones(terms.shape[1]), np.full(2, 0.2)
     for step in range(LEVEL_STEPS + MOST_STEPS):
         used = terms[:, :2] if step < LEVEL_STEPS else terms

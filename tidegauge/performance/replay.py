@@ -34,7 +34,7 @@ def replay(
     actual = [realized(outcomes[r]) if f else {} for r, f in zip(periods.rows, soon, strict=True)]
     before = _row_noise(outcomes, calibration, periods, np.concatenate(periods.rows))
     now = _row_noise(outcomes, calibration, periods, current) if outcomes.classes else before
-    sizes, sampled = np.array([len(rows) for rows in periods.rows]), len(outcomes[current])
+    sizes, sampled = periods.sizes, len(outcomes[current])
     # Which rows were sampled adds noise too, but as a rule less than their labels do.
     share = 1 / current_rows + max(0, 1 / sampled - 1 / current_rows) / 2
     records = {}
@@ -74,7 +74,7 @@ def _row_noise(
         rows = rows[:: 1 + len(rows) // NOISE_ROWS]
     chosen, truth = outcomes[rows], calibration.truth(rows, len(periods))[1]
     if not outcomes.classes:
-        return {k: v + 1e-9 for k, v in error_variances(chosen.truth, truth).items()}
+        return error_variances(chosen.truth, truth, periods)
     variances, least = class_variances(chosen, truth), 1 / len(rows)
     return {
         name: (variances[name] + least) / (4 * (value * (1 - value) + least))
