@@ -31,19 +31,33 @@ class Basis:
 
 
 def make_basis(
-    slope: Floats, outputs: list[pl.Series], features: pl.DataFrame, labelled: Mask, ages: Floats
+    slope: Floats,
+    outputs: list[pl.Series],
+    features: pl.DataFrame,
+    labelled: Mask,
+    ages: Floats,
+    *,
+    between: float,
 ) -> Basis:
-    """An additive function of each column, and a change of the slope with each feature."""
+    """An additive function of each column, and a change of the slope with each feature.
+
+    A feature may act in one way within a window and in another from window to window, so its mean
+    in the window is a term too (Mundlak, 1978). ``between`` is the prior variance of those terms.
+    """
+    window, means = np.unique(np.nan_to_num(ages, nan=-1), return_inverse=True)[1], []
     bounded = np.tanh(slope).astype(np.float32) * 1.5
     blocks = [([np.ones(len(slope), np.float32), slope.astype(np.float32)], 1.0)]
     blocks += [(_terms(output, labelled, 2 * RAMPS), OUTPUT_VARIANCE) for output in outputs]
-    if (context := _context(bounded, labelled, ages)).any():
+    if (context := _context(bounded, labelled, window)).any():
         blocks += [([context], CONTEXT_VARIANCE), ([context * bounded], CONTEXT_VARIANCE / 4)]
     for column in features:
         if terms := _terms(column, labelled, RAMPS):
             main = sum(terms[:RAMPS], np.float32(0)) if column.dtype.is_numeric() else terms[0]
-            interaction = (main - main.mean()) / max(main.std(), 0.3) * bounded
-            blocks += [(terms, FEATURE_VARIANCE), ([interaction], INTERACTION_VARIANCE)]
+            main = (main - main.mean()) / max(main.std(), 0.3)
+            if (context := _context(main, labelled, window)).any():
+                means.append(context)
+            blocks += [(terms, FEATURE_VARIANCE), ([main * bounded], INTERACTION_VARIANCE)]
+    blocks.append((means, between))
     matrix = np.array([term for terms, _ in blocks for term in terms], np.float32)
     groups = np.repeat(np.arange(len(blocks)), [len(terms) for terms, _ in blocks])
     matrix[2:] -= (matrix[2:] @ labelled.astype(np.float32) / labelled.sum())[:, None]
@@ -67,15 +81,14 @@ def screen(features: pl.DataFrame, residuals: Floats, seed: int) -> pl.DataFrame
     return features[:, np.sort(np.argsort(-evidence)[:MOST_COLUMNS]).tolist()]
 
 
-def _context(output: Term, labelled: Mask, ages: Floats) -> Term:
-    """The mean output of each row's window, which tells of causes that all its rows share.
+def _context(values: Term, labelled: Mask, window: NDArray[np.int64]) -> Term:
+    """The mean in each row's window, which tells of causes that all its rows share.
 
     It is 0 unless labelled windows differ by more than sampling, and keeps near their range.
     """
-    window = np.unique(np.nan_to_num(ages, nan=-1), return_inverse=True)[1]
     counts, known = np.bincount(window), np.bincount(window, labelled) > 0
-    means = np.bincount(window, output - output[labelled].mean()) / counts
-    noise, freedom = output.var() / counts + 1e-12, max(known.sum() - 1, 1)
+    means = np.bincount(window, values - values[labelled].mean()) / counts
+    noise, freedom = values.var() / counts + 1e-12, max(known.sum() - 1, 1)
     chance = 1 + 3 * np.sqrt(2 / freedom)
     surplus = (means**2 / noise)[known].sum() / freedom - chance
     between = max(surplus, 0) / np.mean(1 / noise[known])

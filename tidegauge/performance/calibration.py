@@ -32,9 +32,8 @@ class Calibration:
 def calibrate(
     outcomes: Outcomes, features: pl.DataFrame, ages: Floats, periods: Periods, seed: int
 ) -> Calibration:
-    return (_classifier if outcomes.classes else _regressor)(
-        outcomes, features, ages, periods, seed
-    )
+    method = _classifier if outcomes.classes else _regressor
+    return method(outcomes, features, ages, periods, seed)
 
 
 def _classifier(
@@ -57,7 +56,7 @@ def _classifier(
         outputs.append(pl.Series(logit(np.clip(score, 1e-12, 1 - 1e-12))))
     residual = happened - (predicted == event if outcomes.scores is None else score)
     features = screen(features, np.column_stack([residual, residual * np.sign(slope)]), seed)
-    basis = make_basis(slope, outputs, features, labelled, ages)
+    basis = make_basis(slope, outputs, features, labelled, ages, between=0.05)
     order = np.concatenate(periods.rows)
     # From a logit of 0 the steps do not overshoot.
     found = fit(basis, periods, _binomial(happened[order], offset[order]), -offset[order])
@@ -116,7 +115,7 @@ def _regressor(
     features = screen(features, np.arcsinh(np.column_stack([errors, np.abs(errors)])), seed)
     low, middle, high = np.quantile(outcomes.predicted[order], [0.1, 0.5, 0.9])
     slope = np.arcsinh(1.5 * (outcomes.predicted - middle) / (high - low or np.inf)).clip(-5, 5)
-    basis = make_basis(slope, [pl.Series(slope)], features, labelled, ages)
+    basis = make_basis(slope, [pl.Series(slope)], features, labelled, ages, between=0.003)
     errors = errors[order]
     size = _fit_sizes(basis, periods, np.abs(errors))
     bias = fit(basis, periods, _normal(errors, _exp(size.fitted)), periods.row_means(errors))
