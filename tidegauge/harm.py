@@ -10,7 +10,7 @@ from tidegauge.performance.influence import reliance
 from tidegauge.performance.judging import Judgement
 from tidegauge.performance.roles import Mask
 from tidegauge.performance.scored import Scored
-from tidegauge.performance.summary import model_notices, summarise_model
+from tidegauge.performance.summary import model_notices, summarise_model, unjudged
 from tidegauge.results import (
     EXPECTED,
     TABLE_KINDS,
@@ -23,6 +23,8 @@ from tidegauge.results import (
 
 _NOISE = 0.05
 """A smaller part of the change in the output is within the stand-in's own error."""
+_AT_RISK = 0.1
+"""The loss that findings share while it is not known whether the model is worse."""
 _STEEPEST = 2
 """A finding accounts for no more loss than this many times its change in the output."""
 
@@ -37,17 +39,23 @@ def weigh(samples: Samples, state: CheckState) -> Result:
         scored, _unusual(samples, state), strictness=strictness, seed=samples.seed
     )
     model = summarise_model(scored, assessed)
-    notices = result.notices | model_notices(scored, assessed)
+    notices = result.notices | model_notices(scored, assessed, samples.seed)
     fields = {"performance": assessed.metrics, "model": model, "notices": notices}
     result = result.model_copy(update=fields)
-    if not assessed.judgement or (result.pvalue is None and not result.findings):
+    if not (judgement := assessed.judgement) or (result.pvalue is None and not result.findings):
         return _saying(result, model) if result.pvalue else result
-    explained = assessed.judgement.loss * assessed.judgement.explained
-    findings = _ranked(result, scored, 0 if model.state == "healthy" else explained)
+    shifts = _output_shifts(result, scored)
+    if model.state == "healthy" and judgement.age != 0 and _outputs_moved_alone(shifts):
+        sentence = unjudged("its outputs have changed by more than its features explain")
+        model = model.model_copy(update={"state": "unknown", "sentence": sentence, "loss": None})
+        return (
+            _saying(result.model_copy(update={"model": model}), model) if result.pvalue else result
+        )
+    losses = {"healthy": 0, "worse": judgement.loss * judgement.explained}
+    findings = _ranked(result.findings, shifts, losses.get(model.state, _AT_RISK))
     if model.state == "worse":
-        own = _finding(scored, assessed.judgement, model)
-        place = len(findings) if assessed.judgement.explained > 0.5 else 0
-        findings.insert(place, own)
+        own = _finding(scored, judgement, model, assessed.fault)
+        findings.insert(len(findings) if judgement.explained > 0.5 else 0, own)
     result = result.model_copy(update={"findings": findings})
     return _decided(result, model) if result.pvalue else result
 
@@ -64,33 +72,50 @@ def _unusual(samples: Samples, state: CheckState) -> Mask:
     return samples.periods.index(times).is_in(list(periods)).fill_null(False).to_numpy()
 
 
-def _ranked(result: Result, scored: Scored, loss: float) -> list[Finding]:
-    """The findings with their impact. They share ``loss`` by how far each moves the output.
-
-    A change in the outputs follows from one in the features, so it comes after those that matter.
-    """
+def _output_shifts(result: Result, scored: Scored) -> dict[Finding, float]:
+    """How far each finding moves the model's output, where that can be measured."""
     relied = reliance(scored, {each.columns for each in result.findings}, result.seed)
     relied |= {each.columns: 1 for each in result.findings if each.role == "prediction"}
-    shifts = {
+    return {
         each: each.effect * _share_of_rows(each, result) * relied[each.columns]
         for each in result.findings
         if each.columns in relied
     }
-    total = max([sum(s for f, s in shifts.items() if f.role == "feature"), *shifts.values(), 1e-12])
+
+
+def _outputs_moved_alone(shifts: dict[Finding, float]) -> bool:
+    """As when a model is served wrongly. What its past labels taught then holds no more."""
+    outputs = max((shift for each, shift in shifts.items() if each.role != "feature"), default=0)
+    return outputs > max(0.2, 3 * _of_features(shifts))
+
+
+def _of_features(shifts: dict[Finding, float]) -> float:
+    return sum(shift for each, shift in shifts.items() if each.role == "feature")
+
+
+def _ranked(findings: list[Finding], shifts: dict[Finding, float], loss: float) -> list[Finding]:
+    """The findings with their impact. They share ``loss`` by how far each moves the output.
+
+    A change in the outputs follows from one in the features, so it comes after those that matter,
+    and is no more harmful than the worst of them.
+    """
+    total = (
+        _of_features(shifts) if _of_features(shifts) >= _NOISE else max([*shifts.values(), 1e-12])
+    )
+    most = max((s for f, s in shifts.items() if f.role == "feature" and s >= _NOISE), default=total)
 
     def weighed(finding: Finding) -> Finding:
         if (shift := shifts.get(finding)) is None:
             return finding
-        part = shift / total if shift / total >= _NOISE else 0
-        return finding.model_copy(
-            update={"impact": Impact(output=shift, loss=min(loss * part, _STEEPEST * shift))}
-        )
+        part = min(shift, most) / total if shift / total >= _NOISE else 0
+        impact = Impact(output=shift, loss=min(loss * part, _STEEPEST * shift))
+        return finding.model_copy(update={"impact": impact})
 
     def rank(each: Finding) -> tuple[bool, bool, bool, float]:
         size = each.impact.output if each.impact else each.effect
         return each.kind in TABLE_KINDS, each.severity != "negligible", each.role == "feature", size
 
-    return sorted(map(weighed, result.findings), key=rank, reverse=True)
+    return sorted(map(weighed, findings), key=rank, reverse=True)
 
 
 def _share_of_rows(finding: Finding, result: Result) -> float:
@@ -104,7 +129,9 @@ def _share_of_rows(finding: Finding, result: Result) -> float:
     return min(next((s.current_rows / max(result.current.rows_used, 1) for s in own), 1), 1)
 
 
-def _finding(scored: Scored, judgement: Judgement, model: ModelSummary) -> Finding:
+def _finding(
+    scored: Scored, judgement: Judgement, model: ModelSummary, fault: str | None
+) -> Finding:
     settings, standard = scored.settings, judgement.standard
     ends = [judgement.value + side * 1.96 * standard.spread for side in (-1, 1)]
     low, high = sorted(map(standard.loss, ends))
@@ -112,12 +139,13 @@ def _finding(scored: Scored, judgement: Judgement, model: ModelSummary) -> Findi
     return Finding(
         columns=settings.columns.target,
         kind="performance",
-        sentence=model.sentence.removesuffix("."),
+        sentence=f"The labels look broken: {fault}" if fault else model.sentence.removesuffix("."),
         pvalue=tail.tail_pvalue(judgement.score, settings.alpha),
         effect=judgement.loss,
         effect_interval=(low, high),
         role="target",
         since=scored.timing.window(oldest).start if scored.timing.windows else None,
+        broken_pipeline=bool(fault),
         impact=Impact(output=0, loss=judgement.loss),
     )
 
@@ -133,7 +161,9 @@ def _decided(result: Result, model: ModelSummary) -> Result:
     pvalue = min(result.pvalue, *(each.pvalue for each in findings if is_worse), 1)
     effect = max(Effect(each.effect, each.effect_interval) for each in findings)
     is_expected = bool(result.history and result.history.expected)
-    summary = f"{model.sentence} {_drift(drifts, model.loss or 0)}"
+    broken = [each for each in findings if each.kind == "performance" and each.broken_pipeline]
+    cause = f"{broken[0].sentence}." if broken else _drift(drifts, model.loss or 0)
+    summary = f"{model.sentence} {cause}"
     if not is_worse:
         fault = ", which looks like a broken pipeline" * drifts[0].broken_pipeline
         opening = (
@@ -161,6 +191,9 @@ def _drift(drifts: list[Finding], loss: float) -> str:
     if not drifts:
         return "No column has drifted beyond the ordinary."
     first = drifts[0]
+    if first.broken_pipeline and not (first.explains(loss) or first.kind in TABLE_KINDS):
+        listed = _listed(drifts)
+        return f"A broken pipeline explains little of it, but holds back retraining: {listed}."
     if first.broken_pipeline:
         return f"This looks like a broken pipeline: {_listed(drifts)}."
     if first.explains(loss):

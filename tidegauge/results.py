@@ -36,7 +36,7 @@ def format_metric(value: float) -> str:
     >>> format_metric(0.97), format_metric(1234.5)
     ('0.970', '1,234')
     """
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
+    return f"{value:,.0f}" if 99.95 <= abs(value) < 1e12 else f"{value:#.3g}"
 
 
 def severity_of(effect: float) -> Severity:
@@ -107,7 +107,7 @@ class Impact(_Record):
     output
         How far it moves the model's output, on average, in standard deviations.
     loss
-        Its part of the model's loss of skill. It is 0 unless the model is worse.
+        Its part of the model's loss of skill. It is 0 while the model is healthy.
     """
 
     output: float
@@ -140,7 +140,7 @@ class Finding(_Record):
         """That of its impact, or else its effect. A broken pipeline harms in however few rows."""
         word = severity_of(self.effect)
         if self.impact and self.kind not in TABLE_KINDS:
-            felt = self.impact.loss > 0 or self.impact.output >= _SEVERITIES["minor"]
+            felt = max(self.impact.loss, self.impact.output) >= _SEVERITIES["minor"]
             word = severity_of_loss(self.impact.loss) if felt else "negligible"
         return max(word, "moderate", key=_RANKS.index) if self.broken_pipeline else word
 

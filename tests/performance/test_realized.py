@@ -1,6 +1,7 @@
 """Realized metrics are scikit-learn's, however the outputs and labels are stored."""
 
 import sqlite3
+import uuid
 
 import numpy as np
 import polars as pl
@@ -98,6 +99,8 @@ def test_several_classes_with_a_score_for_each():
     assert figures(result.performance) == of_sklearn(after["y"], after["pred"], scores, "macro")
     with pytest.raises(InputError, match="more than two classes"):
         compare(scored(REFERENCE), after, score="p")
+    with pytest.raises(InputError, match="no row has the class 'cats'"):
+        compare(scored(REFERENCE), after, score={"dog": "r", "bird": "p", "cats": "q"})
 
 
 @pytest.mark.parametrize(
@@ -187,3 +190,35 @@ def test_scores_that_are_not_probabilities_are_invalid_data(side):
 def test_a_mistake_in_the_settings_is_named(given, message):
     with pytest.raises(InputError, match=message):
         compare(**given)
+
+
+UUIDS = [uuid.UUID(int=number * 7919**9 % 2**128) for number in range(len(CURRENT))]
+
+
+@pytest.mark.parametrize(
+    ("keys", "spelt"),
+    [
+        (CURRENT["id"] * 1.0, CURRENT["id"] * 1.0),
+        ([each.bytes for each in UUIDS], [str(each).upper() for each in UUIDS]),
+    ],
+    ids=["floats", "uuids"],
+)
+def test_keys_match_however_they_are_stored(tmp_path, keys, spelt):
+    CURRENT.select("y", id=pl.Series(spelt)).write_csv(tmp_path / "y.csv")
+    current = CURRENT.drop("y").with_columns(id=pl.Series(keys))
+    result = compare(REFERENCE.drop("id"), current, labels=tmp_path / "y.csv")
+    assert figures(result.performance) == of_table(CURRENT)
+
+
+def test_a_reference_with_scores_alone_is_cut_at_the_models_own_threshold():
+    before, after = (
+        each.with_columns(pred=(pl.col("score") > 0.9) * 1) for each in (REFERENCE, CURRENT)
+    )
+    recall = compare(before.drop("pred"), after).performance["recall"].reference
+    assert recall == pytest.approx(metrics.recall_score(before["y"], before["pred"]), abs=0.02)
+
+
+def test_a_word_among_the_scores_costs_its_own_row_alone():
+    words = pl.when(pl.col("id") == 5).then(pl.lit("error")).otherwise(pl.col("score").cast(str))
+    result = compare(REFERENCE.with_columns(score=words), CURRENT.with_columns(score=words))
+    assert figures(result.performance, "reference") == of_table(REFERENCE.remove(id=5))

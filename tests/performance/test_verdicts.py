@@ -1,5 +1,6 @@
 """What the person on call is told of a model, before and after its labels arrive."""
 
+import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -8,6 +9,8 @@ import tidegauge
 from tests.performance.customers import COLUMNS, WATCHED, day, days, monitor, rows
 from tidegauge import pipeline, reading
 from tidegauge.backtest import backtest
+from tidegauge.monitor.following import with_version_noted
+from tidegauge.monitor.incidents import Step, advance
 from tidegauge.reading import Past
 from tidegauge.reading.timelines import Serving
 from tidegauge.windows import DAY
@@ -124,7 +127,7 @@ def test_labels_that_match_no_row_never_read_as_a_healthy_model(tmp_path):
     result = check(monitor(tmp_path, days(26).drop("y"), {"labels": {"path": "y.parquet"}}), 25)
     assert result.model.state == "unknown"
     assert "their keys" in result.summary
-    assert list(result.notices) == ["no labels"]
+    assert list(result.notices) == ["no verdict"]
 
 
 def test_a_late_target_is_no_drift_without_performance_either(tmp_path):
@@ -154,7 +157,8 @@ def test_a_new_version_is_judged_on_its_own_rows(tmp_path):
     table = without_labels(days(26, dict.fromkeys(range(15, 24), "concept")), 25)
     serving, own = Serving("churn/2", day(23), "churn/1"), {"path": "train.parquet"}
     first, judged = (
-        check(monitor(tmp_path, table, reference=own), k, serving=serving) for k in (23, 25)
+        check(monitor(tmp_path, table, {"label_delay": delay}, reference=own), k, serving=serving)
+        for k, delay in ((23, 0), (25, "1d"))
     )
     waiting = check(
         monitor(tmp_path, without_labels(table, 24), reference=own), 24, serving=serving
@@ -162,3 +166,82 @@ def test_a_new_version_is_judged_on_its_own_rows(tmp_path):
     assert first.model.state == "unknown"
     assert (waiting.model.state, waiting.notices) == ("healthy", {})
     assert "churn/2, has helped" in judged.notices["churn/2 is judged"]
+
+
+def test_a_few_labels_a_day_add_up_to_a_verdict(tmp_path):
+    flipped = pl.when(pl.col("t") >= day(24)).then(1 - pl.col("y")).otherwise("y")
+    table = days(28).with_columns(y=pl.when(pl.col("id") % 20 == 0).then(flipped))
+    model = check(monitor(tmp_path, table), 27).model
+    assert model.state == "worse"
+    assert "on the labels of 2025-01-26 to 2025-01-27" in model.sentence
+
+
+@pytest.mark.parametrize("placeholder", [0, -1])
+def test_labels_that_are_not_due_decide_nothing(tmp_path, placeholder):
+    table = days(26).with_columns(y=pl.when(pl.col("t") < day(20)).then("y").otherwise(placeholder))
+    result = check(monitor(tmp_path, table, {"label_delay": "6d"}), 25)
+    assert (result.status, result.model.state) == ("no_drift", "healthy")
+
+
+@pytest.mark.parametrize("delay", ["1d", None])
+def test_a_week_is_judged_by_the_six_days_that_have_labels(tmp_path, delay):
+    table = without_labels(days(42, dict.fromkeys(range(35, 42), "concept"), size=100), 41)
+    weekly = monitor(
+        tmp_path, table, {"label_delay": delay}, windows={"current": "7d", "reference": "28d"}
+    )
+    assert check(weekly, 41).model.state == "worse"
+
+
+def test_a_version_that_is_no_better_neither_recovers_nor_retrains_again(tmp_path):
+    rows(3000, 99).write_parquet(tmp_path / "train.parquet")
+    table = days(32, dict.fromkeys(range(20, 32), "concept"), size=150)
+    watching = monitor(tmp_path, table, {"label_delay": "2d"}, reference={"path": "train.parquet"})
+    steps = [Step(None)]
+    for number in (23, 24, 25, 27, 28, 29, 31):
+        serving = Serving("m/2", day(24), "m/1") if number >= 24 else Serving("m/1", None, None)
+        result = with_version_noted(check(watching, number, serving=serving), serving)
+        steps.append(advance(steps[-1].incident, result, watching))
+        assert ("m/2 is judged" in result.notices) == (number == 31)
+    assert "is not clearly better" in result.notices["m/2 is judged"]
+    assert [step.retrain for step in steps[1:]] == [True] + [False] * 6
+    assert "recovered" not in [step.alert for step in steps]
+
+
+def test_a_model_that_stops_finding_a_rare_class_is_worse():
+    def rare(table):
+        chance = pl.col("score") ** 200
+        draws = np.random.default_rng(len(table)).random(len(table))
+        return table.with_columns(score=chance, pred=chance > 0.5, y=chance > draws)
+
+    result = tidegauge.compare(
+        rare(rows(4000)), rare(rows(3000, 1)).with_columns(pred=False), **WATCHED
+    )
+    assert (result.model.state, result.model.metric, result.severity) == ("worse", "f1", "major")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reason"),
+    [
+        ({}, {"score": 1 - pl.col("score"), "pred": 1 - pl.col("pred")}, "outputs have changed"),
+        ({"score": 1 - pl.col("score")}, {"score": 1 - pl.col("score")}, "no better than chance"),
+    ],
+)
+def test_a_model_that_is_served_wrongly_is_never_called_healthy(before, after, reason):
+    reference, current = rows(1000).with_columns(**before), rows(1000, 1).with_columns(**after)
+    model = tidegauge.compare(reference, current.drop("y"), **WATCHED).model
+    assert model.state == "unknown"
+    assert reason in model.sentence
+
+
+def test_broken_labels_alert_and_retrain_nothing(tmp_path):
+    table = days(28).with_columns(y=pl.when(pl.col("t") < day(24)).then("y").otherwise(0))
+    checks = replay(monitor(tmp_path, table), 25, 27)
+    assert (checks[0].alert, checks[0].findings[0].broken_pipeline) == ("opened", True)
+    assert not any(each.retrain for each in checks)
+
+
+def test_labels_whose_keys_never_match_are_told(tmp_path):
+    rows(1000, 99).write_parquet(tmp_path / "train.parquet")
+    labels = {"labels": {"path": "train.parquet"}, "label_delay": None}
+    watching = monitor(tmp_path, days(10).drop("y"), labels, reference={"path": "train.parquet"})
+    assert "spell their keys alike" in check(watching, 9).notices["labels are overdue"]

@@ -88,12 +88,11 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
 
 def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     """A loss is told when it starts and ends, even inside a run of drift."""
-    model, end = result.model, result.current.end
-    assert model
+    end = result.current.end
     assert end
     step, before = _advance(incident, result, monitor), incident.loss if incident else Loss()
     is_quiet = not result.alerting
-    if result.is_excused or (before.is_open and is_quiet and is_undecided(model, monitor)):
+    if result.is_excused or (before.is_open and is_quiet and is_undecided(before, result, monitor)):
         return Step(incident)
     resting = Incident(
         status="no_drift", last_alert_at=end, alert_open=False, had_quiet_window=True

@@ -38,10 +38,19 @@ class Loss:
         return self.since is not None and not self.healthy
 
 
-def is_undecided(model: ModelSummary, monitor: Monitor) -> bool:
-    """Whether a window shows neither a loss nor a recovery, as when its loss may be chance."""
-    tolerance = (monitor.performance or Performance()).tolerance
-    return model.state == "unknown" or (model.state == "healthy" and (model.loss or 0) >= tolerance)
+def is_undecided(loss: Loss, result: Result, monitor: Monitor) -> bool:
+    """Whether a window shows neither a loss nor a recovery.
+
+    Its loss may be chance. Or its version is new and has no labels, so that the estimate can only
+    repeat how it did in training.
+    """
+    model, tolerance = result.model, (monitor.performance or Performance()).tolerance
+    assert model
+    is_untried = (
+        result.model_version != loss.version and model.basis == "estimated" and not model.past
+    )
+    is_open = (model.loss or 0) >= tolerance or (loss.is_open and is_untried)
+    return model.state == "unknown" or (model.state == "healthy" and is_open)
 
 
 def follow_loss(loss: Loss, result: Result, monitor: Monitor, *, is_fault: bool) -> Loss:
@@ -53,7 +62,7 @@ def follow_loss(loss: Loss, result: Result, monitor: Monitor, *, is_fault: bool)
         loss = replace(loss, worse=(), last_fault=end)
     elif loss.last_fault and loss.last_fault < end - timedelta(seconds=model.label_lag or 0):
         loss = loss if model.state == "worse" else replace(loss, last_fault=None)
-    if result.pvalue is None or is_undecided(model, monitor):
+    if result.pvalue is None or is_undecided(loss, result, monitor):
         return loss
     if model.state == "worse":
         return _continued(loss, result, model, monitor.retrain)

@@ -11,10 +11,12 @@ from tidegauge.monitor import store
 from tidegauge.monitor.alerts.message import failure_alert, notice_alert, result_alert
 from tidegauge.monitor.incidents import Outcome, advance, advance_unchecked, is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
+from tidegauge.performance.summary import NO_VERDICT, OVERDUE
 from tidegauge.results import Result
 from tidegauge.tracking import RunLink
 
 _TESTED = {"drift", "no_drift"}
+_MOST_NOTICES = 20
 _ABSORBED = "The reference now holds drifted rows, so the change may still be there."
 _LATE = "Later windows have already been checked."
 
@@ -79,9 +81,10 @@ def _is_unreported(state: MonitorState, as_of: datetime, status: Outcome) -> boo
 
 
 def _new_notices(state: MonitorState, result: Result) -> dict[str, str]:
-    """Those not told yet. A notice is new again only after a tested window without it."""
+    """Those not told yet. Trouble with labels is new again after a tested window without it."""
     told = state.notices or []
-    state.notices = sorted({*result.notices, *(told if result.pvalue is None else ())})
+    kept = [key for key in told if result.pvalue is None or key not in (NO_VERDICT, OVERDUE)]
+    state.notices = list(dict.fromkeys([*kept, *result.notices]))[-_MOST_NOTICES:]
     return {key: sentence for key, sentence in result.notices.items() if key not in told}
 
 

@@ -1,12 +1,13 @@
 """The model's metrics in the current window, and the verdict on them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from tidegauge.config.performance import METRICS, Performance
-from tidegauge.detectors.design import Floats, Integers
+from tidegauge.detectors.design import Integers
 from tidegauge.errors import InputError
 from tidegauge.performance.estimation import PAST_WINDOWS, Estimate, estimate
 from tidegauge.performance.judging import Judge, Judgement
@@ -15,11 +16,12 @@ from tidegauge.performance.outcomes import Outcomes
 from tidegauge.performance.roles import Mask
 from tidegauge.performance.scored import Scored
 from tidegauge.performance.standards import standards
+from tidegauge.performance.stretches import Stretch, fault_in_labels, rows_needed, stretches
 from tidegauge.results import Metric, SegmentPerformance
 from tidegauge.windows import FEWEST_ROWS
 
 _STATES = "healthy", "unknown", "worse"
-_MOST_WINDOWS = 60
+_NO_SKILL, _IMBALANCED = 0.52, 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,19 +31,22 @@ class ModelAssessment:
     Attributes
     ----------
     watched, judgement
-        The metrics that may raise an alert, and the verdict on the worst of them if there is one.
-    windows
-        By their age, latest first, the metrics of this version's labelled windows.
-    before
-        The metrics of the last labelled windows before this version was promoted.
+        The metrics that may raise an alert, and the verdict on the worst of them.
+    doubt
+        Why there is no verdict, if there is none.
+    recent
+        This version's labelled windows, latest first.
+    fault
+        What shows that the latest labels are broken, if anything does.
     """
 
     metrics: dict[str, Metric]
     watched: list[str]
     judgement: Judgement | None
+    doubt: str
     estimate: Estimate | None
-    windows: dict[int, Metrics]
-    before: Metrics
+    recent: list[Stretch]
+    fault: str | None
     segments: list[SegmentPerformance]
 
 
@@ -49,39 +54,58 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     """Nothing is learned from the ``unusual`` rows, such as those of a holiday."""
     outcomes, roles, settings = scored.outcomes, scored.roles, scored.settings.performance
     assert settings
-    watched, is_current = _watched(outcomes, settings), roles.ages == 0
-    current, reference = outcomes[is_current], outcomes[roles.standard]
+    current, reference = outcomes[roles.ages == 0], outcomes[roles.standard]
     teaches = roles.teaches & ~(unusual & ~roles.standard)
-
-    rows = scored.sample[(teaches | is_current)[scored.sample]]
-    guess, found, level = _estimate(scored, rows, seed), realized(current), realized(reference)
-    windows = {0: found} if roles.is_complete else {}
-    windows |= _by_window(outcomes, roles.ages, teaches & roles.served, PAST_WINDOWS)
-    judgements = []
-    if len(reference) >= FEWEST_ROWS and not scored.problems:
-        own = _by_window(outcomes, roles.ages, roles.standard, _MOST_WINDOWS)
-        latest = outcomes.labelled & (roles.ages == min(windows, default=-1))
-        size = int(latest.sum()) or len(current)
-        limits = standards(reference, [*own.values()], [*windows.values()], size, seed)
+    rows = scored.sample[(teaches | (roles.ages == 0))[scored.sample]]
+    guess, level = _estimate(scored, rows, seed), realized(reference)
+    watched, doubt = _watched(reference, settings), _doubt(scored, level)
+    windows_of = partial(stretches, outcomes, roles.ages, needed=rows_needed(reference))
+    recent = windows_of(roles.decides | (teaches & roles.served))[: PAST_WINDOWS + 1]
+    judgement = None
+    if not doubt:
+        own, others = (
+            [each.metrics for each in side] for side in (windows_of(roles.standard), recent)
+        )
+        size = len(recent[0].outcomes if recent else current)
+        limits = standards(reference, own, others, size, seed)
+        judges = [Judge(limits[n], settings.tolerance, strictness) for n in watched if n in limits]
+        if not recent and roles.promoted:
+            # The last version may have scored that window, so it can only speak for the new one.
+            first = windows_of(roles.known & roles.served & (roles.ages == roles.promoted))
+            recent = [each for each in first if all(judge.passes(each.metrics) for judge in judges)]
+        windows = {each.latest: each.metrics for each in recent}
         unshifted = guess.of_rows(roles.standard[rows]) if guess else {}
-        judgements = [
-            Judge(limits[name], settings.tolerance, strictness)(windows, guess, unshifted)
-            for name in watched
-            if name in limits
-        ]
+        found = filter(None, (judge(windows, guess, unshifted) for judge in judges))
+        judgement = max(found, key=lambda each: _badness(each, settings.tolerance), default=None)
     return ModelAssessment(
-        metrics=_metrics(outcomes, level, guess.metrics if guess else {}, found, guess),
+        metrics=_metrics(outcomes, level, guess.metrics if guess else {}, realized(current), guess),
         watched=watched,
-        judgement=max(
-            filter(None, judgements),
-            key=lambda each: _badness(each, settings.tolerance),
-            default=None,
-        ),
+        judgement=judgement,
+        doubt=doubt or "this version has no labels yet that its metrics are defined on",
         estimate=guess,
-        windows=windows,
-        before=_before_promotion(scored),
+        recent=recent,
+        fault=fault_in_labels(recent[0].outcomes, reference) if judgement and recent else None,
         segments=_segments(scored, guess, rows),
     )
+
+
+def _doubt(scored: Scored, reference: Metrics) -> str | None:
+    """What keeps the model from being judged at all."""
+    if scored.problems:
+        return "its scores are not all probabilities"
+    if np.sum(scored.roles.ages == 0) < FEWEST_ROWS:
+        return f"the window has fewer than {FEWEST_ROWS} rows with a valid prediction"
+    if scored.roles.standard.sum() < FEWEST_ROWS:
+        return (
+            f"fewer than {FEWEST_ROWS} earlier rows have a prediction and a label that is due; "
+            "check the labels' source, their keys and label_delay"
+        )
+    if (area := reference.get("roc_auc", 1)) < _NO_SKILL:
+        return (
+            f"its ROC AUC on the reference is {area:.2f}, no better than chance; check that the "
+            "score is of the positive class, and that each key has its own label"
+        )
+    return None
 
 
 def _estimate(scored: Scored, rows: Integers, seed: int) -> Estimate | None:
@@ -95,39 +119,23 @@ def _estimate(scored: Scored, rows: Integers, seed: int) -> Estimate | None:
     return estimate(given, features, ages, current_rows=count, seed=seed)
 
 
-def _before_promotion(scored: Scored) -> Metrics:
-    """Of the last two labelled windows that the last version scored."""
-    roles = scored.roles
-    if roles.promoted is None:
-        return {}
-    earlier = roles.known & roles.served & (roles.ages > roles.promoted)
-    return realized(
-        scored.outcomes[earlier & np.isin(roles.ages, np.unique(roles.ages[earlier])[:2])]
-    )
-
-
 def _metric_names(outcomes: Outcomes) -> list[str]:
     names = METRICS["classification" if outcomes.classes else "regression"]
     return [name for name in names if name != "roc_auc" or outcomes.scores is not None]
 
 
 def _watched(outcomes: Outcomes, settings: Performance) -> list[str]:
+    """Where one class prevails, a model that never predicts the others loses little accuracy."""
     names = _metric_names(outcomes)
     if lacking := [name for name in settings.metrics if name not in names and len(outcomes)]:
         raise InputError(
             f"performance.metrics: this model has no {lacking[0]}; choose from {', '.join(names)}, "
             "or set performance.score or performance.task"
         )
-    return list(settings.metrics) or [n for n in ("roc_auc", "accuracy", "mae") if n in names]
-
-
-def _by_window(outcomes: Outcomes, ages: Floats, rows: Mask, most: int) -> dict[int, Metrics]:
-    """The metrics of the latest windows that have enough of those rows."""
-    places = np.flatnonzero(rows & ~np.isnan(ages))
-    places = places[np.argsort(ages[places], kind="stable")]
-    groups = np.split(places, np.flatnonzero(np.diff(ages[places])) + 1)
-    large = [group for group in groups if len(group) >= FEWEST_ROWS][:most]
-    return {int(ages[group[0]]): realized(outcomes[group]) for group in large}
+    usual = ["roc_auc", "accuracy", "mae"]
+    if outcomes.classes and len(outcomes) and outcomes.truth.mean(axis=0).max() > _IMBALANCED:
+        usual.append("f1")
+    return list(settings.metrics) or [name for name in usual if name in names]
 
 
 def _badness(judgement: Judgement, tolerance: float) -> tuple[int, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from tidegauge.detectors.design import Floats
 from tidegauge.dtypes import as_text
 from tidegauge.errors import InputError
 from tidegauge.performance.outcomes import Outcomes
+from tidegauge.performance.roles import Mask
 
 MOST_CLASSES = 100
 _FEW_NUMBERS, _ROUNDING, _STRAY_LABELS = 20, 1e-6, 0.2
@@ -23,6 +25,11 @@ class Values:
 
     name: str
     parts: Sequence[pl.Series]
+
+    @classmethod
+    def of(cls, name: str, parts: Sequence[pl.Series]) -> Self:
+        """A few words among many numbers, such as "error" or "pending", become nulls."""
+        return cls(name, [_without_words(part) for part in parts])
 
     @property
     def is_numeric(self) -> bool:
@@ -80,22 +87,35 @@ def to_outcomes(columns: dict[str, Values], settings: Settings) -> Outcomes:
         classes = _positive_last(classes, by_class[""], prediction or target)
         by_class = {classes[1]: by_class[""]}
     scores = _probabilities(by_class, classes) if by_class else None
-    predicted = prediction.codes(classes) if prediction else np.argmax(scores, axis=1) * 1.0  # type: ignore[arg-type]
-    if scores is not None:
-        if not prediction and len(classes) == 2:
-            predicted = (scores[:, 1] >= 0.5) * 1.0
-        predicted[np.isnan(scores.sum(axis=1))] = np.nan
-    actual, given = target.codes(classes), sum(part.count() for part in target.parts)
-    if np.count_nonzero(~np.isnan(actual)) < (1 - _STRAY_LABELS) * given:
+    predicted = _predicted(prediction, scores, classes)
+    return Outcomes(
+        classes=len(classes), predicted=predicted, actual=target.codes(classes), scores=scores
+    )
+
+
+def stray_labels(target: Values, outcomes: Outcomes, due: Mask) -> int:
+    """How many of the labels that are due could not be used. Many are a mistake in the settings."""
+    given = np.concatenate([part.is_not_null().to_numpy() for part in target.parts]) & due
+    strays = int(np.count_nonzero(given & ~outcomes.labelled))
+    if outcomes.classes and strays > _STRAY_LABELS * given.sum():
         raise InputError(
-            f"{target.name!r} holds more than two classes, and performance.score names one "
-            "column; map each class to its column, as in score: {cat: p_cat, dog: p_dog}"
+            f"{target.name!r} holds more than two classes, and performance.score has one column; "
+            "map each class to its own, as in score: {cat: p_cat, dog: p_dog}, or list a mark for "
+            "a missing label in the source's null_values"
         )
-    return Outcomes(classes=len(classes), predicted=predicted, actual=actual, scores=scores)
+    return strays
 
 
 def is_improbable(scores: Floats) -> np.ndarray:
     return (scores < -_ROUNDING) | (scores > 1 + _ROUNDING)
+
+
+def _without_words(values: pl.Series) -> pl.Series:
+    if values.dtype != pl.String:
+        return values
+    numbers = values.unique().drop_nulls().str.strip_chars().cast(pl.Float64, strict=False)
+    is_numeric = numbers.count() > max(_FEW_NUMBERS, 4 * numbers.null_count())
+    return values.str.strip_chars().cast(pl.Float64, strict=False) if is_numeric else values
 
 
 def _spelt(values: pl.Series) -> pl.Series:
@@ -130,7 +150,15 @@ def _classes(
         raise InputError(
             f"{named} and {target.name!r} have no class in common; spell the classes alike in both"
         )
-    classes = list(dict.fromkeys(said + labels))
+    if (
+        len(labels) > 1
+        and set(scored) - set(labels + said[len(scored) :])
+        and set(labels) - set(scored)
+    ):
+        unknown = min(set(scored) - set(labels + said[len(scored) :]))
+        raise InputError(f"performance.score: no row has the class {unknown!r}; check its spelling")
+    likeliest = [level for level in labels if level in (*said, "0", "1")]
+    classes = list(dict.fromkeys(scored + likeliest + said + labels))
     if has_score and len(scored) < 2:
         classes = classes[:2]
     if len(classes) > MOST_CLASSES:
@@ -149,6 +177,24 @@ def _positive_last(classes: list[str], score: Floats, known: Values) -> list[str
     codes = np.where(np.isnan(score), np.nan, known.codes(classes))
     first, second = (score[codes == k].mean() if (codes == k).any() else 0.5 for k in (0, 1))
     return classes[::-1] if first > second else classes
+
+
+def _predicted(prediction: Values | None, scores: Floats | None, classes: list[str]) -> Floats:
+    """A part with no predictions takes them from its scores, at the threshold that others show."""
+    if scores is None:
+        assert prediction
+        return prediction.codes(classes)
+    said, lacking = np.full(len(scores), np.nan), np.ones(len(scores), bool)
+    if prediction:
+        said = prediction.codes(classes)
+        lacking = np.concatenate(
+            [np.full(len(part), not part.count()) for part in prediction.parts]
+        )
+    is_scored, threshold = ~np.isnan(scores.sum(axis=1)), 0.5
+    if lacking.any() and len(classes) == 2 and (shown := is_scored & ~np.isnan(said)).any():
+        threshold = np.quantile(scores[shown, 1], 1 - said[shown].mean())
+    implied = scores[:, 1] >= threshold if len(classes) == 2 else scores.argmax(axis=1)
+    return np.where(is_scored, np.where(lacking, implied, said), np.nan)
 
 
 def _probabilities(by_class: dict[str, Floats], classes: list[str]) -> Floats:

@@ -73,6 +73,10 @@ class Judge:
             return None
         shifted = standard.drop(guess or 0) - standard.drop(unshifted.get(metric, guess or 0))
         run = list(takewhile(lambda k: self._is_loss(labelled[k], _NOTICEABLE), labelled))
+        # A poor window just before a far greater loss is not its start.
+        run = list(
+            takewhile(lambda k: standard.drop(labelled[k]) >= standard.drop(latest) / 3, run)
+        )
         state: State = "healthy"
         value, score, shown = latest, self._of_labels(list(labelled.values())), list[int]()
         if run and score >= 1 and not self._has_ended(run[0], latest, estimate):
@@ -90,6 +94,8 @@ class Judge:
                     state, shown = "worse", [0, *shown]
                 elif state == "healthy":
                     state = "unknown"
+            elif state == "healthy" and self._is_vague(estimate):
+                state = "unknown"
         return Judgement(
             standard=standard,
             state=state,
@@ -100,6 +106,11 @@ class Judge:
             run=run if state == "worse" else [],
             shown=shown,
         )
+
+    def passes(self, metrics: Metrics) -> bool:
+        """Whether those metrics show no loss that matters."""
+        value = metrics.get(self.standard.metric)
+        return value is None or self.standard.loss(value) < self.tolerance
 
     def _is_loss(self, value: float, spreads: float) -> bool:
         return (
@@ -122,6 +133,12 @@ class Judge:
                 np.median(spreads[:5]) / _FIVE if len(values) >= 5 else 0,
             )
         )
+
+    def _is_vague(self, estimate: Estimate) -> bool:
+        """Whether rows unlike any labelled ones leave room for far more than an ordinary loss."""
+        worst = max(estimate.intervals[self.standard.metric], key=self.standard.drop)
+        is_wide = self._of_one(worst) >= 2 and self.standard.loss(worst) >= 3 * self.tolerance
+        return is_wide and estimate.uncovered > 0.1
 
     def _has_ended(self, age: int, value: float, estimate: Estimate | None) -> bool:
         """Whether late labels show a loss that the features foretold, and no longer do."""

@@ -84,8 +84,8 @@ class Roles:
         True if the reference has no such rows, so that the first labelled windows are the standard.
     teaches
         Those of them that this version of the model scored.
-    is_complete
-        Whether the current window's labels are in.
+    decides
+        The current rows whose labels were due and are in, if they are enough to judge by.
     lag
         How long before the window's end the labels were last complete.
     overdue
@@ -100,7 +100,7 @@ class Roles:
     standard: Mask
     stands_in: bool
     teaches: Mask
-    is_complete: bool
+    decides: Mask
     lag: timedelta | None
     overdue: range
     promoted: int | None
@@ -140,10 +140,16 @@ def assign_roles(labelled: Mask, times: pl.Series, served: Mask, timing: Timing)
         teaches &= ~(served & times.is_between(own.min(), own.max()).fill_null(False).to_numpy())
 
     usual = labelled[~served].mean() if timing.is_sample and known.any() else arrival.usual_share
-    enough = max(_COMPLETE * usual * arrival.rows[0], FEWEST_ROWS)
+    due = (ages == 0) & ~pending if timing.pending else _so_far(ages == 0, labelled, times)
+    is_enough = (
+        2 * due.sum() >= arrival.rows[0] and labelled[due].sum() >= _COMPLETE * usual * due.sum()
+    )
     limit = delay if timing.pending else None
     if not timing.pending and length and timing.usual_lag is not None:
         limit = 2 * (timing.usual_lag + length)
+    overdue = (
+        arrival.overdue(math.ceil(limit / length)) if length and limit is not None else range(0)
+    )
     return Roles(
         ages=ages,
         served=served,
@@ -151,13 +157,17 @@ def assign_roles(labelled: Mask, times: pl.Series, served: Mask, timing: Timing)
         standard=standard,
         stands_in=bool(stands_in),
         teaches=teaches,
-        is_complete=bool(arrival.labels[0] >= enough),
+        decides=due & labelled & is_enough,
         lag=lag,
-        overdue=arrival.overdue(math.ceil(limit / length))
-        if length and limit is not None
-        else range(0),
+        overdue=overdue,
         promoted=promoted,
     )
+
+
+def _so_far(current: Mask, labelled: Mask, times: pl.Series) -> Mask:
+    """The current rows up to the latest that has a label."""
+    last = times.filter(current & labelled).max()
+    return current if last is None else current & (times <= last).fill_null(True).to_numpy()
 
 
 def holds(window: Window, times: pl.Series) -> Mask:

@@ -27,6 +27,8 @@ class Scored:
         The positions and the features of the rows that the estimator gets.
     problems, notes
         What makes the current window invalid, and what else a reader should know of the rows.
+    is_unmatched
+        True if the labels' source has rows, and none for any of the served ones.
     """
 
     settings: Settings
@@ -39,6 +41,7 @@ class Scored:
     features: pl.DataFrame
     problems: list[str]
     notes: list[str]
+    is_unmatched: bool
 
     def served_in(self, window: Window) -> Integers:
         """The positions of the source's rows in that window."""

@@ -54,14 +54,14 @@ def standards(
     single windows, as ROC AUC does where the base rate varies. A reference without times borrows
     its spread from the steps between ``recent`` windows, which a lasting loss does not widen.
     """
-    rng, size = np.random.default_rng(seed), min(max(rows, 1), _MOST_DRAWN)
-    draws = [realized(reference[rng.integers(len(reference), size=size)]) for _ in range(_DRAWS)]
-    found = {}
+    noises, found = sampling_noise(reference, rows, seed), {}
     for metric, usual in realized(reference).items():
-        drawn, values, others = (_series(each, metric) for each in (draws, own, recent))
-        sign, least = (1, 1e-9 * usual + 1e-300) if metric in ERRORS else (-1, 0.5 / size)
-        noise = max(np.std(drawn) if len(drawn) > 1 else 0.25, least)
-        spread, worst = noise * np.sqrt(size / max(rows, 1) + size / len(reference)), 0.0
+        values, others, sign = (
+            _series(own, metric),
+            _series(recent, metric),
+            1 if metric in ERRORS else -1,
+        )
+        spread, worst = noises[metric] * np.sqrt(1 + rows / len(reference)), 0.0
         if len(values) >= _FEWEST_WINDOWS:
             usual = float(np.median(values))
             spread, worst = (
@@ -76,6 +76,22 @@ def standards(
             metric=metric, usual=usual, chance=chance, spread=float(spread), worst=float(worst)
         )
     return found
+
+
+def sampling_noise(outcomes: Outcomes, rows: int, seed: int) -> Metrics:
+    """Each metric's standard error in so many rows like these, by the bootstrap. It is never 0."""
+    rng, size = np.random.default_rng(seed), min(rows, _MOST_DRAWN)
+    draws = [realized(outcomes[rng.integers(len(outcomes), size=size)]) for _ in range(_DRAWS)]
+    noises = {}
+    for metric, value in realized(outcomes).items():
+        drawn, least = (
+            _series(draws, metric),
+            1e-9 * value + 1e-100 if metric in ERRORS else 0.5 / size,
+        )
+        noises[metric] = (
+            max(float(np.std(drawn)) if len(drawn) > 1 else 0.25, least) * (size / rows) ** 0.5
+        )
+    return noises
 
 
 def _series(windows: list[Metrics], metric: str) -> Floats:

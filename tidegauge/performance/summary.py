@@ -1,22 +1,25 @@
 """The verdict on the model, in words."""
 
+import numpy as np
+
 from tidegauge.performance.assessment import ModelAssessment
 from tidegauge.performance.judging import Judgement
 from tidegauge.performance.scored import Scored
+from tidegauge.performance.versions import compare_versions
 from tidegauge.results import METRIC_NAMES, ModelSummary, PastPerformance, format_metric
 from tidegauge.windows import FEWEST_ROWS, Window
 
 BLIND_SPOT = "An estimate cannot see concept drift, which only labels show."
+NO_VERDICT, OVERDUE = "no verdict", "labels are overdue"
+UNMATCHED = "No key of the labels is that of a recent row. Check that both spell their keys alike."
 _MOSTLY_COVERED, _SLIGHT = 0.1, 0.02
-_CLEAR = 1.5
-"""By how many standard deviations two versions must differ for one to be called better."""
 
 
 def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
     roles, judgement, guess = scored.roles, assessed.judgement, assessed.estimate
     metric = judgement.standard.metric if judgement else assessed.watched[0]
     current, state = scored.outcomes[roles.ages == 0], judgement.state if judgement else "unknown"
-    sentence = _sentence(scored, assessed, judgement) if judgement else _unknown(scored)
+    sentence = _sentence(scored, assessed, judgement) if judgement else unjudged(assessed.doubt)
     if roles.promoted == 0 and state == "worse":
         state = "unknown"
         sentence = "The new version is not judged yet, as the last one may have scored these rows."
@@ -39,57 +42,55 @@ def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
         segments=assessed.segments,
         past=[
             PastPerformance(
-                start=scored.timing.window(age).start,
-                end=scored.timing.window(age).end,
-                realized=metrics[metric],
-                estimated=guess and guess.past.get(age, {}).get(metric),
+                start=scored.timing.window(each.oldest).start,
+                end=scored.timing.window(each.latest).end,
+                realized=each.metrics[metric],
+                estimated=guess and guess.past.get(each.latest, {}).get(metric),
             )
-            for age, metrics in reversed(assessed.windows.items())
-            if age and metric in metrics
+            for each in reversed(assessed.recent)
+            if each.latest and metric in each.metrics
         ],
         notes=_notes(scored, assessed),
     )
 
 
-def model_notices(scored: Scored, assessed: ModelAssessment) -> dict[str, str]:
-    """What is told once: that labels have stopped, and whether a new version has helped."""
+def model_notices(scored: Scored, assessed: ModelAssessment, seed: int) -> dict[str, str]:
+    """What is told once: trouble with the labels, and whether a new version has helped."""
     notices, roles, judgement = {}, scored.roles, assessed.judgement
-    if (
-        not (roles.known.any() or scored.timing.is_sample)
-        and (roles.overdue or not scored.timing.pending)
-        and len(roles.ages)
-    ):
-        notices["no labels"] = _unknown(scored)
+    are_due = bool(roles.overdue) or not scored.timing.pending
+    if scored.timing.is_sample or np.sum(roles.ages == 0) < FEWEST_ROWS or scored.problems:
+        return {}
+    # Labels that are on their way, for a new monitor or a new version, are no news.
+    is_waiting = not roles.teaches.any() and (roles.standard.any() or not are_due)
+    if not (judgement or is_waiting):
+        notices[NO_VERDICT] = unjudged(assessed.doubt)
     elif roles.overdue:
-        notices["labels are overdue"] = _overdue(scored)
-    if judgement and roles.promoted is not None:
-        standard, metric = judgement.standard, judgement.standard.metric
-        version = scored.timing.version
-        own = (each.get(metric) for age, each in assessed.windows.items() if age < roles.promoted)
-        now, before = next(own, None), assessed.before.get(metric)
-        if now is not None and before is not None:
-            gain = standard.spreads(before) - standard.spreads(now)
-            verdict = (
-                "has helped" if gain > _CLEAR else "is worse" if gain < -_CLEAR else "is no better"
-            )
-            notices[f"{version} is judged"] = (
-                f"The new version, {version}, {verdict}: {METRIC_NAMES[metric]} is "
-                f"{format_metric(now)}, and was {format_metric(before)} just before it."
-            )
+        notices[OVERDUE] = _overdue(scored)
+    elif are_due and scored.is_unmatched:
+        notices[OVERDUE] = UNMATCHED
+    if judgement and (sentence := compare_versions(scored, judgement.standard, seed)):
+        notices[f"{scored.timing.version} is judged"] = sentence
     return notices
+
+
+def unjudged(reason: str) -> str:
+    return f"The model cannot be judged: {reason}."
 
 
 def _sentence(scored: Scored, assessed: ModelAssessment, judgement: Judgement) -> str:
     name = judgement.standard.metric
     metric, figures = assessed.metrics[name], []
-    age = next((age for age, metrics in assessed.windows.items() if name in metrics), None)
-    if age != 0 and metric.estimated is not None and metric.interval:
+    latest = next((each for each in assessed.recent if name in each.metrics), None)
+    if not (latest and latest.latest == 0) and metric.estimated is not None and metric.interval:
         low, high = map(format_metric, metric.interval)
         figures.append(f"is estimated at {format_metric(metric.estimated)} ({low} to {high})")
-    if age is not None:
-        value = format_metric(assessed.windows[age][name])
-        labelled = f"was {value} on the labels of {_label(scored, age, age)}" if age else ""
-        figures.insert(0 if judgement.age else 1, labelled or f"is {value}")
+    if latest:
+        value = format_metric(latest.metrics[name])
+        past = (
+            latest.oldest
+            and f"was {value} on the labels of {_label(scored, latest.oldest, latest.latest)}"
+        )
+        figures.insert(0 if judgement.age else 1, past or f"is {value}")
     opening = {
         "worse": "is worse" if judgement.run else "is probably worse",
         "unknown": "may be worse",
@@ -105,24 +106,6 @@ def _sentence(scored: Scored, assessed: ModelAssessment, judgement: Judgement) -
     )
 
 
-def _unknown(scored: Scored) -> str:
-    roles = scored.roles
-    if scored.problems:
-        reason = "its scores are not all probabilities"
-    elif (roles.ages == 0).sum() < FEWEST_ROWS:
-        reason = f"the window has fewer than {FEWEST_ROWS} rows with a valid prediction"
-    elif roles.standard.sum() < FEWEST_ROWS:
-        reason = (
-            f"fewer than {FEWEST_ROWS} earlier rows have a prediction and a label that is due; "
-            "check the labels' source, their keys and label_delay"
-        )
-    elif not roles.teaches.any():
-        reason = "none of this version's rows has a label yet"
-    else:
-        reason = "its metrics are undefined on these labels, which are of one class"
-    return f"The model cannot be judged: {reason}."
-
-
 def _overdue(scored: Scored) -> str:
     ages = scored.roles.overdue
     return (
@@ -135,17 +118,17 @@ def _notes(scored: Scored, assessed: ModelAssessment) -> list[str]:
     roles, guess, notes = scored.roles, assessed.estimate, list(scored.notes)
     current = scored.outcomes[roles.ages == 0]
     labels = current.actual[current.labelled]
-    if guess and not roles.is_complete:
+    if guess and not roles.decides.any():
         notes.append(BLIND_SPOT)
     if guess and guess.uncovered > _MOSTLY_COVERED:
         notes.append(
             f"{guess.uncovered:.0%} of the rows are unlike any that have labels, so the estimate "
             "is less sure."
         )
-    if len(labels) and not roles.is_complete:
+    if len(labels) and not roles.decides.any():
         notes.append(
-            f"Only {len(labels):,} of {len(current):,} rows have labels. Early labels may be "
-            "untypical, so the realized figures decide nothing yet."
+            f"The realized figures are from {len(labels):,} of {len(current):,} rows. They decide "
+            "nothing until the labels are due and complete, as early ones may be untypical."
         )
     if current.scores is not None and len(labels) and labels.min() == labels.max():
         notes.append("The window's labels are of one class, so it has no realized ROC AUC.")
@@ -154,6 +137,8 @@ def _notes(scored: Scored, assessed: ModelAssessment) -> list[str]:
             "The reference has no rows with both a prediction and a label, so the model is held "
             "to its first labelled windows."
         )
+    if scored.is_unmatched:
+        notes.append(UNMATCHED)
     return notes + ([_overdue(scored)] if roles.overdue and guess else [])
 
 

@@ -17,6 +17,7 @@ from tidegauge.sources.names import require
 from tidegauge.sources.table import Table
 from tidegauge.windows import DAY, Window
 
+_UUID = r"^[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}$"
 _NONE = pl.DataFrame(schema={"key": pl.String, "label": pl.Null})
 
 
@@ -31,7 +32,7 @@ class Labels:
         """The label of each key, or null. Labels for other keys are passed over."""
         known = self.rows["key"]
         if keys.dtype.is_integer() != known.dtype.is_integer():
-            keys, known = (_as_integers(each) for each in (keys, known))
+            keys, known = (each.cast(pl.Int128, strict=False) for each in (keys, known))
         elif keys.dtype != known.dtype:
             keys, known = (as_text(each) for each in (keys, known))
         # An inner join hashes its smaller side, and a left join would hash every label there is.
@@ -76,15 +77,19 @@ def read_labels(table: Table, settings: Settings, *, ordered: bool) -> Labels:
     if keys.n_unique() == len(keys):
         return Labels(rows.drop_nulls())
     others = typed(table, [name for name in table.schema if name not in twins.values()])
-    times = [column for column in others if column.dtype == pl.Datetime]
-    if times:
-        rows = rows.sort(pl.max_horizontal(map(pl.lit, times)), maintain_order=True)
+    # The time of a label differs between a key's rows, as that of the event does not.
+    distinct, dated = keys.n_unique(), (each for each in others if each.dtype == pl.Datetime)
+    times = [
+        each for each in dated if pl.DataFrame({"key": keys, "time": each}).n_unique() > distinct
+    ]
+    if is_dated := len(times) == 1:
+        rows = rows.sort(pl.lit(times[0]), maintain_order=True)
     label, notes = pl.col("label"), []
     latest = rows.drop_nulls().group_by("key").agg(label.last(), differs=label.n_unique() > 1)
-    if not times and (count := latest["differs"].sum()):
+    if not is_dated and (count := latest["differs"].sum()):
         taken = "the last one in the files was taken" if ordered else "those rows were left out"
         notes = [
-            f"{count:,} keys have labels that differ, and {taken}. Give the labels a time column "
+            f"{count:,} keys have labels that differ, and {taken}. Give the labels one time column "
             "to say which is the latest."
         ]
         latest = latest if ordered else latest.remove("differs")
@@ -106,9 +111,9 @@ def read_keys(table: Table, settings: Settings) -> pl.Series | None:
     values = table.collect(table.rows.select(key=table.column(*twins.values()))).to_series()
     if values.dtype.is_integer():
         return values if values.dtype in (pl.UInt64, pl.Int128) else values.cast(pl.Int64)
-    return as_text(values if values.dtype.is_decimal() else plain(values)).str.strip_chars()
-
-
-def _as_integers(keys: pl.Series) -> pl.Series:
-    text = keys.dtype == pl.String
-    return (keys.str.strip_suffix(".0") if text else keys).cast(pl.Int128, strict=False)
+    if values.dtype == pl.Binary:
+        return values.bin.encode("hex")
+    text = as_text(values if values.dtype.is_decimal() else plain(values)).str.strip_chars()
+    if text.drop_nulls().head(100).str.contains(_UUID).all():
+        return text.str.to_lowercase().str.replace_all("-", "", literal=True)
+    return text.str.replace(r"^(\d+)\.0+$", "${1}") if text.str.ends_with(".0").any() else text

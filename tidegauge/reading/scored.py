@@ -11,7 +11,7 @@ from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Integers
 from tidegauge.dtypes import as_text, match_names, unnamed
 from tidegauge.encoding.epochs import UTC_TIME
-from tidegauge.performance.classes import Values, is_improbable, to_outcomes
+from tidegauge.performance.classes import Values, is_improbable, stray_labels, to_outcomes
 from tidegauge.performance.roles import Mask, Timing, assign_roles, holds
 from tidegauge.performance.scored import Scored, choose_sample
 from tidegauge.reading.labels import Labels, read_keys, typed
@@ -67,7 +67,7 @@ def read_scored(
         late = pl.Series(holds(timing.pending, stamps[0]))
         parts[0] = parts[0].having(target, parts[0].column(target).set(late, None))
     columns = {
-        name: Values(name, [part.column(name) for part in parts])
+        name: Values.of(name, [part.column(name) for part in parts])
         for name in (*settings.outputs, target)
     }
     outcomes, times = to_outcomes(columns, settings), pl.concat(stamps)
@@ -75,6 +75,19 @@ def read_scored(
     current = is_served if timing.is_sample else is_served & holds(timing.window(0), times)
     problems = (
         [] if outcomes.scores is None else _improbable(columns, settings, current, ~is_served)
+    )
+    due = (
+        ~(is_served & holds(timing.pending, times)) if timing.pending else np.ones(len(times), bool)
+    )
+    if strays := stray_labels(columns[target], outcomes, due):
+        notes.append(
+            f"{strays:,} labels are none of the model's classes or numbers, and were left out."
+        )
+    is_unmatched = bool(
+        labels
+        and len(labels.rows)
+        and not outcomes.labelled[is_served].any()
+        and (is_served & due & ~current).any()
     )
     rows = np.flatnonzero(~np.isnan(outcomes.predicted))
     outcomes, times = outcomes[rows], times.gather(rows)
@@ -98,6 +111,7 @@ def read_scored(
         features=_features(parts, rows[sample], samples, settings),
         problems=problems,
         notes=notes,
+        is_unmatched=is_unmatched,
     )
 
 
@@ -138,7 +152,7 @@ def _improbable(
         outside = is_improbable(columns[name].numbers())
         sides = {"the current window": current, "the reference": reference}
         problems += [
-            f"`{name}` is outside [0, 1] in {count:,} rows of {side}; give the model's "
+            f"`{name}` is outside [0, 1] in {count:,} of {side}'s rows; give the model's "
             "probabilities, not its logits or percentages"
             for side, rows in sides.items()
             if (count := np.count_nonzero(outside & rows))

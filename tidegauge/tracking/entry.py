@@ -19,6 +19,7 @@ from tidegauge.windows import Window
 
 _LONGEST_TEXT = 5000
 _CAUSES_DESCRIBED = 5
+_SEGMENT_METRICS = "roc_auc", "accuracy", "mae"
 
 
 class Entry(BaseModel):
@@ -162,7 +163,7 @@ def _metrics(result: Result) -> Iterator[tuple[str, float | None]]:
         yield from (("model/labelled", model.labelled), ("model/uncovered", model.uncovered))
         yield from _performance("performance", result.performance)
         for each in model.segments:
-            watched = {model.metric: each.performance[model.metric]}
+            watched = {n: m for n, m in each.performance.items() if n in _SEGMENT_METRICS}
             yield from _performance(f"segment_performance/{_segment_key(each)}", watched)
     for side, window in (("reference", result.reference), ("current", result.current)):
         for count in ("rows_seen", "rows_used", "units"):
