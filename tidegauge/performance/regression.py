@@ -63,7 +63,7 @@ class _Equations:
     moment: Floats
 
     def window_covariance(self, variances: Floats) -> Floats:
-        return np.linalg.inv(self.gram[:, :2, :2] + np.eye(2) / variances[:, None])
+        return np.asarray(np.linalg.inv(self.gram[:, :2, :2] + np.eye(2) / variances[:, None]))
 
     def without_windows(self, variances: Floats) -> Self:
         """With the windows' own intercepts and slopes integrated out."""
@@ -155,4 +155,4 @@ def _solve(gram: Floats, moment: Floats, precision: Floats) -> Floats:
     system = gram.copy()
     system.flat[:: len(system) + 1] += precision
     _, solution, failed = dposv(system.T, moment, lower=True, overwrite_a=True)
-    return np.linalg.solve(gram + np.diag(precision), moment) if failed else solution
+    return np.asarray(np.linalg.solve(gram + np.diag(precision), moment) if failed else solution)
