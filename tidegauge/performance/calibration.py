@@ -12,6 +12,10 @@ from tidegauge.performance.basis import Basis, make_basis, screen
 from tidegauge.performance.outcomes import Outcomes, Rows
 from tidegauge.performance.periods import Periods
 from tidegauge.performance.regression import MEMORIES, Family, Fit, fit
+from tidegauge.performance.trees import boosted_sizes
+
+# How much boosted trees weigh in each calibration. They hold up better where labels are old.
+TREE_SHARES = np.array([0.85, *[0.5] * len(MEMORIES)])[:, None]
 
 
 @dataclass(frozen=True)
@@ -102,10 +106,11 @@ def _shares(weights: Floats) -> Floats:
 def _regressor(
     outcomes: Outcomes, features: pl.DataFrame, ages: Floats, periods: Periods, seed: int
 ) -> Calibration:
-    """The mean of two estimates of the absolute error.
+    """A blend of three estimates of the absolute error.
 
-    One is a log-linear regression of it. The other folds a normal distribution with a fitted bias
-    and spread, which learns faster where the model errs to one side.
+    One is a log-linear regression of it. Another folds a normal distribution with a fitted bias and
+    spread, which learns faster where the model errs to one side. The third is of boosted trees,
+    scaled by how far the recent periods lay from them.
     """
     labelled, order = outcomes.labelled, np.concatenate(periods.rows)
     errors = outcomes.actual - outcomes.predicted
@@ -116,6 +121,7 @@ def _regressor(
     low, middle, high = np.quantile(outcomes.predicted[order], [0.1, 0.5, 0.9])
     slope = np.arcsinh(1.5 * (outcomes.predicted - middle) / (high - low or np.inf)).clip(-5, 5)
     basis = make_basis(slope, [pl.Series(slope)], features, labelled, ages, between=0.003)
+    boosted = boosted_sizes([pl.Series(slope), *features], np.abs(errors), periods, seed)
     errors = errors[order]
     size = _fit_sizes(basis, periods, np.abs(errors))
     bias = fit(basis, periods, _normal(errors, _exp(size.fitted)), periods.row_means(errors))
@@ -130,10 +136,16 @@ def _regressor(
     tails = periods.means(errors**2) / (periods.means((scales @ [direct, folded]) ** 2) + 1e-12)
     half_lives = np.array([np.inf, *(memory.half_life for memory in MEMORIES)])[:, None]
 
+    if boosted is not None:
+        misfits = np.log((periods.means(np.abs(errors)) + 1e-6) / periods.means(boosted[order]))
+
     def truth(rows: Rows, known: int) -> list[Floats]:
         direct, folded = absolute(*(_predict(basis, f, rows, known) for f in (size, bias, spread)))
         means = unit * (scales[0] * direct + scales[1] * folded)
         weights = periods.sizes[:known] * 0.5 ** (np.arange(known)[::-1] / half_lives)
+        if boosted is not None:
+            levels = np.exp(weights @ misfits[:known] / weights.sum(axis=1))[:, None]
+            means = means ** (1 - TREE_SHARES) * (unit * levels * boosted[rows]) ** TREE_SHARES
         squares = (weights @ tails[:known] / weights.sum(axis=1)).clip(1)[:, None] * means**2
         return list(np.stack([means, squares], axis=2))
 

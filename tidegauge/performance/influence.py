@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from tidegauge.detectors.design import Floats, Integers
-from tidegauge.dtypes import factorise
 from tidegauge.performance.outcomes import Outcomes
 from tidegauge.performance.scored import Scored
+from tidegauge.performance.trees import as_numbers
 
 Group = tuple[str, ...]
 
@@ -49,8 +49,7 @@ def _codes(values: pl.Series) -> Integers:
     """Numbers by their quantile and levels by how common they are, with the rarest as one."""
     if values.dtype.is_numeric():
         return (values.rank("min") * _CODES // len(values) + 1).fill_null(0).to_numpy().astype(int)
-    levels = factorise(values)[1]
-    return np.argsort(np.argsort(-np.bincount(levels), kind="stable"))[levels].clip(max=_CODES)
+    return as_numbers(values).clip(max=_CODES)
 
 
 def _outputs(outcomes: Outcomes) -> list[Floats]:
