@@ -89,7 +89,7 @@ def test_a_loss_retrains_once_and_the_new_version_ends_it(site, prefect, trainer
         (f"{registry.name}/2", len(training), "no_drift")
     }
     assert after[0].reference.digest != still.reference.digest
-    assert [kind for kind, _ in site.webhook.news] == ["opened", "recovered", "notice"]
+    assert [kind for kind, _ in site.webhook.news] == ["opened", "notice", "recovered"]
     assert ["has helped" in each["text"] for each in site.webhook.received] == [False, False, True]
     assert len(flow_runs(prefect, trainer[1])) == 1
     assert len(site.logged()) == 8
