@@ -26,7 +26,7 @@ _NOISE = 0.05
 _AT_RISK = 0.1
 """The loss that findings share while it is not known whether the model is worse."""
 _STEEPEST = 2
-"""A finding accounts for no more loss than this many times its change in the output."""
+"""A finding accounts for no more loss than this many times its change in the output or errors."""
 
 
 def weigh(samples: Samples, state: CheckState) -> Result:
@@ -44,7 +44,7 @@ def weigh(samples: Samples, state: CheckState) -> Result:
     result = result.model_copy(update=fields)
     if not (judgement := assessed.judgement) or (result.pvalue is None and not result.findings):
         return _saying(result, model) if result.pvalue else result
-    shifts = _output_shifts(result, scored)
+    shifts = _shifts(result, scored)
     if model.state == "healthy" and judgement.age != 0 and _outputs_moved_alone(shifts):
         sentence = unjudged("its outputs have changed by more than its features explain")
         model = model.model_copy(update={"state": "unknown", "sentence": sentence, "loss": None})
@@ -52,7 +52,12 @@ def weigh(samples: Samples, state: CheckState) -> Result:
             _saying(result.model_copy(update={"model": model}), model) if result.pvalue else result
         )
     losses = {"healthy": 0, "worse": judgement.loss * judgement.explained}
-    findings = _ranked(result.findings, shifts, losses.get(model.state, _AT_RISK))
+    loss, harms = losses.get(model.state, _AT_RISK), shifts
+    if model.state == "worse" and _STEEPEST * _of_features(shifts) < loss:
+        # A column that the model ignores may still decide where it errs.
+        errors = _shifts(result, scored, of_errors=True)
+        harms = {each: max(shift, errors[each]) for each, shift in shifts.items()}
+    findings = _ranked(result.findings, shifts, harms, loss)
     if model.state == "worse":
         own = _finding(scored, judgement, model, assessed.fault)
         findings.insert(len(findings) if judgement.explained > 0.5 else 0, own)
@@ -72,9 +77,11 @@ def _unusual(samples: Samples, state: CheckState) -> Mask:
     return samples.periods.index(times).is_in(list(periods)).fill_null(False).to_numpy()
 
 
-def _output_shifts(result: Result, scored: Scored) -> dict[Finding, float]:
-    """How far each finding moves the model's output, where that can be measured."""
-    relied = reliance(scored, {each.columns for each in result.findings}, result.seed)
+def _shifts(result: Result, scored: Scored, *, of_errors: bool = False) -> dict[Finding, float]:
+    """How far each finding moves the model's output or errors, where that can be measured."""
+    relied = reliance(
+        scored, {each.columns for each in result.findings}, result.seed, of_errors=of_errors
+    )
     relied |= {each.columns: 1 for each in result.findings if each.role == "prediction"}
     return {
         each: each.effect * _share_of_rows(each, result) * relied[each.columns]
@@ -93,27 +100,28 @@ def _of_features(shifts: dict[Finding, float]) -> float:
     return sum(shift for each, shift in shifts.items() if each.role == "feature")
 
 
-def _ranked(findings: list[Finding], shifts: dict[Finding, float], loss: float) -> list[Finding]:
-    """The findings with their impact. They share ``loss`` by how far each moves the output.
+def _ranked(
+    findings: list[Finding], shifts: dict[Finding, float], harms: dict[Finding, float], loss: float
+) -> list[Finding]:
+    """The findings with their impact. They share ``loss`` in proportion to their ``harms``.
 
     A change in the outputs follows from one in the features, so it comes after those that matter,
     and is no more harmful than the worst of them.
     """
-    total = (
-        _of_features(shifts) if _of_features(shifts) >= _NOISE else max([*shifts.values(), 1e-12])
-    )
-    most = max((s for f, s in shifts.items() if f.role == "feature" and s >= _NOISE), default=total)
+    total = _of_features(harms) if _of_features(harms) >= _NOISE else max([*harms.values(), 1e-12])
+    most = max((h for f, h in harms.items() if f.role == "feature" and h >= _NOISE), default=total)
 
     def weighed(finding: Finding) -> Finding:
-        if (shift := shifts.get(finding)) is None:
+        if (harm := harms.get(finding)) is None:
             return finding
-        part = min(shift, most) / total if shift / total >= _NOISE else 0
-        impact = Impact(output=shift, loss=min(loss * part, _STEEPEST * shift))
+        part = min(harm, most) / total if harm / total >= _NOISE else 0
+        impact = Impact(output=shifts[finding], loss=min(loss * part, _STEEPEST * harm))
         return finding.model_copy(update={"impact": impact})
 
-    def rank(each: Finding) -> tuple[bool, bool, bool, float]:
-        size = each.impact.output if each.impact else each.effect
-        return each.kind in TABLE_KINDS, each.severity != "negligible", each.role == "feature", size
+    def rank(each: Finding) -> tuple[bool, bool, bool, float, float]:
+        sizes = (each.impact.loss, each.impact.output) if each.impact else (0, each.effect)
+        is_felt = each.severity != "negligible"
+        return each.kind in TABLE_KINDS, is_felt, each.role == "feature", *sizes
 
     return sorted(map(weighed, findings), key=rank, reverse=True)
 

@@ -42,6 +42,18 @@ def test_findings_are_ranked_and_graded_by_their_harm_to_the_model():
     assert any("concept drift" in note for note in result.model.notes)
 
 
+def test_a_column_that_the_model_ignores_is_named_if_it_errs_where_that_column_has_moved():
+    def blind_spot(table):
+        return table.with_columns(
+            y=pl.when(pl.col("noise") > 1).then(pl.col("y").reverse()).otherwise("y")
+        )
+
+    current = blind_spot(rows(2000, 1, change="harmless")).drop("y")
+    first = tidegauge.compare(blind_spot(rows(4000)), current, **WATCHED).findings[0]
+    assert (first.columns, first.severity) == (("noise",), "major")
+    assert first.impact.output < 0.02
+
+
 def test_a_drop_with_no_drift_in_the_features_is_an_alert_of_its_own():
     result = tidegauge.compare(rows(2000), rows(2000, 1, change="concept"), **WATCHED)
     assert (result.status, result.alerting, result.severity) == ("drift", True, "major")

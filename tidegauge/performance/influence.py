@@ -15,23 +15,27 @@ Group = tuple[str, ...]
 _MOST_ROWS, _PROBED_ROWS, _MOST_COLUMNS, _MOST_CLASSES, _CODES = 6000, 1000, 40, 3, 60
 
 
-def reliance(scored: Scored, groups: Iterable[Group], seed: int) -> dict[Group, float]:
+def reliance(
+    scored: Scored, groups: Iterable[Group], seed: int, *, of_errors: bool = False
+) -> dict[Group, float]:
     """The mean change in the output, in standard deviations, when a group's columns are shuffled.
 
-    Boosted trees stand in for the model. They learn its output from rows of before and of now, with
-    no labels. A group that they cannot take, such as free text, is left out.
+    Boosted trees stand in for the model. They learn its output from rows of before and of now, or
+    ``of_errors`` its errors from the labelled ones. A group that they cannot take, such as free
+    text, is left out.
     """
     features, rng = scored.features, np.random.default_rng(seed)
     moved = {group: 0.0 for group in groups if set(group) <= set(features.columns)}
-    if not moved:
+    is_current = scored.roles.ages[scored.sample] == 0
+    sides = [np.flatnonzero(~is_current)] + [np.flatnonzero(is_current)] * (not of_errors)
+    rows = np.concatenate([rng.permutation(side)[: _MOST_ROWS // len(sides)] for side in sides])
+    if not (moved and len(rows := rng.permutation(rows))):
         return moved
     from sklearn.ensemble import HistGradientBoostingRegressor
 
-    is_current = scored.roles.ages[scored.sample] == 0
-    sides = (rng.permutation(np.flatnonzero(side)) for side in (is_current, ~is_current))
-    rows = rng.permutation(np.concatenate([side[: _MOST_ROWS // 2] for side in sides]))
     codes = np.array([_codes(column.alias("values")) for column in features[rows]])
-    for output in _outputs(scored.outcomes[scored.sample[rows]]):
+    outcomes = scored.outcomes[scored.sample[rows]]
+    for output in _standardised(_errors(outcomes) if of_errors else _outputs(outcomes)):
         kept = np.argsort([-_explained(each, output) for each in codes])[:_MOST_COLUMNS]
         inputs, names = codes[kept].T.astype(np.float64), np.array(features.columns)[kept]
         trees = HistGradientBoostingRegressor(
@@ -52,8 +56,13 @@ def _codes(values: pl.Series) -> Integers:
     return as_numbers(values).clip(max=_CODES)
 
 
-def _outputs(outcomes: Outcomes) -> list[Floats]:
-    """The standardised prediction, or the score or indicator of the classes that vary most."""
+def _errors(outcomes: Outcomes) -> Floats:
+    errors = np.abs(outcomes.actual - outcomes.predicted)
+    return (np.sign(errors) if outcomes.classes else errors)[None]
+
+
+def _outputs(outcomes: Outcomes) -> Floats:
+    """The prediction, or the score or indicator of the classes that vary most."""
     if not outcomes.classes:
         outputs = outcomes.predicted[None]
     elif outcomes.scores is not None:
@@ -61,8 +70,11 @@ def _outputs(outcomes: Outcomes) -> list[Floats]:
     else:
         outputs = 1.0 * (outcomes.predicted == np.arange(outcomes.classes)[:, None])
     count = 1 if outcomes.classes == 2 else _MOST_CLASSES
-    chosen = outputs[np.argsort(-outputs.std(axis=1))[:count]]
-    return [(each - each.mean()) / each.std() for each in chosen if np.ptp(each) > 0]
+    return outputs[np.argsort(-outputs.std(axis=1))[:count]]
+
+
+def _standardised(series: Floats) -> list[Floats]:
+    return [(each - each.mean()) / each.std() for each in series if np.ptp(each) > 0]
 
 
 def _explained(codes: Integers, output: Floats) -> float:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tidegauge.config.check import Check
 from tidegauge.monitor.incidents import AlertKind, Outcome, broken_columns, shifted_columns
+from tidegauge.performance.summary import OVERDUE
 from tidegauge.report.formatting import verdict
 from tidegauge.results import Metric, Result, Severity
 from tidegauge.tracking import RunLink
@@ -19,6 +20,11 @@ _LONGEST_LINE = 300
 _TO_FULL_WIDTH = 0xFEE0
 _MARKUP = re.compile(r"[@<>\[\]*~|\\{}`]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|:(?=//)|(?<=www)\.")
 _LEADS = {"worse": "getting worse: ", "reminder": "still: ", "changed": "now: "}
+_TOPICS = {
+    "promotion": "a new version of the model",
+    "is judged": "how the new version does",
+    OVERDUE: "labels are missing",
+}
 _NO_LINK = "MLflow did not answer. The result is kept, and a later run will log it."
 
 
@@ -116,7 +122,10 @@ def notice_alert(check: Check, result: Result, link: RunLink | None) -> Alert:
     """The alert for changes of schema and other news, in a window that calls for no other alert."""
     changes, notices = result.schema_changes, list(result.notices.values())
     lines = [*_bullets(changes), *_bullets(notices), link.url if link else _NO_LINK]
-    headline = "the schema changed" if changes else "news of the model"
+    topics = (
+        title for word, title in _TOPICS.items() if any(word in key for key in result.notices)
+    )
+    headline = "the schema changed" if changes else next(topics, "the model cannot be judged")
     fields = {"kind": "notice", "status": "notice", "schema_changes": changes, "notices": notices}
     return _alert(check, headline, lines, (*changes, *result.notices), link, **fields)
 
