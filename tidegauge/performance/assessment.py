@@ -58,7 +58,7 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     teaches = roles.teaches & ~(unusual & ~roles.standard)
     rows = scored.sample[(teaches | (roles.ages == 0))[scored.sample]]
     guess, level = _estimate(scored, rows, seed), realized(reference)
-    watched, doubt = _watched(reference, settings), _doubt(scored, level)
+    watched, doubt = _watched(reference, settings), _doubt(scored)
     windows_of = partial(stretches, outcomes, roles.ages, needed=rows_needed(reference))
     recent = windows_of(roles.decides | (teaches & roles.served))[: PAST_WINDOWS + 1]
     judgement = None
@@ -77,6 +77,14 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
         unshifted = guess.of_rows(roles.standard[rows]) if guess else {}
         found = filter(None, (judge(windows, guess, unshifted) for judge in judges))
         judgement = max(found, key=lambda each: _badness(each, settings.tolerance), default=None)
+    if judgement and judgement.state != "worse" and level.get("roc_auc", 1) < _NO_SKILL:
+        judgement, doubt = (
+            None,
+            (
+                f"its ROC AUC on the reference is {level['roc_auc']:.2f}, no better than chance; check "
+                "that the score is of the positive class, and that each key has its own label"
+            ),
+        )
     return ModelAssessment(
         metrics=_metrics(outcomes, level, guess.metrics if guess else {}, realized(current), guess),
         watched=watched,
@@ -89,7 +97,7 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     )
 
 
-def _doubt(scored: Scored, reference: Metrics) -> str | None:
+def _doubt(scored: Scored) -> str | None:
     """What keeps the model from being judged at all."""
     if scored.problems:
         return "its scores are not all probabilities"
@@ -99,11 +107,6 @@ def _doubt(scored: Scored, reference: Metrics) -> str | None:
         return (
             f"fewer than {FEWEST_ROWS} earlier rows have a prediction and a label that is due; "
             "check the labels' source, their keys and label_delay"
-        )
-    if (area := reference.get("roc_auc", 1)) < _NO_SKILL:
-        return (
-            f"its ROC AUC on the reference is {area:.2f}, no better than chance; check that the "
-            "score is of the positive class, and that each key has its own label"
         )
     return None
 
