@@ -99,11 +99,15 @@ def pull(
     """
     own = _open(monitor.reference, monitor, bounds.reference) if monitor.reference else None
     timing = monitor_timing(monitor, bounds, past, own) if past and monitor.performance else None
-    whole = _covering(_span(monitor, bounds, past), timing.served if timing else None)
-    rows = _open(monitor.source, monitor, whole, once=True)
+    span = _span(monitor, bounds, past)
+    whole = _covering(span, timing.served if timing else None)
+    # Each step of the tests scans what is opened, so a far longer stretch is opened apart.
+    span = span if whole.end - whole.start > 2 * (span.end - span.start) else whole
+    rows = _open(monitor.source, monitor, span, once=True)
     samples = _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
     if not timing:
         return samples
+    rows = rows if span == whole else _open(monitor.source, monitor, whole, once=True)
     labels = open_labels(monitor, whole)
     return replace(
         samples, scored=read_scored(rows, own, labels, samples, monitor.settings, timing)
