@@ -78,12 +78,10 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
         found = filter(None, (judge(windows, guess, unshifted) for judge in judges))
         judgement = max(found, key=lambda each: _badness(each, settings.tolerance), default=None)
     if judgement and judgement.state != "worse" and level.get("roc_auc", 1) < _NO_SKILL:
-        judgement, doubt = (
-            None,
-            (
-                f"its ROC AUC on the reference is {level['roc_auc']:.2f}, no better than chance; check "
-                "that the score is of the positive class, and that each key has its own label"
-            ),
+        judgement = None
+        doubt = (
+            f"its ROC AUC on the reference is {level['roc_auc']:.2f}, no better than chance; check "
+            "that the score is of the positive class, and that each key has its own label"
         )
     return ModelAssessment(
         metrics=_metrics(outcomes, level, guess.metrics if guess else {}, realized(current), guess),
