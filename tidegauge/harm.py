@@ -119,9 +119,9 @@ def _ranked(
         return finding.model_copy(update={"impact": impact})
 
     def rank(each: Finding) -> tuple[bool, bool, bool, float, float]:
-        sizes = (each.impact.loss, each.impact.output) if each.impact else (0, each.effect)
+        part, size = (each.impact.loss, each.impact.output) if each.impact else (0, each.effect)
         is_felt = each.severity != "negligible"
-        return each.kind in TABLE_KINDS, is_felt, each.role == "feature", *sizes
+        return each.kind in TABLE_KINDS, is_felt, each.role == "feature", part, size
 
     return sorted(map(weighed, findings), key=rank, reverse=True)
 
