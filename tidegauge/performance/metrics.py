@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from tidegauge.config.performance import METRICS
 from tidegauge.detectors.design import Floats
 from tidegauge.performance.outcomes import Outcomes
 
 Metrics = dict[str, float]
+
+ERRORS = METRICS["regression"]
 
 
 def realized(outcomes: Outcomes) -> Metrics:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tidegauge.detectors.design import Floats
 from tidegauge.performance.calibration import Calibration
-from tidegauge.performance.metrics import Metrics, expected, realized
+from tidegauge.performance.metrics import ERRORS, Metrics, expected, realized
 from tidegauge.performance.misses import Record
 from tidegauge.performance.noise import class_variances, error_variances
 from tidegauge.performance.outcomes import Outcomes, Rows
@@ -84,12 +84,12 @@ def _row_noise(
 
 def _stabilise(name: str, values: Floats) -> Floats:
     """The logarithm of an error, or the arcsine root of a share."""
-    if name in ("mae", "rmse"):
+    if name in ERRORS:
         return np.log(np.maximum(values, 1e-300))
     return np.arcsin(np.sqrt(np.clip(values, 0, 1)))
 
 
 def restore(name: str, value: float) -> float:
-    if name in ("mae", "rmse"):
+    if name in ERRORS:
         return float(np.exp(min(value, 700))) if value > -690 else 0.0
     return float(np.sin(np.clip(value, 0, np.pi / 2)) ** 2)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidegauge.detectors.design import Floats
-from tidegauge.performance.metrics import Metrics, realized
+from tidegauge.performance.metrics import ERRORS, Metrics, realized
 from tidegauge.performance.outcomes import Outcomes
 
-ERRORS = ("mae", "rmse")
 _FEWEST_WINDOWS = 5
 _DRAWS, _MOST_DRAWN = 40, 1000
 

@@ -38,11 +38,8 @@ def stretches(outcomes: Outcomes, ages: Floats, rows: Mask, needed: int) -> list
     """Of those rows, latest first. If all together are fewer than ``needed``, they make one."""
     places = np.flatnonzero(rows & ~np.isnan(ages))
     places = places[np.argsort(ages[places], kind="stable")]
-    ends, found, first = (
-        [*(np.flatnonzero(np.diff(ages[places])) + 1), len(places)],
-        list[Stretch](),
-        0,
-    )
+    ends = [*(np.flatnonzero(np.diff(ages[places])) + 1), len(places)]
+    found, first = list[Stretch](), 0
     needed = max(min(needed, len(places)), FEWEST_ROWS)
     for end in ends:
         if end - first >= needed and len(found) < _MOST_STRETCHES:
