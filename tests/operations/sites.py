@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from tidegauge.demo.inbox import Inbox, _Handler
-from tidegauge.monitor.store.database import Database
+from tidegauge.monitor.database.connection import Database
 from tidegauge.windows import DAY
 
 ONSET = datetime(2025, 4, 1, tzinfo=UTC)

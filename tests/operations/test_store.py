@@ -26,10 +26,10 @@ from tidegauge.errors import InputError, TidegaugeError, TransientError
 from tidegauge.history import Mark
 from tidegauge.monitor import store
 from tidegauge.monitor.alerts.message import trial_alert
+from tidegauge.monitor.database.connection import VARIABLE, Database
+from tidegauge.monitor.database.upgrade import MIGRATIONS, REVISION, VERSION_TABLE
 from tidegauge.monitor.incidents import Incident
-from tidegauge.monitor.store.database import VARIABLE, Database
 from tidegauge.monitor.store.tables import metadata
-from tidegauge.monitor.store.upgrade import MIGRATIONS, REVISION, VERSION_TABLE
 from tidegauge.tracking.registry import Version
 from tidegauge.tracking.training_data import Location
 

@@ -14,7 +14,7 @@ from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import TidegaugeError, TransientError
-from tidegauge.tracking.backend import Backend
+from tidegauge.tracking.backend import is_local
 from tidegauge.windows import parse_duration
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def print_receipt(receipt: "Receipt", monitor: Monitor, *, stderr: bool = False)
     if receipt.result.alerting and not receipt.alerts and not receipt.undelivered:
         repeat = "this repeats one that was sent, and the cooldown has not passed"
         done.insert(0, f"No alert: {repeat if monitor.alerts else 'the config has no alerts'}.")
-    if receipt.link and Backend.of(monitor.tracking).needs_ui:
+    if receipt.link and is_local(monitor.tracking):
         done.append("The link works while `tidegauge ui` is running.")
     say(*[""] * bool(done and not stderr), *done, stderr=stderr)
     say(*(f"tidegauge: {line}" for line in receipt.delays + receipt.owed), stderr=True)

@@ -13,11 +13,15 @@ from tidegauge.windows import Window, to_utc
 
 @dataclass(frozen=True)
 class Check:
-    """The window of ``monitor`` that ends at ``as_of``, which is in UTC."""
+    """The window of ``monitor`` that ends at ``as_of``, which is in UTC.
+
+    ``run_url`` is the page of the flow run or task that makes the check, if it has one.
+    """
 
     monitor: Monitor
     as_of: datetime
     config: Path
+    run_url: str | None = None
 
     @classmethod
     def of(cls, config: str | Path, as_of: datetime | None, *, scheduled: datetime) -> Self:

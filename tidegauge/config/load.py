@@ -1,24 +1,21 @@
 """From a config file to a monitor."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from textwrap import indent
-from typing import Any
 
 from tidegauge.config.document import MAX_BYTES, read_document
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import Secrets
+from tidegauge.config.variables import Variables
 from tidegauge.errors import InputError
-
-_VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 
 
 def load_monitor(path: str | os.PathLike[str]) -> Monitor:
     """Read a config. Its paths are relative to it, and ``${NAME}`` comes from the environment."""
     path = Path(path).expanduser()
-    environment = _Environment()
+    environment = Variables()
     try:
         with path.open("rb") as file:
             written = read_document(file.read(MAX_BYTES + 1))
@@ -46,33 +43,3 @@ def load_monitors(paths: Iterable[Path]) -> dict[Path, Monitor]:
         if (other := first.setdefault(monitor.name, path)) != path:
             raise InputError(f"{other} and {path} are both named {monitor.name}; rename one")
     return monitors
-
-
-class _Environment:
-    """Fills in variables after parsing, so that their values are never read as YAML."""
-
-    def __init__(self) -> None:
-        self.used: dict[str, str] = {}
-        self.missing: list[str] = []
-
-    def expand(self, value: Any, *keys: object) -> Any:
-        """Also drops keys with nothing after them, which leaves them at their defaults."""
-        if isinstance(value, dict):
-            return {k: self.expand(v, *keys, k) for k, v in value.items() if v is not None}
-        if isinstance(value, list):
-            return [self.expand(item, *keys, index) for index, item in enumerate(value)]
-        if isinstance(value, str):
-            return _VARIABLE.sub(lambda match: self._look_up(match, keys), value)
-        return value
-
-    def _look_up(self, match: re.Match[str], keys: tuple[object, ...]) -> str:
-        escaped, name, default = match.groups()
-        if escaped:
-            return match[0][1:]
-        if value := os.environ.get(name):
-            self.used[name] = value
-            return value
-        if default is None:
-            key = ".".join(map(str, keys))
-            self.missing.append(f"{key}: the environment variable {name} is not set; export it")
-        return default or ""

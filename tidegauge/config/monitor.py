@@ -8,7 +8,16 @@ from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, model_vali
 
 from tidegauge.config.base import Duration, Length, as_list
 from tidegauge.config.calendar import Calendar
-from tidegauge.config.operations import Channel, Dask, Name, Retrain, Schedule, Tracking, Validation
+from tidegauge.config.operations import (
+    Channel,
+    Dask,
+    Name,
+    Retrain,
+    Schedule,
+    Tracking,
+    Validation,
+    WebAddress,
+)
 from tidegauge.config.redaction import Secrets
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import RowSource, Source
@@ -27,6 +36,8 @@ class Monitor(Settings):
         How long a scheduled check may run before the Prefect server cancels it and alerts.
     cooldown
         How long an incident that stays the same goes without another alert.
+    ui_url
+        Where people open the status pages. Links in alerts begin with it.
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -44,6 +55,7 @@ class Monitor(Settings):
     alerts: Annotated[tuple[Channel, ...], BeforeValidator(as_list)] = ()
     cooldown: Duration = 7 * DAY
     retrain: Retrain | None = None
+    ui_url: WebAddress | None = None
     tracking: Tracking = Tracking()
     dask: Dask | None = None
 

@@ -5,7 +5,7 @@ import unicodedata
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
@@ -37,6 +37,9 @@ Name = Annotated[
     _matching(r"\w([\w .-]{0,98}\w)?", "use up to 100 letters, digits, spaces and _ - ."),
 ]
 Schedule = Annotated[str, BeforeValidator(_as_schedule)]
+WebAddress = Annotated[
+    str, _matching(r"https?://[^\s/@?#]+(/[^\s?#]*)?", "write it like https://drift.example.com")
+]
 _BlockSlug = Annotated[str, _matching(r"[\w-]+/[\w-]+", "write it like slack-webhook/ml-alerts")]
 _Trimmed = Annotated[
     SecretStr, BeforeValidator(lambda given: given.strip() if isinstance(given, str) else given)
@@ -60,6 +63,7 @@ class Channel(Section):
     headers: dict[str, _Trimmed] = Field(default_factory=dict)
     notify: _Trimmed | None = None
     block: _BlockSlug | None = None
+    min_severity: Literal["negligible", "minor", "moderate", "major"] = "negligible"
 
     @property
     def kind(self) -> str:

@@ -13,8 +13,7 @@ from tidegauge.config.check import Check
 from tidegauge.errors import TidegaugeError, TransientError
 from tidegauge.monitor.alerts.delivery import attempt, deliver
 from tidegauge.monitor.alerts.message import failure_alert
-from tidegauge.monitor.recording import record_failure
-from tidegauge.monitor.store import add_backfill
+from tidegauge.monitor.recording import record_backfill, record_failure
 from tidegauge.tasks.routes import all_routes, emit
 
 REPORTED = "tidegauge.failure-reported"
@@ -36,7 +35,7 @@ def report_failure(check: Check, reason: str, *, backfill: bool = False) -> None
     """Store the failure, alert within the cooldown, and send whatever else is due."""
     reason = check.monitor.secrets.hide(reason).partition("\nTraceback")[0]
     if backfill:
-        add_backfill(check.monitor.name, check.as_of, reason)
+        record_backfill(check, reason)
         return
     routes = all_routes(check.monitor)
     try:

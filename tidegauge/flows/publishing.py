@@ -8,7 +8,7 @@ from tidegauge.config.check import Check
 from tidegauge.flows.failures import reason_of
 from tidegauge.flows.progress import announce
 from tidegauge.flows.receipt import Receipt
-from tidegauge.monitor import store
+from tidegauge.monitor.recording import record_backfill
 from tidegauge.performance.scored import Scored
 from tidegauge.tasks import publish
 
@@ -32,7 +32,7 @@ def publish_result(
     announce("Reaching MLflow")
     receipt.link = publish.open_run(check, receipt.result)
     if backfill:
-        store.add_backfill(check.monitor.name, check.as_of, state.result)
+        record_backfill(check, state.result)
     else:
         announce("Alerting")
         delivery = publish.alert(check, receipt.result, receipt.link)

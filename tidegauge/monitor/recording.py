@@ -64,6 +64,11 @@ def record_failure(check: Check, reason: str) -> None:
         state.add(CheckRecord.of(as_of, reason), alert)
 
 
+def record_backfill(check: Check, outcome: Result | str) -> None:
+    """Store a backfill's result, or the error that stopped it. The incident stays as it is."""
+    store.add_backfill(check.monitor.name, check.as_of, outcome)
+
+
 def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerting: bool) -> bool:
     """Whether later windows know better. One that ends in the future, by mistake, does not."""
     now = datetime.now(UTC)

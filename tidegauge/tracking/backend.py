@@ -55,8 +55,7 @@ class Backend:
     @classmethod
     def of(cls, tracking: Tracking) -> Self:
         """The configured one, else ``MLFLOW_TRACKING_URI``, else the one in the home folder."""
-        configured = tracking.uri and tracking.uri.get_secret_value()
-        uri = configured or os.environ.get("MLFLOW_TRACKING_URI") or _sqlite(home() / "mlflow.db")
+        uri = _uri_of(tracking)
         if "://" not in uri and re.search(r"@|:\d+/?$", uri):
             raise InputError("tracking.uri or MLFLOW_TRACKING_URI lacks a scheme; add http://")
         return cls(uri=uri, ui_url=tracking.ui_url)
@@ -84,11 +83,6 @@ class Backend:
     def ui(self) -> str:
         served = self.address if self.uri.startswith("http") else f"http://{LOOPBACK}:{UI_PORT}"
         return _without_secrets(self.ui_url or served).rstrip("/")
-
-    @property
-    def needs_ui(self) -> bool:
-        """Whether links lead to a server that only ``tidegauge ui`` starts."""
-        return not (self.ui_url or self.uri.startswith("http"))
 
     def link(self, experiment_id: str, run_id: str) -> RunLink:
         page = f"{self.ui}/#/experiments/{experiment_id}/runs/{run_id}"
@@ -144,6 +138,16 @@ class Backend:
             f"MLflow at {self.address} refused: {reason}; check tracking.uri or "
             "MLFLOW_TRACKING_URI, and the credentials"
         )
+
+
+def is_local(tracking: Tracking) -> bool:
+    """Whether links to MLflow lead to a server that only ``tidegauge ui`` starts."""
+    return not (tracking.ui_url or _uri_of(tracking).startswith("http"))
+
+
+def _uri_of(tracking: Tracking) -> str:
+    configured = tracking.uri and tracking.uri.get_secret_value()
+    return configured or os.environ.get("MLFLOW_TRACKING_URI") or _sqlite(home() / "mlflow.db")
 
 
 def prepare_mlflow() -> None:

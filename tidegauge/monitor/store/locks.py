@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock
 
-from tidegauge.monitor.store.database import Database, lock_digest
+from tidegauge.monitor.database.connection import Database, lock_digest
 
 
 @contextmanager

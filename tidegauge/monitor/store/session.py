@@ -4,8 +4,8 @@ from contextlib import AbstractContextManager
 
 from sqlalchemy import Connection
 
-from tidegauge.monitor.store.database import Database
-from tidegauge.monitor.store.upgrade import upgraded_transaction
+from tidegauge.monitor.database.connection import Database
+from tidegauge.monitor.database.upgrade import upgraded_transaction
 from tidegauge.monitor.store.version1 import import_home
 
 

@@ -1,4 +1,4 @@
-"""The tables as they are now. A change here needs a migration in ``migrations/versions``.
+"""The tables as they are now. A change here needs a migration in ``database/migrations``.
 
 Their names share a prefix, so that they can live beside MLflow's or Prefect's.
 """
@@ -26,6 +26,7 @@ from tidegauge.monitor.alerts.message import Alert
 from tidegauge.monitor.incidents import Incident
 from tidegauge.monitor.store.records import Acceptance, Retraining
 from tidegauge.results import Result
+from tidegauge.status import MonitorStatus
 from tidegauge.tracking.training_data import Location
 
 
@@ -104,6 +105,29 @@ checks = _table(
     Column("result", Document(Result)),
     Column("revised", Boolean),  # True while MLflow has the result from before its latest labels.
     Index("tidegauge_checks_window", "monitor", "window_end"),
+)
+monitors = _table(
+    "monitors",
+    Column("status", Document(MonitorStatus), nullable=False),
+    Index("tidegauge_monitors_key", "monitor", unique=True),
+)
+windows = _table(
+    "windows",
+    Column("window_end", UtcTime, nullable=False),
+    Column("start", UtcTime),
+    Column("alert", Text),
+    Column("retrain", Boolean),
+    Column("incident_since", UtcTime),
+    Column("mlflow_url", Text),
+    Column("run_url", Text),
+    Column("report", LargeBinary),  # Last, since SQLite reads a row up to the columns it needs.
+    Index("tidegauge_windows_key", "monitor", "window_end", unique=True),
+)
+ranges = _table(
+    "ranges",
+    Column("start", UtcTime, nullable=False),
+    Column("ranges", LargeBinary, nullable=False),
+    Index("tidegauge_ranges_key", "monitor", "start", unique=True),
 )
 outbox = _table(
     "outbox",

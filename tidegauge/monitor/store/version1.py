@@ -22,13 +22,13 @@ from sqlalchemy import Connection
 
 from tidegauge.config.home import home
 from tidegauge.errors import InputError
+from tidegauge.monitor.database.connection import Database
+from tidegauge.monitor.database.upgrade import upgraded_transaction
 from tidegauge.monitor.incidents import Incident, Outcome
-from tidegauge.monitor.store.database import Database
 from tidegauge.monitor.store.locks import lock
 from tidegauge.monitor.store.records import Acceptance, CheckRecord, PendingAlert, Retraining
 from tidegauge.monitor.store.rows import insert_upload, replace_state, select_state
 from tidegauge.monitor.store.tables import imports
-from tidegauge.monitor.store.upgrade import upgraded_transaction
 
 _RENAMED = {
     "told": "last_alert_at",

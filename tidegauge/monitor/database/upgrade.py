@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from sqlalchemy import Connection, inspect, text
 
 from tidegauge.errors import InputError
-from tidegauge.monitor.store.database import VARIABLE, Database
+from tidegauge.monitor.database.connection import VARIABLE, Database
 
-REVISION = "0004"  # The last in migrations/versions. They are numbered, so they sort as text.
+REVISION = "0005"  # The last in migrations/versions. They are numbered, so they sort as text.
 VERSION_TABLE = "tidegauge_version"
-MIGRATIONS = "tidegauge.monitor.store:migrations"
+MIGRATIONS = "tidegauge.monitor.database:migrations"
 
 
 @contextmanager

@@ -1,0 +1,20 @@
+"""The links by which an alert leads to the status pages."""
+
+import os
+
+from tidegauge.config.addresses import LOCAL_URL, URL_VARIABLE, check_path
+from tidegauge.config.check import Check
+from tidegauge.config.monitor import Monitor
+from tidegauge.tracking.backend import is_local
+
+
+def pages_url(monitor: Monitor) -> str | None:
+    """Where the pages are, if that is known. A local MLflow has them beside it."""
+    url = monitor.ui_url or os.environ.get(URL_VARIABLE, "").strip()
+    return url.rstrip("/") or (LOCAL_URL if is_local(monitor.tracking) else None)
+
+
+def check_url(check: Check) -> str | None:
+    """The page with the check's report, or with the reason why it failed."""
+    url = pages_url(check.monitor)
+    return url and f"{url}/{check_path(check.monitor.name, check.as_of)}"
