@@ -337,6 +337,21 @@ class Result(_Record):
     seed: int
 
     @property
+    def verdict(self) -> str:
+        """The outcome in a few words."""
+        state = self.model and self.model.state
+        if self.status == "drift" and state == "worse":
+            return f"{(self.severity or '').capitalize()} loss of performance"
+        if self.status == "drift" and state == "healthy" and self.severity == "negligible":
+            return "Drift that the model does not feel"
+        if self.status == "drift":
+            return f"{self.severity or ''} drift".strip().capitalize()
+        if self.status == "no_drift" and state == "unknown":
+            return "No verdict on the model"
+        names = {"no_drift": "No drift", "invalid_data": "Invalid data"}
+        return names.get(self.status, "Too little data")
+
+    @property
     def causes(self) -> list[str]:
         """What is wrong with the whole table, then the problems, then the other findings."""
         whole = [each.sentence for each in self.findings[:1] if each.kind in TABLE_KINDS]

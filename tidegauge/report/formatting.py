@@ -92,17 +92,7 @@ def figure(value: float | None) -> str:
 
 def verdict(result: Result) -> str:
     """The outcome in a few words."""
-    state = result.model and result.model.state
-    if result.status == "drift" and state == "worse":
-        return f"{(result.severity or '').capitalize()} loss of performance"
-    if result.status == "drift" and state == "healthy" and result.severity == "negligible":
-        return "Drift that the model does not feel"
-    if result.status == "drift":
-        return f"{result.severity or ''} drift".strip().capitalize()
-    if result.status == "no_drift" and state == "unknown":
-        return "No verdict on the model"
-    names = {"no_drift": "No drift", "invalid_data": "Invalid data"}
-    return names.get(result.status, "Too little data")
+    return result.verdict
 
 
 def harm(finding: Finding) -> str:
