@@ -15,14 +15,14 @@ import polars as pl
 from benchmarks import performance_tables as tables
 from tidegauge.backtest import backtest
 from tidegauge.config.monitor import Monitor
-from tidegauge.results import Replayed
+from tidegauge.results import PastCheck
 from tidegauge.windows import DAY
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 MOST_WINDOWS, PLANTED = 60, 5
 
 
-def replay(rows: pl.DataFrame, first: int, last: int) -> list[Replayed]:
+def replay(rows: pl.DataFrame, first: int, last: int) -> list[PastCheck]:
     """Check those windows, each dated as one day, against the windows before number 0."""
     place = pl.int_range(pl.len()).over("window") / pl.len().over("window")
     seconds = ((pl.col("window") + place) * DAY.total_seconds()).cast(pl.Int64)
@@ -47,11 +47,11 @@ def replay(rows: pl.DataFrame, first: int, last: int) -> list[Replayed]:
         return backtest(monitor, *ends, trials=0, spread=map).checks
 
 
-def is_worse(check: Replayed) -> bool:
+def is_worse(check: PastCheck) -> bool:
     return bool(check.model and check.model.state == "worse")
 
 
-def is_borne_out(check: Replayed, before: Replayed) -> bool:
+def is_borne_out(check: PastCheck, before: PastCheck) -> bool:
     """Whether the labels of that window or the one before came out worse than the reference's."""
     assert check.model
     name = check.model.metric

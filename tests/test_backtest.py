@@ -115,7 +115,9 @@ def test_overlapping_windows_are_dated_as_their_alerts_and_held_to_the_users_rul
     first, last = START + timedelta(days=40), START + timedelta(days=41)
     outcome = backtest(load_monitor(path), first, last, trials=0)
     assert [check.status for check in outcome.checks] == ["no_drift", "invalid_data"]
-    assert outcome.labels == [Check.of(path, end, scheduled=end).label for end in (first, last)]
+    assert [check.label(outcome.timezone) for check in outcome.checks] == [
+        Check.of(path, end, scheduled=end).label for end in (first, last)
+    ]
 
 
 def test_several_processes_give_the_same_checks(config, outcome):

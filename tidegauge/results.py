@@ -1,13 +1,15 @@
 """The outcome of a check, as Python objects and as JSON with the same field names."""
 
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 from tidegauge.windows import Window
 
 Status = Literal["drift", "no_drift", "invalid_data", "insufficient_data"]
+Outcome = Status | Literal["check_failed"]
 Severity = Literal["negligible", "minor", "moderate", "major"]
 Role = Literal["feature", "prediction", "target"]
 FindingKind = Literal[
@@ -372,22 +374,74 @@ class Result(_Record):
         return 0 if self.is_excused else {"no_drift": 0, "drift": 1}.get(self.status, 2)
 
 
-class Replayed(_Record):
-    """One past check. ``alert`` is the kind that would have been sent, such as ``opened``."""
+class PastCheck(_Record):
+    """One window's check, as a timeline shows it. It comes from the store or from a backtest.
+
+    Attributes
+    ----------
+    excused
+        As ``Result.is_excused``.
+    alert
+        The kind that it sent, or would have, such as ``opened``.
+    incident_since
+        The start of the incident that was open after it.
+    run_url
+        The page of its flow run.
+    """
 
     start: datetime | None = None
     as_of: datetime
-    status: Status
+    status: Outcome
+    verdict: str = ""
     summary: str
-    pvalue: float | None
-    effect: float | None
-    severity: Severity | None
-    findings: list[Finding]
-    columns: dict[str, ColumnResult]
+    cause: str | None = None
+    alerting: bool = False
+    excused: bool = False
+    pvalue: float | None = None
+    alpha: float | None = None
+    effect: float | None = None
+    severity: Severity | None = None
+    rows: int | None = None
+    findings: list[Finding] = []
+    columns: dict[str, ColumnResult] = {}
     performance: dict[str, Metric] = {}
     model: ModelSummary | None = None
-    alert: str | None
-    retrain: bool
+    alert: str | None = None
+    retrain: bool = False
+    incident_since: datetime | None = None
+    checked_at: datetime | None = None
+    backfill: bool = False
+    mlflow_url: str | None = None
+    run_url: str | None = None
+
+    @classmethod
+    def of(cls, result: Result, **fields: Any) -> Self:
+        shared = {name: value for name, value in result if name in cls.model_fields}
+        is_unusual = result.is_excused and result.status != "no_drift"
+        derived = {
+            "start": result.current.start,
+            "verdict": "Expected to be unusual" if is_unusual else result.verdict,
+            "cause": next(iter(result.causes), None),
+            "excused": result.is_excused,
+            "rows": result.current.rows_seen,
+        }
+        return cls.model_construct(**shared | derived | fields)
+
+    @property
+    def tone(self) -> str:
+        """What decides its colour: the severity of drift that alerts, or else the status."""
+        if self.excused and self.status != "no_drift":
+            return "excused"
+        if self.status == "drift":
+            return (self.severity or "drift") if self.alerting else "negligible"
+        is_unjudged = self.status == "no_drift" and self.model and self.model.state == "unknown"
+        return "unknown" if is_unjudged else self.status
+
+    def label(self, timezone: str) -> str:
+        """The window, as its alert would name it. Without a start, only its end is known."""
+        if self.start:
+            return Window(((self.start, self.as_of),)).label(timezone)
+        return f"up to {self.as_of.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M}"
 
 
 class Backtest(_Record):
@@ -413,7 +467,7 @@ class Backtest(_Record):
     end: datetime
     timezone: str = "UTC"
     alpha: float
-    checks: list[Replayed]
+    checks: list[PastCheck]
     alerts: int
     retrainings: int
     false_alarms: int
@@ -422,11 +476,3 @@ class Backtest(_Record):
     smallest_null_rate: float | None
     alerts_per_month: float
     min_effect: float | None
-
-    @property
-    def labels(self) -> list[str]:
-        """Each check's window, as its alert would name it."""
-        adjoining = [self.start, *(check.as_of for check in self.checks)]
-        pairs = zip(adjoining, self.checks, strict=False)
-        spans = ((check.start or start, check.as_of) for start, check in pairs)
-        return [Window((span,)).label(self.timezone) for span in spans]

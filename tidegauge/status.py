@@ -1,6 +1,6 @@
 """Where a monitor stands: what ``tidegauge status``, the overview and the metrics show."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel, computed_field
@@ -19,13 +19,18 @@ class Listing(BaseModel):
         When the schedule next runs it. None without a schedule.
     overdue_at
         When it counts as overdue, unless a check has run by then.
+    deployed, retired
+        Whether ``serve`` or ``deploy`` has scheduled it, and whether ``retire`` has hidden it.
     """
 
     config: str | None = None
     timezone: str = "UTC"
+    period: timedelta = timedelta(days=1)
     schedule: str | None = None
     next_check: datetime | None = None
     overdue_at: datetime | None = None
+    deployed: bool = False
+    retired: bool = False
 
 
 class ModelStatus(BaseModel):
@@ -54,10 +59,14 @@ class MonitorStatus(Listing):
     ----------
     status, severity
         As in an alert, or ``not_checked`` before the first check.
+    tone
+        What decides its colour and its place in a list: the severity of drift, or else the status.
     alerting, since
         Whether an incident is open, and the start of its first window.
     verdict, cause, columns
         The state in a few words, the sentence of its main cause, and that cause's columns.
+    cause_window_end
+        The end of the window whose check found that.
     last_check
         When the latest window was checked. The fields from ``window_start`` to ``rows`` are its.
     unsent_alerts
@@ -67,11 +76,13 @@ class MonitorStatus(Listing):
     monitor: str
     status: str = "not_checked"
     severity: str | None = None
+    tone: str = "unknown"
     alerting: bool = False
     since: datetime | None = None
     verdict: str = "Not checked yet"
     cause: str | None = None
     columns: list[str] = []
+    cause_window_end: datetime | None = None
     last_check: datetime | None = None
     window_start: datetime | None = None
     window_end: datetime | None = None
@@ -101,11 +112,6 @@ class MonitorStatus(Listing):
     def needs_attention(self) -> bool:
         return self.overdue or bool(self.unsent_alerts) or (self.alerting and not self.acknowledged)
 
-    @property
-    def tone(self) -> str:
-        """The severity of drift, or else the status."""
-        return self.severity if self.status == "drift" and self.severity else self.status
-
 
 def most_urgent_first(statuses: list[MonitorStatus]) -> list[MonitorStatus]:
     def rank(each: MonitorStatus) -> tuple[bool, bool, int, str]:
@@ -113,3 +119,18 @@ def most_urgent_first(statuses: list[MonitorStatus]) -> list[MonitorStatus]:
         return not each.needs_attention, not each.alerting, urgency, each.monitor.casefold()
 
     return sorted(statuses, key=rank)
+
+
+def ago(moment: datetime, now: datetime) -> str:
+    """How far a time is from now, roughly.
+
+    >>> noon = datetime(2025, 3, 31, 12)
+    >>> ago(datetime(2025, 3, 31, 9), noon), ago(datetime(2025, 4, 3, 12), noon)
+    ('3 h ago', 'in 3 days')
+    """
+    minutes = abs((now - moment).total_seconds()) / 60
+    if minutes < 1:
+        return "just now"
+    size, unit = (1, "min") if minutes < 90 else (60, "h") if minutes < 2880 else (1440, "days")
+    length = f"{minutes / size:,.0f} {unit}"
+    return f"{length} ago" if moment < now else f"in {length}"

@@ -66,6 +66,18 @@ def to_utc(moment: datetime, timezone: str) -> datetime:
     return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))).astimezone(UTC)
 
 
+def as_typed(moment: datetime, timezone: str) -> str:
+    """A time as an option takes it: the date if it is midnight on that clock, or else in UTC.
+
+    >>> as_typed(datetime(2025, 3, 30, 22, tzinfo=UTC), "Europe/Berlin")
+    '2025-03-31'
+    """
+    local = moment.astimezone(ZoneInfo(timezone))
+    if local.time() == datetime.min.time() and not local.fold:
+        return local.date().isoformat()
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
 def shift(moment: datetime, by: timedelta, timezone: str) -> datetime:
     """``moment + by``, in UTC."""
     return (_on_clock(moment, "UTC" if by % DAY else timezone) + by).astimezone(UTC)

@@ -9,6 +9,7 @@ import time
 import traceback
 from datetime import timedelta, timezone
 
+import polars as pl
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
@@ -28,7 +29,7 @@ from tidegauge.monitor import store
 from tidegauge.monitor.alerts.message import trial_alert
 from tidegauge.monitor.database.connection import VARIABLE, Database
 from tidegauge.monitor.database.upgrade import MIGRATIONS, REVISION, VERSION_TABLE
-from tidegauge.monitor.incidents import Incident
+from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.store.tables import metadata
 from tidegauge.tracking.registry import Version
 from tidegauge.tracking.training_data import Location
@@ -36,9 +37,16 @@ from tidegauge.tracking.training_data import Location
 only_postgresql = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 
 
+def _add_check(name, end, outcome):
+    with store.editing_state(name) as state:
+        state.add(store.CheckRecord.of(end, outcome), None)
+
+
 def _fill(name, folder):
     store.save_schema(name, "{}")
-    store.add_backfill(name, day(1), "it broke")
+    _add_check(name, day(1), "it broke")
+    store.save_report(name, day(1), "<p>report</p>")
+    store.save_ranges(name, pl.DataFrame({"start": [day(0)]}), day(0))
     store.add_upload(name, day(1), folder)
     with store.editing_state(name) as state:
         state.incident = Incident(status="drift", last_alert_at=day(1))
@@ -70,7 +78,7 @@ def test_checks_come_back_whole_and_an_identical_rerun_adds_none(database):
     result = result_of("D", day(2), monitor_of()).model_copy(update=hostile)
     in_tokyo = day(2).astimezone(timezone(timedelta(hours=9)))
     for end, outcome in [(day(2), "a NUL \0"), (day(2), result), (in_tokyo, result), (day(1), "x")]:
-        store.add_backfill("m", end, outcome)
+        _add_check("m", end, outcome)
     found = [(each.window_end, each.result or each.error) for each in store.read_checks("m")]
     assert found == [(day(1), "x"), (day(2), "a NUL \0"), (day(2), result)]
     assert len(store.read_checks("m", first=day(2))) == 2

@@ -15,7 +15,7 @@ from tidegauge.schema import Schema
 from tidegauge.validation import Suite, with_expected_columns
 
 
-class PastChecks:
+class Replay:
     """The checks of the windows that end at ``ends``, from one reading of the source."""
 
     def __init__(self, monitor: Monitor, ends: Sequence[datetime], marks: Iterable[Mark]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tidegauge.backtest.checks import PastChecks
+from tidegauge.backtest.checks import Replay
 from tidegauge.backtest.cores import Map, in_processes, processes_for
 from tidegauge.backtest.trials import Trial
 from tidegauge.config.monitor import Monitor
@@ -18,7 +18,8 @@ from tidegauge.errors import InputError
 from tidegauge.history import Mark
 from tidegauge.monitor.following import with_current_version
 from tidegauge.monitor.incidents import Step, advance
-from tidegauge.results import MAJOR_EFFECT, Backtest, Replayed, Result
+from tidegauge.report import Details
+from tidegauge.results import MAJOR_EFFECT, Backtest, PastCheck, Result
 from tidegauge.windows import Bounds
 
 MOST_CHECKS = 20_000
@@ -34,6 +35,7 @@ def backtest(
     alerts_per_month: float = 1,
     trials: int = 100,
     marks: Iterable[Mark] = (),
+    details: Details | None = None,
     spread: Map | None = None,
     progress: Callable[[str], object] = lambda _: None,
 ) -> Backtest:
@@ -47,6 +49,8 @@ def backtest(
         In how many quiet windows, up to ten, to plant faults and see which are found.
     marks
         Stretches that are kept out of the history.
+    details
+        Filled with the pictures and expected ranges that the backtest's page shows.
     spread
         Runs the checks, as the built-in ``map`` would. By default they share this machine's cores.
     """
@@ -61,7 +65,7 @@ def backtest(
     start, end = schedule[0].current.start, schedule[-1].current.end
     progress("Reading")
     monitor = with_current_version(monitor)
-    past = PastChecks(monitor, ends, marks)
+    past = Replay(monitor, ends, marks)
     last_samples = past.source.pull(schedule[-1], seed=0)
     workers = processes_for(len(schedule) + min(trials, _FAULT_TRIALS) * 6, last_samples)
     mapped = spread or in_processes(workers)
@@ -75,7 +79,12 @@ def backtest(
             progress(f"{label} {len(outcomes)} of {count}")
         return outcomes
 
-    results = past.results(partial(run, "Check", Trial.run))
+    def check(jobs: Iterable[Trial], count: int) -> list[Result]:
+        if details is None:
+            return run("Check", Trial.run, jobs, count)
+        return [details.add(*each) for each in run("Check", Trial.illustrated, jobs, count)]
+
+    results = past.results(check)
     quiet = [k for k, result in enumerate(results) if result.status == "no_drift"]
     rng = np.random.default_rng(monitor.seed_for(schedule[-1]))
     watched = sorted(set.intersection(*(set(results[k].columns) for k in quiet))) if quiet else []
@@ -84,7 +93,7 @@ def backtest(
     faults = run("Fault trial", partial(Trial.smallest_faults, columns=watched), jobs, count)
     steps = _follow(results, monitor, monitor.min_effect)
     tested = [step for step, result in zip(steps, results, strict=True) if result.pvalue]
-    checks = [_replayed(*each, monitor) for each in zip(schedule, results, steps, strict=True)]
+    checks = [_past_check(*each, monitor) for each in zip(schedule, results, steps, strict=True)]
     allowed = max(alerts_per_month * ((end - start) / _MONTH), 1)  # One alert is no rate.
     return Backtest(
         monitor=monitor.name,
@@ -139,8 +148,12 @@ def _found_mostly(sizes: list[float | None]) -> float | None:
     return size if math.isfinite(size) else None
 
 
-def _replayed(bounds: Bounds, result: Result, step: Step, monitor: Monitor) -> Replayed:
-    shared = {name: value for name, value in result if name in Replayed.model_fields}
-    retrain = step.retrain and monitor.retrain is not None
-    start, end = bounds.current.start, bounds.current.end
-    return Replayed(start=start, as_of=end, alert=step.alert, retrain=retrain, **shared)
+def _past_check(bounds: Bounds, result: Result, step: Step, monitor: Monitor) -> PastCheck:
+    return PastCheck.of(
+        result,
+        start=bounds.current.start,
+        as_of=bounds.current.end,
+        alert=step.alert,
+        retrain=step.retrain and monitor.retrain is not None,
+        incident_since=step.incident and step.incident.since,
+    )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from tidegauge import pipeline
+from tidegauge import pipeline, report
 from tidegauge.backtest import faults
 from tidegauge.check_state import Samples
 from tidegauge.dtypes import type_of, unnamed
@@ -31,6 +31,15 @@ class Trial:
 
     def run(self) -> Result:
         return pipeline.check(self.samples, suite=self.suite).result
+
+    def illustrated(self) -> tuple[Result, str, pl.DataFrame | None]:
+        """The result, the findings as part of a page, and the window's expected ranges."""
+        state = pipeline.check(self.samples, suite=self.suite)
+        result, ranges = state.result, state.assessment and state.assessment.ranges
+        timezone = self.samples.periods.timezone
+        brief = "" if result.status == "no_drift" else report.render_brief(state, timezone)
+        current = pl.col("start") >= result.current.start
+        return result, brief, None if ranges is None else ranges.filter(current)
 
     def reseeded(self, rng: np.random.Generator) -> "Trial":
         """For planting faults, which leave the model's outputs as they are."""

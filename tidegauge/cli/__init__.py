@@ -17,11 +17,14 @@ _COMMANDS = {
     "backfill": ("run:backfill", "Check and log past windows, telling nobody."),
     "serve": ("schedule:serve", "Run monitors on their schedules, on this machine."),
     "deploy": ("schedule:deploy", "Schedule monitors on a Prefect work pool."),
+    "status": ("status:status", "Show where each monitor stands."),
+    "ack": ("incident:ack", "Silence an open incident until it worsens or ends."),
     "test-alert": ("incident:test_alert", "Send a test alert to each channel."),
     "accept": ("incident:accept", "Take the data since a drift as the new reference."),
     "mark": ("mark:mark", "Keep a stretch of time out of the history."),
+    "retire": ("incident:retire", "Take a monitor off the status pages."),
     "backtest": ("backtest:backtest", "Replay a monitor over history, sending nothing."),
-    "ui": ("ui:ui", "Open MLflow on the configured database."),
+    "ui": ("ui:ui", "Serve the status pages, and MLflow."),
 }
 
 app = App(name="tidegauge", help="A data drift monitor whose alerts you can believe.")

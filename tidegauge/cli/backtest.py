@@ -12,9 +12,10 @@ from tidegauge.cli.summary import console, metric_cells, plain_text, progress, s
 from tidegauge.config.load import load_monitor
 from tidegauge.flows.cluster import connected
 from tidegauge.monitor import store
-from tidegauge.report import render_backtest
+from tidegauge.report import Details, render_backtest
 from tidegauge.report.performance import Course, metric_name
-from tidegauge.results import Backtest, Metric, Replayed
+from tidegauge.results import Backtest, Metric, PastCheck
+from tidegauge.windows import as_typed
 
 
 def backtest(
@@ -37,7 +38,7 @@ def backtest(
     trials
         In how many quiet windows, up to ten, to plant faults. 0 plants none.
     """
-    monitor = load_monitor(config)
+    monitor, details = load_monitor(config), Details()
     with progress() as step, monitor.secrets.hidden(), connected(monitor) as cluster:
         outcome = replay.backtest(
             monitor,
@@ -46,18 +47,19 @@ def backtest(
             alerts_per_month=alerts_per_month,
             trials=trials,
             marks=store.read_marks(monitor.name),
+            details=details if report else None,
             spread=cluster.map if cluster else None,
             progress=step,
         )
     if report:
-        report.write_text(render_backtest(outcome), encoding="utf-8")
+        report.write_text(render_backtest(outcome, details, config), encoding="utf-8")
     if json:
         print(outcome.model_dump_json(indent=2))
     else:
         console.print(_timeline(outcome), "")
-        if course := Course.of(outcome):
+        if course := Course.of(outcome.checks):
             console.print(_model(outcome, course.metric), "")
-        say(*_advice(outcome, course))
+        say(*_advice(outcome, course), _how_to_repeat(outcome))
 
 
 def _timeline(outcome: Backtest) -> Table:
@@ -65,13 +67,13 @@ def _timeline(outcome: Backtest) -> Table:
     for title in (f"Window ({outcome.timezone})", "p", "Effect", "Action"):
         table.add_column(title, no_wrap=True)
     table.add_column("Top cause", overflow="fold")
-    for label, check in zip(outcome.labels, outcome.checks, strict=True):
+    for check in outcome.checks:
         causes = (
             "the model is worse" if finding.kind == "performance" else finding.sentence
             for finding in check.findings
         )
         table.add_row(
-            label,
+            check.label(outcome.timezone),
             f"{check.pvalue:.2g}" if check.pvalue else "",
             f"{check.effect:.3f}" if check.pvalue else "",
             _action(check),
@@ -84,14 +86,27 @@ def _timeline(outcome: Backtest) -> Table:
 def _model(outcome: Backtest, metric: str) -> Table:
     titles = metric_name(metric), "Reference", "Estimated (90%)", "Realized", "Model", "Action"
     table = Table(*titles, box=None, pad_edge=False)
-    for label, check in zip(outcome.labels, outcome.checks, strict=True):
+    for check in outcome.checks:
         state = check.model.state if check.model else ""
         cells = metric_cells(check.performance.get(metric, Metric()))
-        table.add_row(label, *cells, state, _action(check), style="dim" * (state == "healthy"))
+        table.add_row(
+            check.label(outcome.timezone),
+            *cells,
+            state,
+            _action(check),
+            style="dim" * (state == "healthy"),
+        )
     return table
 
 
-def _action(check: Replayed) -> str:
+def _how_to_repeat(outcome: Backtest) -> str:
+    """A window is named by its days, but the commands take its end."""
+    check = next((each for each in outcome.checks if each.alert), outcome.checks[-1])
+    label, end = check.label(outcome.timezone), as_typed(check.as_of, outcome.timezone)
+    return f"To check a window again, give its end: for {label} that is --as-of {end}"
+
+
+def _action(check: PastCheck) -> str:
     return ", ".join(filter(None, [check.alert, "retrain" * check.retrain]))
 
 

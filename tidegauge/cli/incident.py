@@ -1,16 +1,21 @@
-"""``tidegauge test-alert`` and ``tidegauge accept``"""
+"""``tidegauge test-alert``, ``ack``, ``accept`` and ``retire``"""
 
 from contextlib import nullcontext
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from tidegauge.cli import COULD_NOT_CHECK
-from tidegauge.cli.options import ConfigFile, Flag, Time
+from tidegauge.cli.options import ConfigFile, Flag, MonitorName, Time
 from tidegauge.cli.session import prefect_session
+from tidegauge.cli.status import known_status
 from tidegauge.config.environment import prepare_environment
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
-from tidegauge.monitor import acceptance
+from tidegauge.monitor import acceptance, acknowledging
 from tidegauge.monitor.alerts.delivery import attempt
 from tidegauge.monitor.alerts.message import trial_alert
+from tidegauge.windows import format_duration, parse_duration
 
 
 def test_alert(config: ConfigFile, /) -> int:
@@ -28,6 +33,46 @@ def test_alert(config: ConfigFile, /) -> int:
             print(f"{route.name}: {f'failed: {reason}' if reason else 'sent'}", flush=True)
             failed |= bool(reason)
     return COULD_NOT_CHECK if failed else 0
+
+
+def ack(
+    config: MonitorName,
+    /,
+    *,
+    duration: Annotated[str | None, Parameter(name="--for")] = None,
+    undo: Flag = False,
+) -> None:
+    """Silence a monitor's open incident until it worsens or ends. Checks and retraining go on.
+
+    Parameters
+    ----------
+    duration
+        Silence it for this long at the most, such as 3d or 12h.
+    undo
+        Let it send reminders again.
+    """
+    status = known_status(config)
+    if undo:
+        acknowledging.revoke(status.monitor)
+        print(f"{status.monitor} is not silenced.")
+        return
+    length = None if duration is None else parse_duration(duration)
+    if duration is not None and not length:
+        raise InputError("--for must be above 0; to end a silence, use --undo")
+    acknowledging.acknowledge(status.monitor, length)
+    limit = f", for {format_duration(length)} at the most" if length else ""
+    print(
+        f"{status.monitor}: {status.verdict.lower()} is silenced until it worsens or ends{limit}."
+    )
+
+
+def retire(config: MonitorName, /) -> None:
+    """Take a monitor off the status pages and metrics until its next check. Nothing is deleted."""
+    status = known_status(config)
+    acknowledging.retire(status.monitor)
+    print(f"{status.monitor} is hidden until it is checked or scheduled again.")
+    if status.deployed:
+        print(f"To stop its checks: prefect deployment delete 'tidegauge/{status.monitor}'")
 
 
 def accept(config: ConfigFile, /, *, since: Time | None = None, undo: Flag = False) -> None:

@@ -1,10 +1,12 @@
 """``tidegauge mark``"""
 
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from tidegauge.cli.options import ConfigFile, Time
+from tidegauge.cli.options import MonitorName, Time
+from tidegauge.cli.status import known_status
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.history import Label, Mark
@@ -19,7 +21,7 @@ _OUTCOMES = {
 
 
 def mark(
-    config: ConfigFile,
+    config: MonitorName,
     /,
     *,
     start: Annotated[Time, Parameter(name="--from")],
@@ -37,13 +39,17 @@ def mark(
     label
         An expected stretch, such as a sale, also raises no drift alert. Ordinary undoes a mark.
     """
-    monitor = load_monitor(config)
-    zone, period = monitor.windows.timezone, monitor.windows.period
+    if Path(config).expanduser().is_file():
+        monitor = load_monitor(config)
+        name, zone, period = monitor.name, monitor.windows.timezone, monitor.windows.period
+    else:
+        status = known_status(config)
+        name, zone, period = status.monitor, status.timezone, status.period
     start, end = to_utc(start, zone), to_utc(end, zone)
     if end < start:
         raise InputError("--to is before --from; swap them")
     if end == start:
         start = Periods(length=period, timezone=zone).floor(start)
         end = shift(start, period, zone)
-    store.add_mark(monitor.name, Mark(start, end, label))
-    print(f"{monitor.name}: {Window(((start, end),)).label(zone)} {_OUTCOMES[label]}.")
+    store.add_mark(name, Mark(start, end, label))
+    print(f"{name}: {Window(((start, end),)).label(zone)} {_OUTCOMES[label]}.")

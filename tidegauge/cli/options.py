@@ -32,6 +32,13 @@ ConfigFile = Annotated[Path, Parameter(help="The monitor's YAML file.")]
 FirstEnd = Annotated[Time, Parameter(name="--from", help="When the first window ends.")]
 LastEnd = Annotated[Time, Parameter(name="--to", help="When the last window ends, at the latest.")]
 AsJson = Annotated[Flag, Parameter(help="Print the result as JSON, and nothing else.")]
+MonitorName = Annotated[str, Parameter(help="The monitor's YAML file, or its name.")]
+PagesHost = Annotated[
+    str, Parameter(help="For the status pages. Any but loopback needs TIDEGAUGE_UI_TOKEN.")
+]
+PagesPort = Annotated[
+    int | None, Parameter(help="For the status pages. By default 5080, if that is free.")
+]
 ParsingFlags = Annotated[Parsing | None, Parameter(name="*", group="Reading text files")]
 ReportFile = Annotated[
     Path | None, Parameter(validator=_can_be_written, help="Write an HTML report to this file.")

@@ -6,10 +6,13 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from tidegauge.cli.options import PagesHost, PagesPort
 from tidegauge.cli.session import exit_on_sigterm
+from tidegauge.config.addresses import URL_VARIABLE
 from tidegauge.config.environment import prepare_environment
 from tidegauge.config.load import load_monitors
 from tidegauge.config.monitor import Monitor
+from tidegauge.config.ports import LOOPBACK
 from tidegauge.config.redaction import Secrets
 from tidegauge.errors import InputError
 
@@ -17,9 +20,13 @@ from tidegauge.errors import InputError
 def serve(
     *configs: Path,
     port: int = 4200,
+    host: PagesHost = LOOPBACK,
+    pages_port: PagesPort = None,
     limit: Annotated[int, Parameter(validator=validators.Number(gte=1))] | None = None,
 ) -> None:
-    """Run monitors on their schedules until stopped, with a Prefect server if none is configured.
+    """Run monitors on their schedules until stopped, with the status pages.
+
+    It starts a Prefect server if none is configured.
 
     Parameters
     ----------
@@ -33,10 +40,13 @@ def serve(
     monitors = _scheduled(configs)
     from tidegauge.flows.scheduling import serve_monitors
     from tidegauge.flows.servers import lasting_server
+    from tidegauge.ui.server import serving
 
     exit_on_sigterm()
-    with lasting_server(port) as settings:
+    with serving(host, pages_port) as url, lasting_server(port) as settings:
+        os.environ[URL_VARIABLE] = os.environ.get(URL_VARIABLE) or url  # For the alerts' links.
         _list(monitors)
+        print(f"The status pages are at {url}")
         pages = Secrets({}).hide(str(settings.api.url).removesuffix("/api"))
         print(f"Prefect is at {pages}. Stop with Ctrl-C.", flush=True)
         serve_monitors(monitors, limit=limit or max(1, (os.cpu_count() or 1) // 4))

@@ -11,6 +11,10 @@ LOCAL_URL = f"http://{LOOPBACK}:{PAGES_PORT}"
 STAMP = "%Y%m%dT%H%M%SZ"  # Chat programs read :00: as an emoji.
 
 
+def stamp(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):{STAMP}}"
+
+
 def monitor_path(name: str) -> str:
     return f"monitors/{quote(name, safe='')}"
 
@@ -21,4 +25,4 @@ def check_path(name: str, window_end: datetime) -> str:
     >>> check_path("web orders", datetime(2025, 3, 31, tzinfo=UTC))
     'monitors/web%20orders/checks/20250331T000000Z'
     """
-    return f"{monitor_path(name)}/checks/{window_end.astimezone(UTC):{STAMP}}"
+    return f"{monitor_path(name)}/checks/{stamp(window_end)}"

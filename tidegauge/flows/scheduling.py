@@ -17,6 +17,7 @@ from tidegauge.errors import InputError
 from tidegauge.flows.check import check_window
 from tidegauge.flows.servers import configured_url
 from tidegauge.flows.watchdog import watch
+from tidegauge.monitor.listing import list_scheduled
 from tidegauge.windows import DAY, Periods
 
 
@@ -75,4 +76,5 @@ def _register(monitor: Monitor, config: str, pool: str | None = None) -> RunnerD
     )
     deployment_id: UUID = deployment.apply()  # type: ignore[assignment]
     watch(monitor, deployment_id)
+    list_scheduled(monitor, Path(config))
     return deployment

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from tidegauge.detectors.design import Integers
 from tidegauge.history import lasting
 from tidegauge.history.causes import Departure, by_cause, departure_of
 from tidegauge.history.forecasts import GROSS
 from tidegauge.history.questions import Course, judge
+from tidegauge.history.ranges import expected_ranges
 from tidegauge.history.series import Series, series_of
 from tidegauge.history.summaries import FEWEST_CELLS
 from tidegauge.history.tail import tail_pvalue
@@ -20,7 +22,7 @@ from tidegauge.history.timeline import Timeline
 from tidegauge.schema import Schema
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Assessment:
     """The verdict of the history.
 
@@ -41,6 +43,8 @@ class Assessment:
         False for a monitor, which has no use for it.
     is_often_tested
         Whether a fair share of the periods have enough rows to be judged.
+    ranges
+        A monitor's ``expected_ranges``.
     """
 
     timeline: Timeline
@@ -52,6 +56,7 @@ class Assessment:
     inflation: float
     is_independent: bool
     is_often_tested: bool
+    ranges: pl.DataFrame | None
 
     def without(self, columns: Collection[str]) -> Self:
         """Without the departures that involve those columns."""
@@ -68,6 +73,8 @@ def assess(timeline: Timeline, schema: Schema, alpha: float) -> Assessment:
         courses, first = judge(series, reference, timeline, alpha), series.first_current
         inflation = _inflation(series)
         is_independent = timeline.is_sample and _is_independent(series)
+        periods, is_monitor = timeline.periods, not timeline.is_sample
+        ranges = expected_ranges(courses[0], series, periods, schema) if is_monitor else None
     found, scores, settled = [], defaultdict[tuple[str, ...], float](float), set[str]()
     for course in courses:
         _, metrics, _, track = course
@@ -90,6 +97,7 @@ def assess(timeline: Timeline, schema: Schema, alpha: float) -> Assessment:
         inflation=inflation,
         is_independent=is_independent,
         is_often_tested=bool(np.mean(rows >= FEWEST_CELLS) > 0.2),
+        ranges=ranges,
     )
 
 

@@ -15,6 +15,8 @@ MetricName = Literal[
     "correlation", "agreement",
 ]  # fmt: skip
 
+SHARES = ("stale", "nulls", "new_values", "other_value", "level")
+"""The metrics that are followed on the scale of ``arcsine``."""
 TIE_SCALE = 0.98
 """A tie is followed as ``arcsin(TIE_SCALE * tie)``, since the arcsine is infinitely steep at 1."""
 
@@ -46,6 +48,18 @@ class Metric:
     pools: bool = True
     centre: float = 0
     unit: float = 1
+
+    def in_units(self, values: Floats) -> Floats:
+        """Values on this metric's scale, as the shares, numbers or counts that they stand for."""
+        if self.name in SHARES:
+            return np.sin(np.clip(values, 0, np.pi) / 2) ** 2
+        if self.name in ("location", "bulk", "top", "bottom"):
+            return self.centre + self.unit * np.sinh(values)
+        if self.name in ("correlation", "agreement"):
+            return np.sin(values) / TIE_SCALE
+        if self.name == "variety":
+            return np.exp(np.minimum(values, 0))
+        return np.exp(values) if self.name in ("rows", "size", "spread") else values
 
 
 def arcsine(shares: Floats) -> Floats:

@@ -11,7 +11,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.timing import FixedDates
 from tidegauge.errors import InputError
 from tidegauge.monitor.following import serving_of
-from tidegauge.monitor.incidents import Incident
+from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.losses import Loss
 from tidegauge.monitor.store import Acceptance, editing_state, read_promotions
 from tidegauge.reading.timelines import Serving
@@ -38,6 +38,7 @@ def _accepted(incident: Incident, after: datetime) -> Incident:
     owed = incident.accepted or (bool(incident.faults) and not incident.retrained)
     if incident.status == "drift":
         incident = replace(incident, status="no_drift", alert_open=False, last_alert_at=after)
+        incident = replace(incident, since=None, acknowledgement=None)
     elif not owed:
         return incident
     return replace(incident, retrained=True, accepted=owed, loss=Loss())

@@ -1,69 +1,17 @@
 """What follows from one more result: which alert, and whether to retrain. No I/O."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
+from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.losses import Loss, follow_loss, is_undecided
-from tidegauge.results import Result, Status, severity_of
+from tidegauge.results import Outcome, Result, Severity, severity_of
+from tidegauge.windows import Window
 
-Outcome = Status | Literal["check_failed"]
 AlertKind = Literal["opened", "changed", "worse", "reminder", "recovered", "notice"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Incident:
-    """A run of windows that someone should know about.
-
-    A rolling reference takes in a lasting change bit by bit, and meanwhile the change is found
-    on some days and not on others. So an incident that ends while its start lies inside the
-    reference stays on as ``no_drift``, and the same cause coming back is a repeat of it.
-
-    Attributes
-    ----------
-    last_alert_at
-        The end of the last window alerted on.
-    alert_open
-        True if the last alert reported a problem, so a recovery alert is owed.
-    channels
-        How many the monitor had at the last alert. One that is added is owed an alert.
-    columns, effect
-        The causes of drift and the largest effect alerted on.
-    broken_columns, shifted_columns
-        The columns that failed validation, and those of the findings, in the alerts since the
-        data became invalid. None if they were not recorded.
-    drifting_since
-        The start of the first window of material drift.
-    drifted_windows
-        The ends of the latest windows of material drift in a row.
-    had_quiet_window
-        Whether a window has been quiet since the last that drifted.
-    faults
-        The column and kind of each finding that has looked like a broken pipeline, for as long as
-        that column goes on drifting. Nothing retrains meanwhile.
-    accepted
-        Whether someone has accepted such a fault as the new normal, so that a retraining is owed.
-    loss
-        The watched model's loss, which decides on retraining in place of the drift.
-    """
-
-    status: Outcome
-    last_alert_at: datetime
-    alert_open: bool = True
-    channels: int = 0
-    columns: frozenset[str] = frozenset()
-    effect: float = 0.0
-    broken_columns: frozenset[str] | None = frozenset()
-    shifted_columns: frozenset[str] = frozenset()
-    drifting_since: datetime | None = None
-    drifted_windows: tuple[datetime, ...] = ()
-    retrained: bool = False
-    had_quiet_window: bool = False
-    faults: frozenset[tuple[str, str]] = frozenset()
-    accepted: bool = False
-    loss: Loss = field(default_factory=Loss)
 
 
 @dataclass(frozen=True)
@@ -77,7 +25,9 @@ class Step:
 
 def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     """Take the next window's result. Taking the same one again changes nothing."""
+    assert result.current.start
     step = (_advance_model if result.model else _advance)(incident, result, monitor)
+    step = _dated(incident, step, result.current.start)
     if not (incident and incident.accepted):
         return step
     if result.pvalue is None or _is_new_fault(incident, result):
@@ -121,14 +71,19 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
     if result.status == "invalid_data":
         return _advance_invalid(incident, result, end, monitor)
     if result.status != "drift":
-        return advance_unchecked(incident, result.status, end, monitor)
+        return _advance_unchecked(incident, result.status, end, monitor)
 
     if incident and incident.had_quiet_window and not _is_repeat(incident, result):
         incident = None
     kind = _due_alert(incident, "drift", end, monitor)
     incident = incident or Incident(status="drift", last_alert_at=end)
     material = result.severity != "negligible"
-    if not kind and material and _is_worse(incident, result):
+    severity = max(filter(None, [incident.severity, result.severity]), key=_rank, default=None)
+    if (
+        not kind
+        and material
+        and (_is_worse(incident, result) or _rose(incident, severity, monitor))
+    ):
         kind = "worse" if incident.alert_open else "opened"
     if kind:
         incident = replace(
@@ -137,7 +92,9 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
             effect=max(incident.effect, result.effect or 0),
         )
     faults = _faults(incident, result)
-    incident = replace(incident, status="drift", had_quiet_window=False, faults=faults)
+    incident = replace(
+        incident, status="drift", severity=severity, had_quiet_window=False, faults=faults
+    )
     if not material:
         return Step(replace(incident, drifted_windows=()), kind)
     if faults or {finding.kind for finding in result.findings} == {"extra_rows"}:
@@ -157,7 +114,23 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
     return Step(incident, kind, retrain)
 
 
-def advance_unchecked(
+def advance_failed(incident: Incident | None, window: Window, monitor: Monitor) -> Step:
+    """Take a window whose check failed."""
+    step = _advance_unchecked(incident, "check_failed", window.end, monitor)
+    return _dated(incident, step, window.start)
+
+
+def _dated(before: Incident | None, step: Step, start: datetime) -> Step:
+    """An incident that opens dates from this window. One that ends is no longer acknowledged."""
+    if not (after := step.incident) or after is before:
+        return step
+    if not after.is_open:
+        return replace(step, incident=replace(after, since=None, acknowledgement=None))
+    since = min(before.since, start) if before and before.is_open and before.since else start
+    return replace(step, incident=replace(after, since=since))
+
+
+def _advance_unchecked(
     incident: Incident | None, status: Outcome, end: datetime, monitor: Monitor
 ) -> Step:
     """Take a window that could not be tested. It neither adds to a run of drift nor ends it."""
@@ -184,7 +157,7 @@ def _advance_invalid(
     incident: Incident | None, result: Result, end: datetime, monitor: Monitor
 ) -> Step:
     """The other columns are still tested, so that one broken column hides no second fault."""
-    step = advance_unchecked(incident, "invalid_data", end, monitor)
+    step = _advance_unchecked(incident, "invalid_data", end, monitor)
     broken, shifted = frozenset(broken_columns(result)), frozenset(shifted_columns(result))
     if incident and incident.status == "invalid_data" and incident.broken_columns is not None:
         effect = result.findings[0].effect if result.findings else 0
@@ -264,6 +237,19 @@ def _is_worse(incident: Incident, result: Result) -> bool:
     return effect > 2 * incident.effect or new
 
 
+def _rose(incident: Incident, severity: Severity | None, monitor: Monitor) -> bool:
+    """Whether it has grown severe enough for another channel, or since it was acknowledged."""
+    if not (severity and incident.severity):
+        return False
+    passed = range(_rank(incident.severity) + 1, _rank(severity) + 1)
+    is_routed = any(_rank(channel.min_severity) in passed for channel in monitor.alerts)
+    return is_routed or bool(passed and incident.acknowledgement)
+
+
+def _rank(severity: Severity) -> int:
+    return get_args(Severity).index(severity)
+
+
 def _due_alert(
     incident: Incident | None, status: Outcome, end: datetime, monitor: Monitor
 ) -> AlertKind | None:
@@ -271,6 +257,8 @@ def _due_alert(
         return "opened"
     if incident.status not in (status, "no_drift"):
         return "changed"
+    if incident.acknowledgement:
+        return None
     if incident.alert_open and incident.channels < len(monitor.alerts):
         return "reminder" if incident.channels else "opened"
     if end > incident.last_alert_at and end - incident.last_alert_at >= monitor.cooldown:
@@ -279,4 +267,7 @@ def _due_alert(
 
 
 def _alerted(incident: Incident, end: datetime, monitor: Monitor) -> Incident:
-    return replace(incident, last_alert_at=end, alert_open=True, channels=len(monitor.alerts))
+    channels = len(monitor.alerts)
+    return replace(
+        incident, last_alert_at=end, alert_open=True, channels=channels, acknowledgement=None
+    )

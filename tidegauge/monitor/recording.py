@@ -7,12 +7,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from tidegauge.config.check import Check
-from tidegauge.monitor import store
+from tidegauge.monitor import listing, store
 from tidegauge.monitor.alerts.message import failure_alert, notice_alert, result_alert
-from tidegauge.monitor.incidents import Outcome, advance, advance_unchecked, is_absorbing
+from tidegauge.monitor.incident import Incident
+from tidegauge.monitor.incidents import Step, advance, advance_failed, is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.performance.summary import NO_VERDICT, OVERDUE
-from tidegauge.results import Result
+from tidegauge.results import Outcome, Result
+from tidegauge.status import Listing
 from tidegauge.tracking import RunLink
 
 _TESTED = {"drift", "no_drift"}
@@ -25,13 +27,16 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
     """Move the incident on. An old window that is run late cannot, but it still alerts once."""
     monitor, as_of = check.monitor, check.as_of
     with store.editing_state(monitor.name) as state:
+        _note_check(state, check, link)
         changes = _new_schema_changes(state, as_of, result)
         is_latest = not _is_superseded(state, as_of, result.status, alerting=result.alerting)
         notices = _new_notices(state, result) if is_latest else {}
         news = result.model_copy(update={"schema_changes": changes, "notices": notices})
         alert = notice_alert(check, news, link) if changes or notices else None
         if is_latest:
-            before, step = state.incident, advance(state.incident, result, monitor)
+            before = _without_lapsed_silence(state.incident, as_of)
+            step = advance(before, result, monitor)
+            _note_step(state, as_of, step if monitor.retrain else replace(step, retrain=False))
             state.incident = step.incident
             if step.retrain and step.incident and monitor.retrain:
                 state.retraining = Retraining.of(check, result, step.incident, link)
@@ -50,9 +55,12 @@ def record_failure(check: Check, reason: str) -> None:
     """Open or continue an incident, unless the window has a verdict, which then stands."""
     as_of, alert = check.as_of, None
     with store.editing_state(check.monitor.name) as state:
+        _note_check(state, check)
         decided = state.outcomes.get(as_of, set()) - {"check_failed"}
         if not decided and not _is_superseded(state, as_of, "check_failed", alerting=True):
-            step = advance_unchecked(state.incident, "check_failed", as_of, check.monitor)
+            before = _without_lapsed_silence(state.incident, as_of)
+            step = advance_failed(before, check.window, check.monitor)
+            _note_step(state, as_of, step)
             state.incident = step.incident
             alert = failure_alert(check, reason, step.alert) if step.alert else None
         elif _is_unreported(state, as_of, "check_failed") and (
@@ -66,7 +74,33 @@ def record_failure(check: Check, reason: str) -> None:
 
 def record_backfill(check: Check, outcome: Result | str) -> None:
     """Store a backfill's result, or the error that stopped it. The incident stays as it is."""
-    store.add_backfill(check.monitor.name, check.as_of, outcome)
+    with store.editing_state(check.monitor.name) as state:
+        _note_check(state, check, backfill=True)
+        state.add(replace(CheckRecord.of(check.as_of, outcome), backfill=True), None)
+
+
+def _note_check(
+    state: MonitorState, check: Check, link: RunLink | None = None, *, backfill: bool = False
+) -> None:
+    """Keep the window's links, and when the next check is due."""
+    links = {"run_url": check.run_url, "mlflow_url": link and link.url}
+    state.window_notes[check.as_of] = {"start": check.window.start, **links}
+    if not backfill:
+        state.listing = listing.after_check(state.listing, check, list(state.outcomes))
+    elif state.listing == Listing():
+        state.listing = listing.described(check.monitor, check.config)
+
+
+def _note_step(state: MonitorState, as_of: datetime, step: Step) -> None:
+    since, retrain = step.incident and step.incident.since, step.retrain or None
+    state.window_notes[as_of] |= {"alert": step.alert, "retrain": retrain, "incident_since": since}
+
+
+def _without_lapsed_silence(incident: Incident | None, as_of: datetime) -> Incident | None:
+    silence = incident and incident.acknowledgement
+    if incident and silence and not silence.covers(as_of, datetime.now(UTC)):
+        return replace(incident, acknowledgement=None)
+    return incident
 
 
 def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerting: bool) -> bool:

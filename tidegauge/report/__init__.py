@@ -1,30 +1,12 @@
 """Self-contained HTML pages: no script, no request, and users' text escaped throughout."""
 
-from importlib.metadata import version
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from tidegauge.check_state import CheckState
-from tidegauge.report import advice, charts, formatting, performance, plots
+from tidegauge.report import formatting
+from tidegauge.report.backtest import Details, render_backtest
 from tidegauge.report.check import describe
-from tidegauge.report.timeline import describe_backtest
-from tidegauge.results import Backtest
+from tidegauge.report.environment import TEMPLATES, page
 
-__all__ = ["render", "render_backtest", "render_inline"]
-
-_TEMPLATES = Environment(
-    loader=PackageLoader(__name__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_FILTERS = "figure harm many number percent place sentence span verdict"
-_TEMPLATES.filters |= {name: getattr(formatting, name) for name in _FILTERS.split()}
-_TEMPLATES.filters |= {name: getattr(advice, name) for name in ("advice", "headline", "subhead")}
-_TEMPLATES.filters |= {"sketch": charts.sketch, "metric_name": performance.metric_name}
-_TEMPLATES.tests["bars"] = lambda chart: isinstance(chart, plots.Bars)
-_TEMPLATES.globals |= {"version": version("tidegauge"), "inline": False, "reproduce": None}
+__all__ = ["Details", "render", "render_backtest", "render_brief", "render_inline"]
 
 
 def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "UTC") -> str:
@@ -39,18 +21,14 @@ def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "
     """
     result = state.result
     title = ": ".join(filter(None, [result.monitor, formatting.verdict(result)]))
-    return _page(title, "check.html", describe(state, timezone) | {"reproduce": reproduce})
+    return page(title, "check.html", describe(state, timezone) | {"reproduce": reproduce})
 
 
 def render_inline(state: CheckState) -> str:
     """The report as a fragment for a notebook. Its styles apply only inside it."""
-    return _TEMPLATES.get_template("check.html").render(describe(state), inline=True)
+    return TEMPLATES.get_template("check.html").render(describe(state), inline=True)
 
 
-def render_backtest(backtest: Backtest) -> str:
-    """A backtest as a page, with its timeline and a heat map of columns over time."""
-    return _page(f"{backtest.monitor}: backtest", "backtest.html", describe_backtest(backtest))
-
-
-def _page(title: str, body: str, context: dict[str, object]) -> str:
-    return _TEMPLATES.get_template("page.html").render(context, title=title, body=body)
+def render_brief(state: CheckState, timezone: str) -> str:
+    """The verdict and findings as a fragment, for a page that has the styles."""
+    return TEMPLATES.get_template("check.html").render(describe(state, timezone), brief=True)

@@ -61,6 +61,16 @@ def day(moment: datetime) -> str:
     return f"{moment.day} {moment:%b}"
 
 
+def moment(when: datetime, timezone: str) -> str:
+    """A time on that clock, or its day alone if it is midnight there.
+
+    >>> moment(datetime.fromisoformat("2025-03-30T22:00Z"), "Europe/Berlin")
+    '31 Mar 2025'
+    """
+    local = when.astimezone(ZoneInfo(timezone))
+    return f"{day(local)} {local.year}" + f" {local:%H:%M}" * (local.time() != time.min)
+
+
 def place(timezone: str) -> str:
     """The city in a time zone's name.
 

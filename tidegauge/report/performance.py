@@ -1,6 +1,7 @@
 """A watched model's metrics over time, by segment, and against their estimates."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from tidegauge.detectors.design import Floats
 from tidegauge.report.formatting import day, many, number
 from tidegauge.report.plots import Mark, Plot, Scale, Tick, dots, line, stems
-from tidegauge.results import METRIC_NAMES, Backtest, Metric, Result, SegmentPerformance
+from tidegauge.results import METRIC_NAMES, Metric, PastCheck, Result, SegmentPerformance
 from tidegauge.windows import DAY, FEWEST_ROWS
 
 _LEAST_SPAN = 0.03
@@ -89,7 +90,7 @@ def metric_name(metric: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Course:
-    """One metric in each check of a backtest, with NaN where a figure is unknown.
+    """One metric in each of some checks, with NaN where a figure is unknown.
 
     It is the metric that most often showed a loss, or else the one that most often decided.
 
@@ -112,14 +113,14 @@ class Course:
     unjudged: int
 
     @classmethod
-    def of(cls, backtest: Backtest) -> Self | None:
-        models = [check.model for check in backtest.checks if check.model]
+    def of(cls, checks: Sequence[PastCheck]) -> Self | None:
+        models = [check.model for check in checks if check.model]
         if not models:
             return None
         deciding = [each for each in models if each.state == "worse"] or models
         [(metric, _)] = Counter(each.metric for each in deciding).most_common(1)
         rows = []
-        for check in backtest.checks:
+        for check in checks:
             own, model = check.performance.get(metric, Metric()), check.model
             share = model.labelled / max(model.rows, 1) if model else 0
             level = model.usual if model and model.metric == metric else own.reference

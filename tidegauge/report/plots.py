@@ -24,15 +24,17 @@ _SHADES = 6
 class Tick:
     at: float
     label: str
+    link: str = ""
 
 
 @dataclass(frozen=True)
 class Mark:
-    """An SVG path, its CSS classes, and what it says under the pointer."""
+    """An SVG path, its CSS classes, what it says under the pointer, and where it leads."""
 
     style: str
     path: str
     title: str = ""
+    link: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +125,9 @@ def stems(x: ArrayLike, low: ArrayLike, high: ArrayLike) -> str:
     """Upright lines. Those of no length show as dots, round however the box is stretched."""
     lines = np.column_stack(np.broadcast_arrays(x, low, high))
     return "".join(
-        f"M{at:.1f} {100 - a:.1f}V{100 - b:.1f}" for at, a, b in lines if math.isfinite(at + a + b)
+        f"M{at:.1f} {100 - a:.1f}V{100 - b:.1f}"
+        for at, a, b in lines.tolist()
+        if math.isfinite(at + a + b)
     )
 
 
@@ -141,12 +145,12 @@ def line(x: ArrayLike, y: ArrayLike) -> str:
     return path
 
 
-def boxes(low: Floats, high: Floats) -> str:
-    """A box from ``low`` to ``high`` in each of as many slots, but none for NaN."""
-    width = 100 / len(low)
+def band(x: Floats, low: Floats, high: Floats) -> str:
+    """A box from ``low`` to ``high`` around each ``x``, as wide as the usual step between them."""
+    width = float(np.median(np.diff(x))) if len(x) > 1 else 2
     return "".join(
-        f"M{slot * width:.2f} {100 - a:.1f}h{width:.2f}V{100 - b:.1f}h-{width:.2f}z"
-        for slot, (a, b) in enumerate(zip(low, high, strict=True))
+        f"M{at - width / 2:.2f} {100 - a:.1f}h{width:.2f}V{100 - b:.1f}h-{width:.2f}z"
+        for at, a, b in np.column_stack([x, low, high]).tolist()
         if math.isfinite(a + b)
     )
 
@@ -160,7 +164,7 @@ def shaded(style: str, strengths: Floats) -> list[Mark]:
             f"cells {style} shade{each}",
             "".join(
                 f"M{column * wide:.2f} {100 - row * high:.2f}h{wide:.2f}v-{high:.2f}h-{wide:.2f}z"
-                for row, column in np.argwhere(shade == each)
+                for row, column in np.argwhere(shade == each).tolist()
             ),
         )
         for each in range(1, _SHADES + 1)

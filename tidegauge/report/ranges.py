@@ -1,86 +1,123 @@
-"""A chart of the metric behind a finding, against its expected range in each period."""
+"""Charts of a metric against its expected range in each period."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
+import polars as pl
 
 from tidegauge.history import Departure, Timeline
-from tidegauge.history.metrics import TIE_SCALE, Metric, from_arcsine, from_tie_scale
+from tidegauge.history.metrics import SHARES, TIE_SCALE, Metric
 from tidegauge.report.charts import period_ticks
-from tidegauge.report.formatting import number, percent
-from tidegauge.report.plots import Mark, Plot, Scale, dots, stems
+from tidegauge.report.formatting import moment, number, percent
+from tidegauge.report.plots import Mark, Plot, Scale, Tick, band, dots, stems
 
 _PAST_PERIODS, _MOST_PERIODS = 42, 120
-_SHARES = {
+_FARTHEST = 4
+_CAPTIONS = {
     "stale": "Share of rows that copy an earlier period",
     "nulls": "Share missing",
     "new_values": "Share of new values",
     "other_value": "Share of the commonest unusual value",
     "level": "Share of the value that moved most",
-}
-_NUMBERS = {
     "location": "Typical value",
     "bulk": "Typical value",
     "top": "Highest fifth",
     "bottom": "Lowest fifth",
-}
-_POSITIVE = {"rows": "Rows", "size": "Typical size", "spread": "Spread"}
-_INDICES = {
+    "rows": "Rows",
+    "size": "Typical size",
+    "spread": "Spread",
+    "correlation": "Strength of their correlation",
+    "agreement": "Strength of their agreement",
+    "decimals": "Usual number of decimals",
+    "variety": "Chance that two values differ",
+    **dict.fromkeys(("empty", "gap"), "Longest share of the period without a row"),
     "repeated": "Repeated rows",
     "absent": "Evidence that a usual value is absent",
     "high": "Reach of the highest value",
     "low": "Reach of the lowest value",
 }
+_PERCENTAGES = (*SHARES, "variety", "empty", "gap")
+_UNITLESS = ("repeated", "absent", "high", "low")
 
 
 def expected_range(departure: Departure, timeline: Timeline) -> Plot:
     """From some weeks before the departure began. A bar is a period's expected range."""
+    metric = departure.metric
     course = departure.course.filter(departure.course["period"] >= departure.since - _PAST_PERIODS)
     numbers, values, low, high = course.tail(_MOST_PERIODS).to_numpy().T
-    shown = np.concatenate([values, low, high]).clip(*_bounds(departure.metric))
+    shown = np.concatenate([values, low, high]).clip(*_bounds(metric))
     scale = Scale.around(shown[np.isfinite(shown)])
     x, y, away = Scale.around(numbers, 0.03)(numbers), scale(values), numbers >= departure.since
-    caption, label = _axis(departure.metric)
     averaged = ", averaged over several periods" * (departure.question != "sudden")
+
+    def label(value: float) -> str:
+        spell = percent if metric.name in _PERCENTAGES else number
+        return spell(float(metric.in_units(np.array(value))))
+
     return Plot(
-        caption=f"{caption}{averaged}, and its expected range",
+        caption=f"{_CAPTIONS[metric.name]}{averaged}, and its expected range",
         marks=[
             Mark("stem chance", stems(x, scale(low), scale(high))),
             Mark("dot reference", dots(x[~away], y[~away])),
             Mark("dot current", dots(x[away], y[away])),
         ],
         x=period_ticks(timeline.periods, numbers.astype(int).tolist(), x),
-        y=scale.ticks(label) if label else (),
+        y=() if metric.name in _UNITLESS else scale.ticks(label),
+    )
+
+
+def column_ranges(ranges: pl.DataFrame, timezone: str) -> list[Plot]:
+    """A chart for each metric in one column's ``expected_ranges``, all on one time axis."""
+    starts = ranges["start"].unique().sort().to_list()
+    seconds = np.array([start.timestamp() for start in starts])
+    axis = Scale.around(seconds, 0.01)
+    ends = np.unique(np.abs(axis(seconds)[:, None] - [0, 50, 100]).argmin(axis=0))
+    ticks = [Tick(float(axis(seconds[k])), moment(starts[k], timezone)) for k in ends]
+    return [
+        _column_range(name, own.sort("start"), axis, ticks)
+        for (name,), own in ranges.group_by("metric", maintain_order=True)
+    ]
+
+
+def _column_range(name: str, ranges: pl.DataFrame, axis: Scale, ticks: list[Tick]) -> Plot:
+    """A value far outside all ranges would flatten the rest, so it is drawn at the edge."""
+    values, low, high = ranges.select("value", "low", "high").to_numpy().T
+    x, away = axis(ranges["start"].dt.epoch("s").to_numpy()), ranges["departed"].to_numpy()
+    is_share = name in _PERCENTAGES
+    # A new monitor's first ranges are very wide.
+    ends = [
+        np.nanquantile(each, q) for each, q in ((low, 0.1), (high, 0.9)) if np.isfinite(each).any()
+    ]
+    usual = np.concatenate([values[~away] if not away.all() else values, ends])
+    room = np.inf if is_share else _FARTHEST * np.ptp(usual) or np.inf
+    drawn = values.clip(usual.min() - room, usual.max() + room)
+    scale = Scale.around(np.concatenate([usual, drawn]))
+    if is_share:
+        scale = Scale(max(scale.low, 0), min(max(scale.high, 0.01), 1))
+    low, high = np.where(
+        np.isnan([low, high]) & np.isfinite([high, low]), [[-np.inf], [np.inf]], [low, high]
+    )
+    caption = "Share of the commonest value" if name == "level" else _CAPTIONS[name]
+    if (drawn != values).any():
+        caption += f"; points at the edge reach {number(values[np.abs(drawn - values).argmax()])}"
+    return Plot(
+        caption=caption,
+        marks=[
+            Mark("band chance", band(x, scale(low), scale(high))),
+            Mark("dot small reference", dots(x[~away], scale(values[~away]))),
+            Mark("dot current", dots(x[away], scale(values[away]))),
+        ],
+        x=ticks,
+        y=scale.ticks(percent if is_share else None),
     )
 
 
 def _bounds(metric: Metric) -> tuple[float, float]:
     """The values that a metric can take, which its expected range may pass."""
-    if metric.name in _SHARES:
+    if metric.name in SHARES:
         return 0, math.pi
     if metric.name in ("correlation", "agreement"):
         return -math.asin(TIE_SCALE), math.asin(TIE_SCALE)
     return {"empty": (0, 1), "gap": (0, 1), "variety": (-math.inf, 0)}.get(
         metric.name, (-math.inf, math.inf)
     )
-
-
-def _axis(metric: Metric) -> tuple[str, Callable[[float], str] | None]:
-    """A metric's name, and how to read a value on its scale, if it has a unit."""
-    name = metric.name
-    if name in _SHARES:
-        return _SHARES[name], lambda value: percent(from_arcsine(value))
-    if name in _NUMBERS:
-        return _NUMBERS[name], lambda value: number(metric.centre + metric.unit * np.sinh(value))
-    if name in _POSITIVE:
-        return _POSITIVE[name], lambda value: number(np.exp(value))
-    if name in ("correlation", "agreement"):
-        return f"Strength of their {name}", lambda value: f"{from_tie_scale(value):.2f}"
-    if name == "decimals":
-        return "Usual number of decimals", number
-    if name == "variety":
-        return "Chance that two values differ", lambda value: percent(min(math.exp(value), 1))
-    if name in ("empty", "gap"):
-        return "Longest share of the period without a row", percent
-    return _INDICES[name], None

@@ -1,23 +1,18 @@
 """MLflow's own web interface on a database that has no server."""
 
 import os
+import subprocess
 import sys
-from typing import NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tidegauge.config.ports import LOOPBACK
-from tidegauge.tracking.backend import CLASSIC_PAGES, Backend
+from tidegauge.tracking.backend import Backend
 
 
-def histories(backend: Backend, *, port: int) -> dict[str, str]:
-    """A link to each experiment's runs."""
-    found = backend.ready().attempt(lambda: backend.client().search_experiments(), seconds=60)
-    link = f"http://{LOOPBACK}:{port}/#/experiments/{{}}/runs{CLASSIC_PAGES}"
-    ids = {each.name: each.experiment_id for each in found if each.name != "Default"}
-    return {name: link.format(ids[name]) for name in sorted(ids)}
-
-
-def serve(backend: Backend, *, port: int) -> NoReturn:
-    """Become an MLflow server on loopback, so that signals to this process stop it."""
+@contextmanager
+def running(backend: Backend, *, port: int) -> Iterator[subprocess.Popen]:
+    """An MLflow server on loopback, which stops when the block ends."""
     backend.ready()
     settings = {
         # Not an argument, since other users can read those.
@@ -29,4 +24,8 @@ def serve(backend: Backend, *, port: int) -> NoReturn:
     options = ["--host", LOOPBACK, "--port", str(port), "--workers", "1"]
     quiet = ["--uvicorn-opts", "--log-level warning"]
     command = [sys.executable, "-P", "-m", "mlflow", "server", *options, *quiet]
-    os.execve(sys.executable, command, os.environ | settings)
+    with subprocess.Popen(command, env=os.environ | settings) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()

@@ -5,8 +5,8 @@ Every function takes a monitor's name, and raises ``TransientError`` or ``InputE
 database cannot be used. None of them takes a failure for an empty store.
 """
 
+from tidegauge.monitor.statuses import read_status
 from tidegauge.monitor.store.checks import (
-    add_backfill,
     mark_logged,
     read_checks,
     revise_checks,
@@ -29,6 +29,14 @@ from tidegauge.monitor.store.retrainings import ready_retraining, remove_retrain
 from tidegauge.monitor.store.schemas import load_schema, save_schema
 from tidegauge.monitor.store.state import editing_state, forget, read_state
 from tidegauge.monitor.store.uploads import add_upload, pending_uploads, remove_upload, unpacked
+from tidegauge.monitor.store.windows import (
+    read_past,
+    read_ranges,
+    read_report,
+    save_ranges,
+    save_report,
+    window_after,
+)
 
 __all__ = [
     "Acceptance",
@@ -38,7 +46,6 @@ __all__ = [
     "PendingUpload",
     "Promotion",
     "Retraining",
-    "add_backfill",
     "add_mark",
     "add_upload",
     "editing_state",
@@ -51,9 +58,13 @@ __all__ = [
     "pending_uploads",
     "read_checks",
     "read_marks",
+    "read_past",
     "read_profiles",
     "read_promotions",
+    "read_ranges",
+    "read_report",
     "read_state",
+    "read_status",
     "ready_retraining",
     "remove_retraining",
     "remove_sent",
@@ -62,6 +73,9 @@ __all__ = [
     "revised_checks",
     "save_profiles",
     "save_promotion",
+    "save_ranges",
+    "save_report",
     "save_schema",
     "unpacked",
+    "window_after",
 ]

@@ -1,23 +1,16 @@
 """A monitor's history: every run of every window."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import fields
 from datetime import datetime
 
 from sqlalchemy import select
 
+from tidegauge.monitor.store.past import refresh_status, select_listing
 from tidegauge.monitor.store.records import CheckRecord
-from tidegauge.monitor.store.rows import insert_checks
 from tidegauge.monitor.store.session import transaction
 from tidegauge.monitor.store.tables import checks
 from tidegauge.results import Result
-
-
-def add_backfill(monitor_name: str, window_end: datetime, outcome: Result | str) -> None:
-    """Store a backfill's result, or the error that stopped it. The state stays as it is."""
-    record = replace(CheckRecord.of(window_end, outcome), backfill=True)
-    with transaction(monitor_name, exclusive=True) as connection:
-        insert_checks(connection, monitor_name, [record])
 
 
 def read_checks(
@@ -48,6 +41,8 @@ def revise_checks(monitor_name: str, first: datetime, revise: Callable[[Result],
             connection.execute(
                 checks.update().filter_by(id=row).values(result=result, revised=True)
             )
+        if changed:
+            refresh_status(connection, monitor_name, select_listing(connection, monitor_name))
 
 
 def revised_checks(monitor_name: str) -> dict[int, Result]:

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from tidegauge.config.check import Check
 from tidegauge.monitor.alerts.message import Alert
-from tidegauge.monitor.incidents import Incident, Outcome
-from tidegauge.results import Result
+from tidegauge.monitor.incident import Incident
+from tidegauge.results import Outcome, Result
+from tidegauge.status import Listing
 from tidegauge.tracking import RunLink
 from tidegauge.tracking.registry import Version
 
@@ -130,8 +131,11 @@ class MonitorState:
         Both are derived from the stored checks, so changes to them are not saved.
     new_checks
         Checks to store in the same transaction as the rest.
+    window_notes
+        What else the status pages are to show of their windows, by the window's end.
     """
 
+    listing: Listing = field(default_factory=Listing)
     incident: Incident | None = None
     last_notice_at: datetime | None = None
     retraining: Retraining | None = None
@@ -141,6 +145,7 @@ class MonitorState:
     outcomes: dict[datetime, set[Outcome]] = field(default_factory=dict)
     schema_changes: dict[datetime, set[str]] = field(default_factory=dict)
     new_checks: list[CheckRecord] = field(default_factory=list)
+    window_notes: dict[datetime, dict[str, object]] = field(default_factory=dict)
 
     def add(self, record: CheckRecord, alert: Alert | None) -> None:
         """Store a check, and put its alert in the outbox unless it is there already."""

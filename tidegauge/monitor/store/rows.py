@@ -8,6 +8,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from sqlalchemy import Connection, select
 
+from tidegauge.monitor.store.past import refresh_status, select_listing, update_window
 from tidegauge.monitor.store.records import CheckRecord, MonitorState, PendingAlert
 from tidegauge.monitor.store.tables import checks, outbox, states, uploads
 
@@ -18,6 +19,7 @@ _STATE_FIELDS = ("incident", "last_notice_at", "retraining", "acceptance", "noti
 def select_state(connection: Connection, monitor_name: str) -> MonitorState:
     own = select(*states.c[_STATE_FIELDS]).where(states.c.monitor == monitor_name)
     state = MonitorState(**(connection.execute(own).mappings().first() or {}))
+    state.listing = select_listing(connection, monitor_name)
     state.outbox = select_outbox(connection, monitor_name)
     recent = (
         select(checks.c.window_end, checks.c.status, checks.c.schema_changes)
@@ -38,6 +40,9 @@ def replace_state(connection: Connection, monitor_name: str, state: MonitorState
     connection.execute(states.insert().values(monitor=monitor_name, **fields))
     replace_outbox(connection, monitor_name, state.outbox)
     insert_checks(connection, monitor_name, state.new_checks)
+    for window_end, notes in state.window_notes.items():
+        update_window(connection, monitor_name, window_end, **notes)
+    refresh_status(connection, monitor_name, state.listing)
 
 
 def select_outbox(connection: Connection, monitor_name: str) -> list[PendingAlert]:

@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from tidegauge.errors import InputError
 from tidegauge.monitor.alerts.message import Alert
-from tidegauge.monitor.incidents import Incident
+from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.store.records import Acceptance, Retraining
 from tidegauge.results import Result
 from tidegauge.status import MonitorStatus

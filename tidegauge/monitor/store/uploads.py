@@ -11,6 +11,7 @@ from zipfile import BadZipFile, ZipFile
 from sqlalchemy import select
 
 from tidegauge.errors import InputError
+from tidegauge.monitor.store.past import update_window
 from tidegauge.monitor.store.records import PendingUpload
 from tidegauge.monitor.store.rows import insert_upload
 from tidegauge.monitor.store.session import transaction
@@ -60,4 +61,5 @@ def remove_upload(monitor_name: str, upload: PendingUpload, link: RunLink) -> No
         if due and due.current_end == upload.window_end:
             due.mlflow_run_id, due.mlflow_run_url = link.run_id, link.url
             connection.execute(states.update().where(own).values(retraining=due))
+        update_window(connection, monitor_name, upload.window_end, mlflow_url=link.url)
         connection.execute(uploads.delete().where(uploads.c.id == upload.id))

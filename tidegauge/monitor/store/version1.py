@@ -13,6 +13,7 @@ import hashlib
 import json
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -24,11 +25,12 @@ from tidegauge.config.home import home
 from tidegauge.errors import InputError
 from tidegauge.monitor.database.connection import Database
 from tidegauge.monitor.database.upgrade import upgraded_transaction
-from tidegauge.monitor.incidents import Incident, Outcome
+from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.store.locks import lock
 from tidegauge.monitor.store.records import Acceptance, CheckRecord, PendingAlert, Retraining
 from tidegauge.monitor.store.rows import insert_upload, replace_state, select_state
 from tidegauge.monitor.store.tables import imports
+from tidegauge.results import Outcome
 
 _RENAMED = {
     "told": "last_alert_at",
@@ -57,8 +59,11 @@ class _StateFile(BaseModel):
         return renamed | unknown
 
 
-def import_home(database: Database, *, needed: str) -> None:
-    """Import every monitor in the home. A damaged one is an error only if it is ``needed``."""
+def import_home(database: Database, *, needed: str | None) -> None:
+    """Import every monitor in the home. A damaged one is an error only if it is ``needed``.
+
+    With None, all are needed.
+    """
     monitors = home() / "monitors"
     if not any(monitors.glob("*/")):
         return
@@ -67,7 +72,7 @@ def import_home(database: Database, *, needed: str) -> None:
             try:
                 _import_monitor(database, folder)
             except (OSError, ValidationError) as error:
-                if folder.name == needed:
+                if needed in (folder.name, None):
                     reason = getattr(error, "strerror", "state.json is damaged")
                     raise InputError(
                         f"{folder} cannot be imported into the store: {reason}; restore it, or "
@@ -96,7 +101,7 @@ def _merge_state(connection: Connection, name: str, old: _StateFile) -> None:
     """A worker with another home may have run first. The incident of the later window stands."""
     state = select_state(connection, name)
     if old.outcomes and all(end <= max(old.outcomes) for end in state.outcomes):
-        state.incident = old.incident
+        state.incident = _dated(old)
     state.last_notice_at = state.last_notice_at or old.warned
     state.retraining = state.retraining or old.retraining
     state.acceptance = state.acceptance or old.acceptance
@@ -108,6 +113,17 @@ def _merge_state(connection: Connection, name: str, old: _StateFile) -> None:
         for status in sorted(statuses)
     ]
     replace_state(connection, name, state)
+
+
+def _dated(old: _StateFile) -> Incident | None:
+    """Version 1 kept only the ends of windows, and the start of the first with material drift."""
+    if not (old.incident and old.incident.is_open):
+        return old.incident
+    quiet = max((end for end, found in old.outcomes.items() if found == {"no_drift"}), default=None)
+    first = min((end for end in old.outcomes if not quiet or end > quiet), default=None)
+    began_with_drift = first and "drift" in old.outcomes[first]
+    since = old.incident.drifting_since if began_with_drift else None
+    return replace(old.incident, since=since or quiet or first)
 
 
 def _queue(connection: Connection, name: str, bundle: Path) -> None:

@@ -1,0 +1,92 @@
+"""``tidegauge status``. It imports little, so that it answers at once."""
+
+import json as json_format
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from cyclopts import Parameter
+
+from tidegauge.config.names import Nameless, monitor_name
+from tidegauge.errors import InputError
+from tidegauge.monitor.statuses import read_status, read_statuses
+from tidegauge.status import MonitorStatus, ago, most_urgent_first
+
+
+def status(
+    *configs: str, json: Annotated[bool, Parameter(negative=(), show_default=False)] = False
+) -> None:
+    """Show where each monitor stands, the most urgent first.
+
+    Parameters
+    ----------
+    configs
+        Monitors, by their config files or names. By default every monitor in the store.
+    json
+        Print JSON, and nothing else.
+    """
+    statuses = _named(configs) if configs else read_statuses()
+    if json:
+        listed = [each.model_dump(mode="json", exclude={"recent", "tone"}) for each in statuses]
+        print(json_format.dumps({"monitors": listed}, indent=2))
+    elif statuses:
+        print("\n".join(_table(statuses)))
+    else:
+        print("No monitor has been checked or scheduled yet.")
+
+
+def known_status(given: str) -> MonitorStatus:
+    """That of the monitor with this config or name, which must be in the store."""
+    name = monitor_name(given)
+    if not (found := read_status(name)):
+        raise InputError(
+            f"the store has no monitor named {name!r}; `tidegauge status` lists them, and "
+            "TIDEGAUGE_HOME or TIDEGAUGE_DATABASE_URL chooses the store"
+        )
+    return found
+
+
+def _named(configs: tuple[str, ...]) -> list[MonitorStatus]:
+    """A glob may also match a file of shared defaults. A config may not have been run yet."""
+    known, found = {each.monitor: each for each in read_statuses()}, {}
+    for given in configs:
+        try:
+            name = monitor_name(given)
+        except Nameless:
+            if len(configs) > 1:
+                continue
+            raise
+        found[name] = known.get(name) or (
+            known_status(given)
+            if name == given
+            else read_status(name) or MonitorStatus(monitor=name)
+        )
+    return most_urgent_first(list(found.values()))
+
+
+def _table(statuses: list[MonitorStatus]) -> Iterator[str]:
+    """A line for each monitor, and below it what is wrong."""
+    rows = [("Monitor", "State", "Since", "Last check", "Next check"), *map(_cells, statuses)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row, each in zip(rows, [None, *statuses], strict=True):
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+        if each and each.alerting and each.cause:
+            yield "  " + "".join(c if c.isprintable() else repr(c)[1:-1] for c in each.cause)
+        if each and each.unsent_alerts:
+            yield f"  Alerts that a channel has yet to get: {each.unsent_alerts}"
+
+
+def _cells(each: MonitorStatus) -> tuple[str, ...]:
+    now, zone = datetime.now(UTC), ZoneInfo(each.timezone)
+    since = f"{each.since.astimezone(zone):%Y-%m-%d %H:%M}" if each.since else ""
+    due = ago(each.next_check, now) if each.next_check else "no schedule"
+    if each.overdue:
+        due = f"OVERDUE, due {due}" if each.next_check else "OVERDUE"
+    return (
+        each.monitor,
+        each.verdict + ", acknowledged" * each.acknowledged + ", retired" * each.retired,
+        since.removesuffix(" 00:00"),
+        ago(each.last_check, now) if each.last_check else "",
+        due,
+    )

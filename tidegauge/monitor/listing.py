@@ -1,0 +1,68 @@
+"""When a monitor's next check is due, so that its status can say so without its config."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from tidegauge.config.check import Check
+from tidegauge.config.monitor import Monitor
+from tidegauge.config.schedule import next_run
+from tidegauge.errors import InputError
+from tidegauge.monitor import store
+from tidegauge.status import Listing
+from tidegauge.windows import shift
+
+_LEAST_GRACE = timedelta(minutes=15)
+
+
+def list_scheduled(monitor: Monitor, config: Path) -> None:
+    """Show a monitor that has just been scheduled. A restart does not excuse a missed check."""
+    with store.editing_state(monitor.name) as state:
+        if not (state.listing.deployed and _has_same_schedule(state.listing, monitor)):
+            listing = _due(monitor, config, after=datetime.now(UTC))
+            state.listing = listing.model_copy(update={"deployed": True})
+
+
+def after_check(listing: Listing, check: Check, checked: Sequence[datetime]) -> Listing:
+    """The listing once that window has been checked, given the ends of those ``checked`` before.
+
+    A schedule owes the window after the latest, so that running an old one again changes nothing.
+    """
+    monitor, windows, now = check.monitor, check.monitor.windows, datetime.now(UTC)
+    if not monitor.schedule:
+        step = check.as_of - max((end for end in checked if end < check.as_of), default=check.as_of)
+        overdue_at = now + 2 * max(step, windows.current)
+        return described(monitor, check.config).model_copy(update={"overdue_at": overdue_at})
+    latest = min(max([check.as_of, *checked]), windows.latest(now))
+    arrival = shift(latest, windows.period, windows.timezone) + windows.delay
+    due = _due(monitor, check.config, after=arrival)
+    kept = {"deployed"}
+    if _has_same_schedule(listing, monitor) and (listing.next_check or now) > (
+        due.next_check or now
+    ):
+        kept |= {"next_check", "overdue_at"}
+    return due.model_copy(update={name: getattr(listing, name) for name in kept})
+
+
+def described(monitor: Monitor, config: Path | None) -> Listing:
+    """A listing by which no check is due."""
+    path = config and str(config.expanduser().absolute())
+    return Listing(config=path, timezone=monitor.windows.timezone, period=monitor.windows.period)
+
+
+def _has_same_schedule(listing: Listing, monitor: Monitor) -> bool:
+    same = (listing.schedule, listing.timezone) == (monitor.schedule, monitor.windows.timezone)
+    return same and not listing.retired
+
+
+def _due(monitor: Monitor, config: Path | None, *, after: datetime) -> Listing:
+    """A check may take until its timeout, or until the next one is due."""
+    listing = described(monitor, config)
+    try:
+        due = next_run(monitor, after)
+        interval = next_run(monitor, due + timedelta(seconds=1)) - due
+    except InputError:  # Scheduling refuses bad cron. A check by hand has no use for it.
+        return listing
+    overdue_at = due + min(monitor.timeout, max(interval, _LEAST_GRACE))
+    update = {"schedule": monitor.schedule, "next_check": due, "overdue_at": overdue_at}
+    return listing.model_copy(update=update)

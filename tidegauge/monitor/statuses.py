@@ -1,0 +1,47 @@
+"""Reading every monitor's status. This imports little, so that ``tidegauge status`` is quick."""
+
+from pydantic import ValidationError
+from sqlalchemy import text
+
+from tidegauge.config.home import home
+from tidegauge.errors import InputError
+from tidegauge.monitor.database.connection import Database
+from tidegauge.monitor.database.upgrade import upgraded_transaction
+from tidegauge.status import MonitorStatus, most_urgent_first
+
+_STATUSES = "SELECT monitor, status FROM tidegauge_monitors"
+_UNSENT = "SELECT monitor, count(*) FROM tidegauge_outbox GROUP BY monitor"
+
+
+def read_statuses() -> list[MonitorStatus]:
+    """Those of all monitors that are not retired, the most urgent first."""
+    return most_urgent_first([each for each in _read(_STATUSES) if not each.retired])
+
+
+def read_status(monitor_name: str) -> MonitorStatus | None:
+    """None if the monitor has been neither checked nor scheduled."""
+    return next(iter(_read(f"{_STATUSES} WHERE monitor = :name", name=monitor_name)), None)
+
+
+def _read(query: str, name: str | None = None) -> list[MonitorStatus]:
+    database = Database.configured()
+    if any(home().glob("monitors/*/")):
+        from tidegauge.monitor.store.version1 import import_home
+
+        import_home(database, needed=name)
+    with upgraded_transaction(database, lock=None) as connection:
+        rows = connection.execute(text(query), {"name": name}).all()
+        unsent = dict(connection.execute(text(_UNSENT)).all())
+    return [_parse(monitor, stored, unsent.get(monitor, 0)) for monitor, stored in rows]
+
+
+def _parse(name: str, stored: str, unsent: int) -> MonitorStatus:
+    try:
+        status = MonitorStatus.model_validate_json(stored)
+    except ValidationError:
+        raise InputError(
+            f"the store holds a damaged status of {name}; delete its row of tidegauge_monitors, "
+            "and its next check writes a new one"
+        ) from None
+    status.unsent_alerts = unsent
+    return status

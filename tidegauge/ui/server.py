@@ -1,0 +1,54 @@
+"""Serving the status pages from a thread, beside whatever else the process does."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from tidegauge.config.addresses import PAGES_PORT
+from tidegauge.config.ports import LOOPBACK
+from tidegauge.errors import InputError
+from tidegauge.monitor.statuses import read_statuses
+from tidegauge.ui.access import Access
+from tidegauge.ui.app import application
+
+_SHUTDOWN_SECONDS = 5
+
+
+@contextmanager
+def serving(
+    host: str = LOOPBACK, port: int | None = None, *, mlflow: str | None = None
+) -> Iterator[str]:
+    """Serve until the block ends. Gives the address.
+
+    Without a ``port`` it takes the usual one or, if other pages have that, any that is free.
+    """
+    app = application(Access.configured(host), mlflow=mlflow)
+    read_statuses()  # This creates or migrates the store, so that no request has to.
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
+    )
+    with _listen(host, port) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        name = socket.gethostname() if host in ("0.0.0.0", "::") else host
+        try:
+            yield f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join(_SHUTDOWN_SECONDS)
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, PAGES_PORT if port is None else port), family=family)
+    except (OSError, OverflowError) as error:
+        if port is None:
+            return _listen(host, 0)
+        raise InputError(
+            f"the pages cannot listen on {host}, port {port} ({error}); give an address of this "
+            "machine with --host, and a free port with --pages-port"
+        ) from None
