@@ -15,6 +15,7 @@ from tidegauge.check_state import CheckState
 from tidegauge.config.monitor import Monitor
 from tidegauge.monitor import store
 from tidegauge.reading.samples import read_samples
+from tidegauge.report.monitor import Links, describe_monitor
 from tidegauge.results import Backtest
 from tidegauge.schema import Schema
 from tidegauge.sources.frames import from_memory
@@ -112,3 +113,9 @@ def replayed() -> Backtest:
         table().write_parquet(path := f"{folder}/rows.parquet")
         config = monitor(source={"path": path}, seed=1)
         return backtest(config, AS_OF - timedelta(1), AS_OF + timedelta(1), trials=0)
+
+
+def described(backtest: Backtest) -> dict:
+    """The variables of its page."""
+    links = Links(check=lambda _: "", column=lambda _: "")
+    return describe_monitor(backtest.checks, backtest.timezone, links, [])

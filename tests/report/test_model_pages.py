@@ -14,7 +14,7 @@ from tidegauge import report
 from tidegauge.backtest import backtest
 from tidegauge.cli import app
 from tidegauge.errors import InputError
-from tidegauge.report import check, timeline
+from tidegauge.report import check
 from tidegauge.report.performance import Course, worst_first
 from tidegauge.results import Metric, format_metric
 
@@ -96,12 +96,12 @@ def test_a_broken_pipeline_is_never_answered_with_retraining():
 def test_a_backtest_draws_the_metric_and_scores_its_estimates(tmp_path):
     monitor = customers.monitor(tmp_path, customers.days(25, {23: "harmful"}, size=200))
     replayed = backtest(monitor, customers.day(23), customers.day(25), trials=0, spread=map)
-    plot = timeline.describe_backtest(replayed)["metric"]
+    plot = checks.described(replayed)["metric"]
     assert_drawable(plot)
     assert heights(plot.marks[1])[:2] == [0, 100]  # The shade of the checks that found a loss.
     assert "The model was judged worse in" in text_of(report.render_backtest(replayed))
 
-    name, model = Course.of(replayed).metric, replayed.checks[1].model
+    name, model = Course.of(replayed.checks).metric, replayed.checks[1].model
     given = [
         each.model_copy(
             update={
@@ -111,7 +111,7 @@ def test_a_backtest_draws_the_metric_and_scores_its_estimates(tmp_path):
         )
         for each, value, count in zip(replayed.checks, (0.75, 0.95, 0), (200, 200, 5), strict=True)
     ]
-    misses = Course.of(replayed.model_copy(update={"checks": given})).misses
+    misses = Course.of(given).misses
     assert "missed by 0.1 on average" in misses
     assert "in 1 of 2 labelled windows" in misses
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import tidegauge
 from tests import checks
 from tidegauge import report
-from tidegauge.report import charts, check, formatting, timeline
+from tidegauge.report import charts, check, formatting
 from tidegauge.report.columns import bin_column
 from tidegauge.report.evidence import null_distribution
 from tidegauge.report.plots import Scale
@@ -263,8 +263,9 @@ def test_a_backtest_shows_each_check_in_its_place():
     text = text_of(report.render_backtest(backtest))
     assert "3 checks would have raised 2 alerts and started 0 retrainings" in text
     assert "1 window could not be checked" in text
-    described = timeline.describe_backtest(backtest)
-    assert [label for label, _ in described["sent"]] == ["2024-03-01", "2024-03-02"]
+    described = checks.described(backtest)
+    [incident] = described["incidents"]
+    assert [check.label("UTC") for check in incident.events] == ["2024-03-01", "2024-03-02"]
     unchecked, _, drift, *_ = described["effects"].marks
     assert [height > 0 for height in heights(drift)[:3]] == [False, True, False]
     assert heights(unchecked)[:3] == [0, 0, 100]
@@ -282,4 +283,4 @@ def test_a_long_backtest_stays_small_and_loses_no_drift():
     ]
     backtest = backtest.model_copy(update={"checks": many})
     assert len(report.render_backtest(backtest)) < 500_000
-    assert np.count_nonzero(heights(timeline.describe_backtest(backtest)["effects"].marks[2])) == 1
+    assert np.count_nonzero(heights(checks.described(backtest)["effects"].marks[2])) == 1
