@@ -61,6 +61,16 @@ def day(moment: datetime) -> str:
     return f"{moment.day} {moment:%b}"
 
 
+def moment(when: datetime, timezone: str) -> str:
+    """A time on that clock, or its day alone if it is midnight there.
+
+    >>> moment(datetime.fromisoformat("2025-03-30T22:00Z"), "Europe/Berlin")
+    '31 Mar 2025'
+    """
+    local = when.astimezone(ZoneInfo(timezone))
+    return f"{day(local)} {local.year}" + f" {local:%H:%M}" * (local.time() != time.min)
+
+
 def place(timezone: str) -> str:
     """The city in a time zone's name.
 
@@ -92,17 +102,7 @@ def figure(value: float | None) -> str:
 
 def verdict(result: Result) -> str:
     """The outcome in a few words."""
-    state = result.model and result.model.state
-    if result.status == "drift" and state == "worse":
-        return f"{(result.severity or '').capitalize()} loss of performance"
-    if result.status == "drift" and state == "healthy" and result.severity == "negligible":
-        return "Drift that the model does not feel"
-    if result.status == "drift":
-        return f"{result.severity or ''} drift".strip().capitalize()
-    if result.status == "no_drift" and state == "unknown":
-        return "No verdict on the model"
-    names = {"no_drift": "No drift", "invalid_data": "Invalid data"}
-    return names.get(result.status, "Too little data")
+    return result.verdict
 
 
 def harm(finding: Finding) -> str:
