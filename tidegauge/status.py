@@ -65,8 +65,8 @@ class MonitorStatus(Listing):
         Whether an incident is open, and the start of its first window.
     verdict, cause, columns
         The state in a few words, the sentence of its main cause, and that cause's columns.
-    cause_window_end
-        The end of the window whose check found that.
+    broken_pipeline, cause_window_end
+        Whether the cause looks like a fault, and the end of the window whose check found it.
     last_check
         When the latest window was checked. The fields from ``window_start`` to ``rows`` are its.
     unsent_alerts
@@ -82,6 +82,7 @@ class MonitorStatus(Listing):
     verdict: str = "Not checked yet"
     cause: str | None = None
     columns: list[str] = []
+    broken_pipeline: bool = False
     cause_window_end: datetime | None = None
     last_check: datetime | None = None
     window_start: datetime | None = None

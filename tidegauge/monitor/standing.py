@@ -72,5 +72,6 @@ def _finding(check: PastCheck) -> dict[str, object]:
         "verdict": check.verdict,
         "cause": check.cause and check.cause[:_LONGEST_CAUSE],
         "columns": list(check.findings[0].columns) if check.findings else [],
+        "broken_pipeline": any(finding.broken_pipeline for finding in check.findings[:1]),
         "cause_window_end": check.as_of,
     }

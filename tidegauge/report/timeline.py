@@ -64,7 +64,7 @@ class Timeline:
         drifted = np.maximum(scale(drift), 2 * self._worst(lambda check: check.status == "drift"))
         marks = [Mark("solid chance", steps(scale(quiet))), Mark("solid current", steps(drifted))]
         has_model = any(check.model for check in self.checks)
-        caption = "Effect" + " of the drift, or share of the model's skill lost" * has_model
+        caption = "Effect: the share of rows that changed" + ", or of the skill lost" * has_model
         return self._plot(caption, marks, scale.ticks(percent))
 
     def pvalues(self) -> Plot:

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -11,7 +10,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
-from tidegauge.ui.metrics import exposition
+from tidegauge.ui.metrics import CONTENT_TYPE, exposition
 
 from tidegauge.errors import TidegaugeError
 from tidegauge.monitor.statuses import read_statuses
@@ -59,7 +58,7 @@ def application(access: Access, *, mlflow: str | None = None) -> Starlette:
 
 
 def _metrics(_: Request) -> Response:
-    return Response(exposition(read_statuses()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(exposition(read_statuses()), media_type=CONTENT_TYPE)
 
 
 def _explain(request: Request, error: Exception) -> Response:
