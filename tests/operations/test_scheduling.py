@@ -203,11 +203,15 @@ def test_serve_starts_a_server_follows_the_clock_and_stops_it(
         try:
             eventually(lambda: webhook.received)
             names = {each["name"] for each in httpx.post(f"{api}/deployments/filter").json()}
+            report = httpx.get(webhook.received[0]["url"])
+            overview = httpx.get(str(report.url.join("/"))).text
         finally:
             process.terminate()
             process.wait(120)
     assert names == {"often", "seldom"}
     assert (webhook.received[0]["monitor"], webhook.news[0]) == ("often", ("opened", "drift"))
+    assert "distance_km" in report.text
+    assert all(words in overview for words in ("seldom", "Not checked yet", "1 of 2 monitors"))
     assert family
     assert not any(each.is_running() for each in family)
 

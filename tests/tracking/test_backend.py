@@ -1,3 +1,4 @@
+import re
 import socket
 import sys
 import threading
@@ -118,11 +119,20 @@ def test_ui_serves_the_default_store_on_loopback_only(tmp_path):
         assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
         with pytest.raises(InputError, match="choose another with --port"):
             ui(port=port)
-    runs = link.url.partition("/runs/")[0].replace(":5000", f":{port}")
-    assert f"{monitor.name}: {runs}/runs?" in (tmp_path / "log").read_text()
+        children = psutil.Process(process.pid).children(True)
+        url = re.search(r"pages are at (http://127\.0\.0\.1:\d+)", (tmp_path / "log").read_text())[
+            1
+        ]
+        assert f'href="http://127.0.0.1:{port}"' in httpx.get(url).text
+        process.terminate()
+        assert psutil.wait_procs(children, timeout=60)[1] == []
 
 
-def test_ui_points_to_a_server_that_is_configured(monkeypatch, capsys):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"https://ana:{PASSWORD}@mlflow.test")
-    ui()
-    assert capsys.readouterr().out.endswith("open https://mlflow.test\n")
+def test_ui_links_to_a_server_that_is_configured(tmp_path, home):
+    port, env = free_port(), {"MLFLOW_TRACKING_URI": f"https://ana:{PASSWORD}@mlflow.test"}
+    command = [sys.executable, "-m", "tidegauge", "ui", "--pages-port", port]
+    with running(command, ready=f"http://127.0.0.1:{port}/health", env=env, log=tmp_path / "log"):
+        overview = httpx.get(f"http://127.0.0.1:{port}").text
+    assert 'href="https://mlflow.test"' in overview
+    assert "No monitor has been checked" in overview
+    assert PASSWORD not in (tmp_path / "log").read_text()

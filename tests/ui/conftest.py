@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -14,17 +15,19 @@ from tidegauge.errors import InputError
 from tidegauge.ui.server import serving
 
 NAME = "âge _ 年龄.v2"
+BROKEN = {"name": "broken", "columns": {"key": "<b>absent"}}
 
 
 @dataclass(frozen=True)
 class Pages:
     url: str
+    folder: Path
     alerts: list[dict]
 
 
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory, prefect_server, mlflow_server):
-    """``NAME`` has a quiet day and then a drifted one. The source of "broken" is missing."""
+    """``NAME`` has a quiet day and then a drifted one. The check of ``BROKEN`` fails."""
     from prefect.settings import temporary_settings
 
     from tidegauge.flows.check import check_window
@@ -40,11 +43,12 @@ def pages(tmp_path_factory, prefect_server, mlflow_server):
         shared = {"time_column": "at", "windows": {"reference": "28d"}, "detectors": ["scan"]}
         shared |= {"alerts": [{"webhook": webhook.url}], "tracking": {"uri": mlflow_server}}
         shared |= {"ui_url": url, "schedule": "0 6 * * *"}
-        for file, name, path in (("a", NAME, "rows.parquet"), ("b", "broken", "<b>gone.csv")):
-            config = shared | {"name": name, "source": {"path": path}}
+        shared["source"] = {"path": "rows.parquet"}
+        for file, own in {"a": {"name": NAME}, "b": BROKEN}.items():
+            config = shared | own
             (folder / f"{file}.yaml").write_text(yaml.safe_dump(config))
         for end in (checks.AS_OF - timedelta(1), checks.AS_OF):
             check_window(str(folder / "a.yaml"), end)
         with pytest.raises(InputError):
             check_window(str(folder / "b.yaml"), checks.AS_OF)
-        yield Pages(url, webhook.received)
+        yield Pages(url, folder, webhook.received)

@@ -7,6 +7,7 @@ import sqlite3
 import tarfile
 from contextlib import closing
 
+import httpx
 import pytest
 from mlflow import MlflowClient
 
@@ -14,13 +15,16 @@ from tests.operations.conftest import _restore_process, prefect, trainer, webhoo
 from tests.operations.dying import exit_codes, start, start_check
 from tests.operations.sites import Site, day, flow_runs, usually_on
 from tests.upgrade.make_home import ARCHIVE, MONITORS, PLACEHOLDER, replace_in_files
+from tidegauge.config.addresses import check_path, monitor_path
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor import store
 from tidegauge.monitor.alerts.message import Alert
 from tidegauge.monitor.memory import recall
+from tidegauge.monitor.statuses import read_statuses
 from tidegauge.results import Backtest, Result
 from tidegauge.tasks.routes import all_routes
+from tidegauge.ui.server import serving
 
 # ruff: noqa: F811
 
@@ -53,6 +57,17 @@ def _assert_imported_once(home):
     assert [check.status for check in store.read_checks("drifting")] == ["no_drift", "drift"]
     assert list((home / "monitors").iterdir()) == []
     assert len(list(home.glob("imported/*/state.json"))) == len(MONITORS)
+
+
+def test_the_status_pages_show_an_old_home_before_its_next_check(old):
+    statuses = {each.monitor: each for each in read_statuses()}
+    assert statuses.keys() == set(MONITORS)
+    drifting = statuses["drifting"]
+    assert (drifting.status, drifting.alerting, drifting.since) == ("drift", True, day(0))
+    with serving(port=0) as url:
+        paths = ["", *map(monitor_path, MONITORS), check_path("drifting", day(1))]
+        pages = [httpx.get(f"{url}/{path}").raise_for_status().text for path in paths]
+    assert "Its result is in MLflow" in pages[-1]
 
 
 def test_an_open_incident_carries_on_to_its_retraining(site_of, database, prefect, trainer):

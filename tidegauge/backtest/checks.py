@@ -38,7 +38,7 @@ class Replay:
     def results(self, run: Callable[[Iterable[Trial], int], list[Result]]) -> list[Result]:
         """Have ``run`` do all checks, and again those whose reference an earlier drift holds."""
         ends = list(self._bounds)
-        results = dict(zip(ends, run(self._in_order(), len(ends)), strict=True))
+        results = dict(zip(ends, run(self.in_order(), len(ends)), strict=True))
         while again := self._hold_references(results):
             results |= zip(again, run(map(self.trial, again), len(again)), strict=True)
         return self._with_later_labels(list(results.values()))
@@ -53,7 +53,7 @@ class Replay:
         assert scored
         return [revised(result, scored) for result in results]
 
-    def _in_order(self) -> Iterator[Trial]:
+    def in_order(self) -> Iterator[Trial]:
         """Each check starts from the schema and profiles that the last one would have stored."""
         schema = None
         for end in self._bounds:

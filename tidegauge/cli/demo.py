@@ -63,7 +63,7 @@ def demo(*, files: Path | None = None) -> int:
     _heading("The checks, now that their labels are in")
     console.print(_figures())
     _heading("Next")
-    say("tidegauge ui              these runs in MLflow; each report is under Artifacts")
+    say("tidegauge ui              these checks on the status pages, and in MLflow")
     say("tidegauge init YOUR_DATA  a monitor for a table of your own")
     say(f"The config and the model's code are late.yaml and late.py in {folder}")
     has_recovered = any(alert["kind"] == "recovered" for alert in inbox.received)

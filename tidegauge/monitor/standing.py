@@ -34,6 +34,8 @@ def _latest(check: PastCheck) -> dict[str, object]:
     if check.model:
         figures = check.performance.get(check.model.metric, Metric())
         model = ModelStatus.model_validate(dict(check.model) | dict(figures))
+        if check.model.labelled < check.model.rows / 2:  # The first labels are seldom typical.
+            model.realized = None
     return {
         "last_check": check.checked_at,
         "window_start": check.start,

@@ -4,23 +4,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tidegauge import report, tracking
+from tidegauge import tracking
 from tidegauge.check_state import CheckState
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError, TidegaugeError, TransientError
 from tidegauge.monitor import store
+from tidegauge.monitor.reports import keep_report
 from tidegauge.windows import DAY
 
 
 def enqueue(check: Check, state: CheckState, tags: dict[str, str]) -> None:
     """Store all that MLflow is to get, and what the status pages show."""
-    name, ranges = check.monitor.name, state.assessment and state.assessment.ranges
-    store.save_report(name, check.as_of, "")  # Should drawing fail, an earlier run's must not show.
-    page = report.render(state, reproduce=check.command, timezone=check.monitor.windows.timezone)
-    store.save_report(name, check.as_of, page)
-    if ranges is not None:
-        store.save_ranges(name, ranges, check.window.start)
+    page = keep_report(check, state)
     with TemporaryDirectory(prefix="tidegauge-") as folder:
         tracking.save(state, check.monitor, Path(folder), check_id=check.id, report=page, tags=tags)
         store.add_upload(check.monitor.name, check.as_of, Path(folder))
