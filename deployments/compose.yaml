@@ -1,7 +1,9 @@
 # Prefect, MLflow and PostgreSQL, with tidegauge serving every monitor in the folder MONITORS:
-#   POSTGRES_PASSWORD=... MONITORS=/path/to/monitors docker compose up --build
+#   POSTGRES_PASSWORD=... TIDEGAUGE_UI_TOKEN=... MONITORS=/path/to/monitors docker compose up --build
 # The password goes into URLs, so keep it to letters and digits. Put the variables that the configs
-# use in monitors.env beside this file. Neither server has a login, so both stay on loopback.
+# use in monitors.env beside this file. Prefect and MLflow have no login, so they stay on loopback.
+# The status pages ask for the token, which needs 16 characters or more. To open them from other
+# machines, put an HTTPS proxy in front of port 5080 and set TIDEGAUGE_UI_URL to its address.
 name: tidegauge
 
 x-image: &image
@@ -12,6 +14,10 @@ x-image: &image
 x-waiting: &waiting
   interval: 5s
   start_period: 2m
+
+# The store's tables have a prefix of their own, so they share MLflow's database.
+x-store: &store
+  TIDEGAUGE_DATABASE_URL: postgresql://postgres:${POSTGRES_PASSWORD}@postgres/mlflow
 
 services:
   postgres:
@@ -52,15 +58,30 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
 
+  # These run apart from the monitors, so that they can show when those have stopped.
+  pages:
+    <<: *image
+    command: [tidegauge, ui, --host, 0.0.0.0, --pages-port, "5080", --no-mlflow]
+    environment:
+      <<: *store
+      TIDEGAUGE_UI_TOKEN: ${TIDEGAUGE_UI_TOKEN:?choose a token for the status pages}
+      MLFLOW_TRACKING_URI: http://127.0.0.1:5000  # Only for the link, which a browser opens.
+    ports: ["127.0.0.1:5080:5080"]
+    depends_on:
+      postgres: {condition: service_healthy}
+    healthcheck:
+      <<: *waiting
+      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:5080/health').raise_for_status()"]
+
   # For links that open from outside, give each monitor tracking: {ui_url: "http://127.0.0.1:5000"}.
   monitors:
     <<: *image
     command: [sh, -c, "exec tidegauge serve /monitors/*.yaml"]
     environment:
+      <<: *store
       PREFECT_API_URL: http://prefect:4200/api
       MLFLOW_TRACKING_URI: http://mlflow:5000
-      # The store's tables have a prefix of their own, so they share MLflow's database.
-      TIDEGAUGE_DATABASE_URL: postgresql://postgres:${POSTGRES_PASSWORD}@postgres/mlflow
+      TIDEGAUGE_UI_URL: ${TIDEGAUGE_UI_URL:-http://127.0.0.1:5080}  # For the alerts' links.
     env_file: [{path: monitors.env, required: false}]
     volumes:
       - state:/state  # Compiled kernels, and any version 1 home to import.

@@ -76,4 +76,4 @@ def test_the_compose_file_meets_its_schema():
     compose = yaml.safe_load((FOLDER / "compose.yaml").read_text())
     jsonschema.validate(compose, schemas.get_builtin_schema("vendor.compose-spec"))
     published = [port for each in compose["services"].values() for port in each.get("ports", [])]
-    assert [port.partition(":")[0] for port in published] == ["127.0.0.1"] * 2
+    assert [port.partition(":")[0] for port in published] == ["127.0.0.1"] * 3
