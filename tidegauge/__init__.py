@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tidegauge.api import compare
     from tidegauge.errors import TidegaugeError
+    from tidegauge.own_task import check
     from tidegauge.results import Result
 
-__all__ = ["Result", "TidegaugeError", "compare"]
+__all__ = ["Result", "TidegaugeError", "check", "compare"]
 
-_HOMES = {"compare": "api", "Result": "results", "TidegaugeError": "errors"}
+_HOMES = {"check": "own_task", "compare": "api", "Result": "results", "TidegaugeError": "errors"}
 
 
 def __getattr__(name: str) -> Any:

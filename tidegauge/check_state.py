@@ -66,7 +66,17 @@ class Sample:
 
 @dataclass(frozen=True)
 class Samples:
-    """Both windows, typed by their schema, and how to compare them."""
+    """Both windows, typed by their schema, and how to compare them.
+
+    Attributes
+    ----------
+    from_frame
+        Whether the rows are a caller's, which no later check can read again.
+    profiles_only
+        Whether the reference has no rows, since only its stored profiles are at hand.
+    awaits_history
+        Whether there can be no verdict until more periods have been profiled.
+    """
 
     reference: Sample
     current: Sample
@@ -76,6 +86,9 @@ class Samples:
     seed: int
     timeline: Timeline | None = None
     scored: Scored | None = None
+    from_frame: bool = False
+    profiles_only: bool = False
+    awaits_history: bool = False
 
     @property
     def has_history(self) -> bool:
@@ -136,6 +149,8 @@ class Samples:
     @property
     def are_enough(self) -> bool:
         """Whether the schema was inferred from enough rows and periods to be kept."""
+        if self.profiles_only:
+            return len(self.current.frame) >= FEWEST_ROWS
         before, time = self.reference.frame, self.time_column
         periods = self.periods.index(before[time].alias("time")).n_unique() if time else None
         enough = min(len(before), len(self.current.frame)) >= FEWEST_ROWS

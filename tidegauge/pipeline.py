@@ -9,7 +9,7 @@ from typing import Any
 
 from tidegauge import detection, harm, preparation, validation, verdict
 from tidegauge.check_state import CheckState, Prepared, Samples
-from tidegauge.errors import UncheckableData
+from tidegauge.errors import InsufficientData, UncheckableData
 from tidegauge.history import Assessment, assess
 from tidegauge.validation import Suite
 from tidegauge.windows import smallest_pvalue
@@ -57,7 +57,9 @@ def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = 
     validated = runner.run(validation.validate, samples=samples, suite=suite)
     error, state = validated.error, None
     assessment = assessment and assessment.without(validated.broken)
-    if validated.testable:
+    if samples.awaits_history:
+        error = error or InsufficientData()
+    elif validated.testable and not samples.profiles_only:
         runner.progress("Encoding")
         prepared = runner.run(encode, samples=samples, broken=validated.broken)
         if isinstance(prepared, UncheckableData):

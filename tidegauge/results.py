@@ -30,6 +30,7 @@ METRIC_NAMES = {
     "recall": "recall", "mae": "MAE", "rmse": "RMSE",
 }  # fmt: skip
 EXPECTED = "Expected to be unusual, so nobody is told. "
+CHECK_FAILED, TOO_LITTLE_HISTORY = "Check failed", "Too little history"
 
 
 def format_metric(value: float) -> str:
@@ -350,8 +351,15 @@ class Result(_Record):
             return f"{self.severity or ''} drift".strip().capitalize()
         if self.status == "no_drift" and state == "unknown":
             return "No verdict on the model"
+        if self.awaits_history:
+            return TOO_LITTLE_HISTORY
         names = {"no_drift": "No drift", "invalid_data": "Invalid data"}
         return names.get(self.status, "Too little data")
+
+    @property
+    def awaits_history(self) -> bool:
+        """Whether it is one of a monitor's first checks of a data frame, which cannot judge yet."""
+        return self.summary.startswith(TOO_LITTLE_HISTORY)
 
     @property
     def causes(self) -> list[str]:
@@ -417,7 +425,7 @@ class PastCheck(_Record):
     @classmethod
     def of(cls, result: Result, **fields: Any) -> Self:
         shared = {name: value for name, value in result if name in cls.model_fields}
-        is_unusual = result.is_excused and result.status != "no_drift"
+        is_unusual = result.is_excused and result.status != "no_drift" and not result.awaits_history
         derived = {
             "start": result.current.start,
             "verdict": "Expected to be unusual" if is_unusual else result.verdict,

@@ -10,10 +10,12 @@ from tidegauge.errors import InsufficientData, UncheckableData
 from tidegauge.explain import explain, explain_departures, headline
 from tidegauge.explain.effects import Effect
 from tidegauge.history import Assessment, tail
+from tidegauge.history.timeline import FEWEST_PERIODS
 from tidegauge.preparation import summarise
 from tidegauge.results import (
     EXPECTED,
     TABLE_KINDS,
+    TOO_LITTLE_HISTORY,
     DetectorResult,
     Expectation,
     Finding,
@@ -148,6 +150,8 @@ def _with_history(
     fields = _outcome(pvalue, effect, findings, samples.settings)
     if (count := len(timeline.past)) < _SHORT_HISTORY and not findings:
         fields["summary"] += f" With a history of {count} periods, small changes may be missed."
+    if samples.profiles_only and not findings:
+        fields["summary"] += " Without the reference's rows, only profiles were compared."
     current = {k for k in timeline.profiles if k >= timeline.first_current}
     expected = current <= timeline.excluded
     history = HistorySummary(periods=count, expected=expected, settled=assessment.settled)
@@ -204,9 +208,14 @@ def _unchecked(
     """A window that is as small as this table's often are tells nobody, unless its rows are odd."""
     few, problems = isinstance(error, InsufficientData), list(error.problems)
     whole = [each.sentence for each in findings[:1] if each.kind in TABLE_KINDS]
-    usual = (
-        assessment and assessment.is_often_tested and len(samples.reference.frame) >= FEWEST_ROWS
-    )
+    has_reference = samples.profiles_only or len(samples.reference.frame) >= FEWEST_ROWS
+    usual = assessment and assessment.is_often_tested and has_reference
+    if few and samples.timeline and samples.awaits_history:
+        count = len(samples.timeline.past)
+        lack = f"a verdict needs {FEWEST_PERIODS} earlier periods, and the history has {count}"
+        summary = f"{TOO_LITTLE_HISTORY}: {lack}. Whether this window has drifted is not known."
+        fields = {"summary": summary, "problems": [lack], "alerting": False}
+        return fields | {"status": "insufficient_data"}
     if few and usual and findings and findings[0].kind != "missing_rows":
         return {}
     first, *rest = whole + problems

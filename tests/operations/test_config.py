@@ -94,7 +94,7 @@ def _bomb(merge: bool) -> str:
     ("content", "told"),
     [
         ("", "tidegauge init"),
-        ("name: a", "source: is missing"),
+        ("name: a", "time_column: is missing"),
         (BASE + "alert: []", "did you mean 'alerts'"),
         (BASE + "name: b", "name is on lines 1 and 4"),
         (BASE + "windows:\n\tcurrent: 1d", "spaces, not tabs"),

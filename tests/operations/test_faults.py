@@ -13,8 +13,8 @@ from tests.operations.sites import Site, Webhook, command, day, flow_runs, sql, 
 from tests.sources.tables import PASSWORD
 from tidegauge.config.ports import free_port
 from tidegauge.errors import MissingSource, TransientError
-from tidegauge.flows.receipt import Unfinished
 from tidegauge.monitor import store
+from tidegauge.monitor.receipt import Unfinished
 
 STAGES = {
     "pull": "tidegauge.reading.pull",
@@ -25,9 +25,9 @@ STAGES = {
     "decide": "tidegauge.verdict.decide",
     "keep": "tidegauge.monitor.upload_queue.enqueue",
     "open the run": "tidegauge.tracking.open_run",
-    "record": "tidegauge.tasks.publish.record_result",
+    "record": "tidegauge.monitor.publishing.record_result",
     "send": "tidegauge.monitor.alerts.channels.post",
-    "deliver": "tidegauge.tasks.publish.deliver",
+    "deliver": "tidegauge.monitor.publishing.deliver",
     "half log": "mlflow.MlflowClient.log_batch",
     "log": "tidegauge.tracking.upload",
     "retrain": "prefect.client.orchestration.SyncPrefectClient.create_flow_run_from_deployment",

@@ -11,8 +11,8 @@ from tests.servers import eventually
 from tidegauge import pipeline, reading
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
-from tidegauge.flows.receipt import Unfinished
 from tidegauge.monitor import store
+from tidegauge.monitor.receipt import Unfinished
 
 
 def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect):
@@ -34,7 +34,7 @@ def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect)
     assert alert["pvalues"] == {name: each.pvalue for name, each in expected.detectors.items()}
     assert (alert["window_end"], alert["columns"][0]) == ("2025-04-02T00:00:00Z", "distance_km")
 
-    named = FlowRunFilter(name={"any_": [f"{site.name} 2025-04-01"]})
+    named = FlowRunFilter(name={"any_": [f"{result.verdict}: {site.name} 2025-04-01"]})
     [flow_run] = prefect.read_flow_runs(flow_run_filter=named)
     [summary] = prefect.read_artifacts(
         artifact_filter=ArtifactFilter(flow_run_id={"any_": [flow_run.id]})

@@ -51,7 +51,7 @@ def test_a_loss_retrains_once_and_the_new_version_ends_it(site, prefect, trainer
     def first_harmful_day():
         """Its realized ROC AUC in the store, in its run's metrics and in its result.json."""
         [record] = store.read_checks(site.name, first=day(HARMFUL + 1), last=day(HARMFUL + 1))
-        [run] = [each for each in site.runs() if each.info.run_name.startswith("2025-01-23")]
+        [run] = [each for each in site.runs() if each.info.run_name.endswith("2025-01-23")]
         assert run.info.run_id == estimated.link.run_id
         file = registry.client.download_artifacts(run.info.run_id, "result.json", site.folder)
         logged = Result.model_validate_json((site.folder / file).read_text("utf-8"))

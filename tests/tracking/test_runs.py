@@ -17,7 +17,8 @@ from tidegauge import tracking
 from tidegauge.errors import InputError, TransientError
 from tidegauge.results import Result
 from tidegauge.tracking.backend import Backend
-from tidegauge.tracking.entry import entry_for, metric_key
+from tidegauge.tracking.entry import entry_for
+from tidegauge.tracking.metrics import metric_key
 
 CHECK = 'shop\'s "day"@2024-03-02'
 
@@ -68,7 +69,7 @@ def test_a_run_holds_the_whole_check(monitor, tmp_path, capfd):
     assert [run.info.run_id for run in runs_of(monitor, "tags.status = 'drift'")] == [link.run_id]
     run = client.get_run(link.run_id)
     assert f"/#/experiments/{run.info.experiment_id}/runs/{link.run_id}/" in link.url
-    assert run.info.run_name == "2024-03-01 major drift"
+    assert run.info.run_name == "Major drift: 2024-03-01"
     assert run.data.tags["check_id"] == CHECK
 
     metrics, params = run.data.metrics, run.data.params
@@ -207,8 +208,7 @@ def test_a_folder_that_is_not_a_check_is_refused(tmp_path):
 def test_runs_are_named_by_their_window(windows, name):
     monitor = checks.monitor(windows=windows)
     result = checks.check(checks.table(), monitor, drop=[checks.SCRIPT]).result
-    verdict = result.status.replace("_", " ")
-    assert entry_for(result, monitor, check_id=CHECK).name == f"{name} {verdict}"
+    assert entry_for(result, monitor, check_id=CHECK).name == f"{result.verdict}: {name}"
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

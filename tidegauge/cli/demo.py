@@ -22,7 +22,7 @@ from tidegauge.results import format_metric
 from tidegauge.windows import DAY
 
 if TYPE_CHECKING:
-    from tidegauge.flows.receipt import Receipt
+    from tidegauge.monitor.receipt import Receipt
 
 _MONITOR = "tidegauge-demo-model"
 _ORDERS_CONFIG = """\

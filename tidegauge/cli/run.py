@@ -18,7 +18,7 @@ from tidegauge.tracking.backend import is_local
 from tidegauge.windows import parse_duration
 
 if TYPE_CHECKING:
-    from tidegauge.flows.receipt import Receipt
+    from tidegauge.monitor.receipt import Receipt
 
 
 def run(config: ConfigFile, /, *, as_of: Time | None = None, json: AsJson = False) -> int:
@@ -31,13 +31,14 @@ def run(config: ConfigFile, /, *, as_of: Time | None = None, json: AsJson = Fals
     """
     with redirect_stdout(sys.stderr), progress() as step:
         check = Check.of(config, as_of, scheduled=datetime.now(UTC))
+        check.monitor.require_source()
         step("Starting Prefect")
         try:
             session = prefect_session()
         except TransientError as error:
-            from tidegauge.flows.failures import report_failure
+            from tidegauge.flows.failures import report_unstarted
 
-            report_failure(check, str(error))
+            report_unstarted(check, str(error))
             raise
     with redirect_stdout(sys.stderr), session:
         receipt = run_flow(config, check.as_of)
@@ -57,6 +58,7 @@ def backfill(
         The step between windows. By default windows.current.
     """
     monitor = load_monitor(config)
+    monitor.require_source()
     ends = list(monitor.windows.ends(first, last, parse_duration(every) if every else None))
     failed = False
     with prefect_session():
@@ -75,7 +77,7 @@ def run_flow(config: Path, as_of: datetime, *, backfill: bool = False) -> "Recei
     """Run the flow in this process. One that failed after its verdict still gives its receipt."""
     from tidegauge.flows.check import check_window
     from tidegauge.flows.progress import listener
-    from tidegauge.flows.receipt import Unfinished
+    from tidegauge.monitor.receipt import Unfinished
 
     try:
         with progress() as step:

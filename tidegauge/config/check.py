@@ -16,12 +16,15 @@ class Check:
     """The window of ``monitor`` that ends at ``as_of``, which is in UTC.
 
     ``run_url`` is the page of the flow run or task that makes the check, if it has one.
+    ``from_frame`` is true if its rows were passed to ``tidegauge.check``, and ``config`` is None
+    if that was given a mapping.
     """
 
     monitor: Monitor
     as_of: datetime
-    config: Path
+    config: Path | None = None
     run_url: str | None = None
+    from_frame: bool = False
 
     @classmethod
     def of(cls, config: str | Path, as_of: datetime | None, *, scheduled: datetime) -> Self:
@@ -44,8 +47,15 @@ class Check:
         return self.window.label(self.monitor.windows.timezone)
 
     @property
+    def title(self) -> str:
+        return f"{self.monitor.name} {self.label}"
+
+    @property
     def command(self) -> str:
         """What runs this check again."""
+        if self.from_frame:
+            config = repr(str(self.config)) if self.config else "config"
+            return f"tidegauge.check({config}, frame, as_of={self._stamp!r})"
         return shlex.join(["tidegauge", "run", str(self.config), "--as-of", self._stamp])
 
     @property

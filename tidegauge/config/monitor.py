@@ -22,6 +22,7 @@ from tidegauge.config.redaction import Secrets
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import RowSource, Source
 from tidegauge.config.timing import FixedDates, Windows
+from tidegauge.errors import InputError
 from tidegauge.windows import DAY, Bounds
 
 
@@ -30,6 +31,8 @@ class Monitor(Settings):
 
     Attributes
     ----------
+    source
+        Where the rows are. Only ``tidegauge.check``, which is handed them, can do without.
     reference
         A source of its own for the reference, such as the training file or a registered model.
     timeout
@@ -43,7 +46,7 @@ class Monitor(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     name: Name
-    source: RowSource
+    source: RowSource = Field(default_factory=Source.model_construct)
     reference: Source | None = None
     time_column: str
     windows: Windows = Windows()
@@ -83,6 +86,12 @@ class Monitor(Settings):
     @property
     def secrets(self) -> Secrets:
         return Secrets(self._variables, self)
+
+    def require_source(self) -> None:
+        if not self.source.is_given:
+            raise InputError(
+                f"{self.name}: source is missing; add it, or pass the rows to tidegauge.check"
+            )
 
     def bounds(self, as_of: datetime) -> Bounds:
         """The windows of the check that ends at ``as_of``."""

@@ -58,6 +58,15 @@ class Secrets:
             raise RuntimeError(self.hide(f"{type(error).__name__}: {error}\n{shown}")) from None
 
 
+def without_login(url: str) -> str:
+    """A link without its user and password.
+
+    >>> without_login("https://ana:p@ss@host/runs?by=a@b")
+    'https://host/runs?by=a@b'
+    """
+    return re.sub(r"(?<=://)[^/?#]*@", "", url, count=1)
+
+
 @contextmanager
 def urls_unlogged() -> Iterator[None]:
     """Silence the libraries that log the URLs they are given, tokens included."""

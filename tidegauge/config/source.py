@@ -99,6 +99,11 @@ class Source(Parsing):
         return self
 
     @property
+    def is_given(self) -> bool:
+        """False for the source of a monitor that has none, and so is handed its rows."""
+        return bool(self.path or self.url or self.function or self.model)
+
+    @property
     def folder(self) -> Path:
         """Where relative paths start."""
         return self._folder
@@ -128,7 +133,7 @@ class Source(Parsing):
         if self._version:
             return self.redact(f"models:/{self._version}")
         if self.url is None:
-            return self.redact(self.path or self.function or self.model or "")
+            return self.redact(self.path or self.function or self.model or "a data frame")
         scheme, _, rest = self.url.get_secret_value().partition("://")
         place = f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}" if rest else "a database"
         if re.search(r"\?.*@", rest):  # Either a password or an option holds one of the two.

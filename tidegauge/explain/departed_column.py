@@ -13,6 +13,7 @@ from tidegauge.dtypes import as_text, unnamed
 from tidegauge.encoding.timestamps import years
 from tidegauge.explain.formatting import figures, percents, quoted
 from tidegauge.explain.numbers import describe_numbers
+from tidegauge.explain.profiled_column import describe_profiled
 from tidegauge.explain.sentences import describe_levels
 from tidegauge.history import Departure
 from tidegauge.history.metrics import from_arcsine
@@ -46,6 +47,11 @@ class DepartedColumn:
         cause = self._of_nulls()
         if not cause and min(len(before), len(after)) >= FEWEST_CELLS:
             cause = self._of_rows(before, after)
+        if not cause and self.samples.profiles_only:
+            found = describe_profiled(
+                self._newest, numeric=after.dtype.is_numeric(), rows=len(after)
+            )
+            cause = Cause(*found) if found else None
         cause, name = cause or self._of_metrics(), self.departures[0].metric.columns[0]
         where = self.segment and f" where `{self.segment.column}` is {quoted(self.segment.value)}"
         return cause._replace(sentence=f"`{name}`{where or ''}: {cause.sentence}")

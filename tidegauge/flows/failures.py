@@ -1,26 +1,24 @@
-"""Telling someone that a check raised an error or was killed."""
+"""What Prefect adds to a failure: its watchdog, its log, and word of a process that was killed."""
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from prefect import Flow
 from prefect.client.schemas.objects import FlowRun, State
-from prefect.logging import get_logger
 from pydantic import TypeAdapter
 
 from tidegauge.config.check import Check
 from tidegauge.errors import TidegaugeError, TransientError
-from tidegauge.monitor.alerts.delivery import attempt, deliver
-from tidegauge.monitor.alerts.message import failure_alert
-from tidegauge.monitor.recording import record_backfill, record_failure
+from tidegauge.flows.host import run_url
+from tidegauge.flows.names import rename
+from tidegauge.monitor.failures import report_failure
+from tidegauge.monitor.host import Host
+from tidegauge.results import CHECK_FAILED
 from tidegauge.tasks.routes import all_routes, emit
 
 REPORTED = "tidegauge.failure-reported"
-
-
-def reason_of(error: Exception) -> str:
-    return str(error) if isinstance(error, TidegaugeError) else f"{type(error).__name__}: {error}"
 
 
 def without_traceback(record: logging.LogRecord) -> bool:
@@ -31,21 +29,9 @@ def without_traceback(record: logging.LogRecord) -> bool:
     return True
 
 
-def report_failure(check: Check, reason: str, *, backfill: bool = False) -> None:
-    """Store the failure, alert within the cooldown, and send whatever else is due."""
-    reason = check.monitor.secrets.hide(reason).partition("\nTraceback")[0]
-    if backfill:
-        record_backfill(check, reason)
-        return
-    routes = all_routes(check.monitor)
-    try:
-        record_failure(check, reason)
-        failures = deliver(check.monitor, routes).failures
-    except TidegaugeError as outage:  # Without the store there is no outbox and no cooldown.
-        alert = failure_alert(check, str(outage), "notice")
-        failures = [f"{each.name}: {error}" for each in routes if (error := attempt(each, alert))]
-    for failure in failures:
-        get_logger("tidegauge").error(failure)
+def report_unstarted(check: Check, reason: str) -> None:
+    """Report a check for which no flow run could be made."""
+    report_failure(check, reason, Host(routes=all_routes))
 
 
 def mark_reported(flow_run: FlowRun | None) -> None:
@@ -69,6 +55,13 @@ def on_crashed(flow: Flow, flow_run: FlowRun, state: State) -> None:
     as_of = TypeAdapter[datetime | None](datetime | None).validate_python(given.get("as_of"))
     scheduled = flow_run.expected_start_time or datetime.now(UTC)
     check = Check.of(given["config"], as_of, scheduled=scheduled)
+    check = replace(check, run_url=run_url(flow_run.id))
+
+    def on_reported() -> None:
+        mark_reported(flow_run)
+        rename(flow_run, CHECK_FAILED, check.title)
+
+    tags = {"prefect_flow_run": str(flow_run.id)}
+    host = Host(routes=all_routes, on_reported=on_reported, tags=tags)
     reason = f"The process died, perhaps for lack of memory. {state.message}"
-    report_failure(check, reason, backfill=bool(given.get("backfill")))
-    mark_reported(flow_run)
+    report_failure(check, reason, host, backfill=bool(given.get("backfill")))

@@ -23,6 +23,7 @@ from tidegauge.windows import DAY, Periods
 
 def schedule_of(monitor: Monitor) -> CronSchedule | IntervalSchedule:
     """Cron on the monitor's clock, or a run each time that a stretch's rows have all arrived."""
+    monitor.require_source()
     text, windows = monitor.schedule, monitor.windows
     if text is None:
         raise InputError(f"{monitor.name} has no schedule; add one, such as schedule: '0 6 * * *'")

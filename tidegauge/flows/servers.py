@@ -17,6 +17,7 @@ from tidegauge.config.ports import LOOPBACK, free_port
 from tidegauge.config.redaction import Secrets
 from tidegauge.errors import TransientError
 
+LOCAL_UI = f"http://{LOOPBACK}:4200"
 _STARTUP_SECONDS, _SHUTDOWN_SECONDS = 180, 30
 
 
@@ -38,13 +39,15 @@ def configured_url() -> str | None:
 def any_server(meanwhile: Callable[[], object]) -> AbstractContextManager[Settings]:
     """Settings for the configured server, or else a temporary one, which stops with this process.
 
-    That one takes seconds to start, in which ``meanwhile`` is called.
+    That one takes seconds to start, in which ``meanwhile`` is called. Its runs show under
+    ``tidegauge serve``, which has the same database, so links lead there.
     """
-    if not (url := configured_url()):
-        port = free_port()
-        url = f"http://{LOOPBACK}:{port}/api"
-        _start(url, ["tidegauge.flows.temporary", LOOPBACK, str(port)], meanwhile)
-    return temporary_settings({"api.url": url})
+    if url := configured_url():
+        return temporary_settings({"api.url": url})
+    port = free_port()
+    url = f"http://{LOOPBACK}:{port}/api"
+    _start(url, ["tidegauge.flows.temporary", LOOPBACK, str(port)], meanwhile)
+    return temporary_settings({"api.url": url, "ui_url": get_current_settings().ui_url or LOCAL_UI})
 
 
 def lasting_server(port: int) -> AbstractContextManager[Settings]:

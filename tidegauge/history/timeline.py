@@ -35,6 +35,8 @@ class Timeline:
         Periods that the user has marked as such. They are excluded, unless they are current.
     uncounted
         Periods that may be incomplete, so that their row counts say nothing.
+    unread
+        Periods that a caller's frame lacks, so that nothing is to be stored of them.
     reference
         Profiles of a reference that the latest periods are also held to.
     accepted
@@ -52,6 +54,7 @@ class Timeline:
     excluded: frozenset[int] = frozenset()
     faulty: frozenset[int] = frozenset()
     uncounted: frozenset[int] = frozenset()
+    unread: frozenset[int] = frozenset()
     reference: list[Profile] = field(default_factory=list)
     accepted: int | None = None
     promoted: int | None = None

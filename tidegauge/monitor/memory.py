@@ -61,8 +61,11 @@ def _with_label_lags(past: Past, monitor: Monitor, as_of: datetime) -> Past:
 
 
 def remember(monitor: Monitor, samples: Samples, past: Past, *, backfill: bool) -> None:
-    """Store the schema and the new profiles, unless the windows were too small to infer from."""
-    if samples.are_enough:
+    """Store the schema and the new profiles, unless the windows were too small to infer from.
+
+    A caller's frame cannot be read again, so its profiles are kept however small it is.
+    """
+    if samples.are_enough or samples.from_frame:
         store.save_profiles(monitor.name, settings_digest(monitor), past.news_in(samples.timeline))
-        if not backfill:  # A backfill tells nobody of a new column.
-            store.save_schema(monitor.name, samples.schema.model_dump_json())
+    if samples.are_enough and not backfill:  # A backfill tells nobody of a new column.
+        store.save_schema(monitor.name, samples.schema.model_dump_json())

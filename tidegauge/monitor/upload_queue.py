@@ -1,15 +1,19 @@
 """Checks that are in the store and not yet in MLflow."""
 
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tidegauge import report, tracking
 from tidegauge.check_state import CheckState
+from tidegauge.config.addresses import monitor_path
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
+from tidegauge.config.redaction import without_login
 from tidegauge.errors import InputError, TidegaugeError, TransientError
 from tidegauge.monitor import store
+from tidegauge.monitor.links import pages_url
 from tidegauge.windows import DAY
 
 
@@ -24,6 +28,21 @@ def enqueue(check: Check, state: CheckState, tags: dict[str, str]) -> None:
     with TemporaryDirectory(prefix="tidegauge-") as folder:
         tracking.save(state, check.monitor, Path(folder), check_id=check.id, report=page, tags=tags)
         store.add_upload(check.monitor.name, check.as_of, Path(folder))
+
+
+def log_failure(check: Check, reason: str, tags: dict[str, str]) -> list[str]:
+    """Queue a failed run, unless the window has a verdict, and ``drain``."""
+    monitor, end = check.monitor, check.as_of
+    with TemporaryDirectory(prefix="tidegauge-") as folder:
+        tracking.save_failure(check, reason, Path(folder), tags=tags)
+        try:
+            records = store.read_checks(monitor.name, first=end, last=end)
+            if all(record.status == "check_failed" for record in records):
+                store.add_upload(monitor.name, end, Path(folder))
+        except TidegaugeError:  # Without the store there is no queue and no lock.
+            tracking.upload(Path(folder), monitor, lock=lambda _: nullcontext())
+            return []
+    return drain(monitor)
 
 
 def drain(monitor: Monitor) -> list[str]:
@@ -43,20 +62,31 @@ def drain(monitor: Monitor) -> list[str]:
             except TransientError as error:
                 delays.append(f"{error}; results are kept in the store until a later run logs them")
                 break
-        delays += [] if delays else _log_revisions(monitor)
+        for update, what in ((_log_revisions, "new labels"), (_log_status, "the monitor's state")):
+            try:
+                if not delays:
+                    update(monitor)
+            except InputError as error:
+                errors.append(str(error))
+            except TransientError as error:
+                delays.append(f"{error}; a later run logs {what} from the store")
         ages = [datetime.now(UTC) - each.queued_at for each in store.pending_uploads(monitor.name)]
     if errors or (delays and any(age > DAY for age in ages)):
         raise TidegaugeError("; ".join(dict.fromkeys(errors + delays)))
     return delays
 
 
-def _log_revisions(monitor: Monitor) -> list[str]:
-    """Update the runs of the checks whose labels have changed. Gives the reason for any delay."""
+def _log_revisions(monitor: Monitor) -> None:
+    """Update the runs of the checks whose labels have changed."""
     for row, result in store.revised_checks(monitor.name).items():
         assert result.current.end
-        try:
-            tracking.revise(result, monitor, check_id=Check(monitor, result.current.end, Path()).id)
-        except TransientError as error:
-            return [f"{error}; new labels are kept in the store until a later run logs them"]
+        tracking.revise(result, monitor, check_id=Check(monitor, result.current.end).id)
         store.mark_logged(monitor.name, row, result)
-    return []
+
+
+def _log_status(monitor: Monitor) -> None:
+    """The store's status is that of the latest window, whichever window has just been checked."""
+    if (status := store.read_status(monitor.name)) and status.window_end:
+        url = pages_url(monitor)
+        url = url and f"{without_login(url)}/{monitor_path(monitor.name)}"
+        tracking.show_status(status, monitor, url=url, lock=store.lock)

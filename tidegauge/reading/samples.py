@@ -70,7 +70,7 @@ def read_samples(
         may_lack = windows[1] or settings.performance
         served = {settings.columns.key, *settings.columns.prediction} if may_lack else set()
         spared = [name for name in current.frame.columns if name in served]
-        _require_named([*reference.frame.columns, *spared], settings)
+        require_named([*reference.frame.columns, *spared], settings)
         frames, familiar = (reference.frame, current.frame), {*known.columns, *spared}
         schema = with_new_columns(schema, *frames, windows[0], windows[1], familiar)
         kept = len(reference.frame) / reference.seen
@@ -127,7 +127,7 @@ def _as_stored(
     return stored
 
 
-def _require_named(names: list[str], settings: Settings) -> None:
+def require_named(names: list[str], settings: Settings) -> None:
     for key, name in settings.named_columns():
         if name not in names and key != "time_column":
             raise InputError(f"{key}: no column {name!r}, {nearest(name, names)}")

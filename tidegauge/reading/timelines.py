@@ -63,9 +63,10 @@ class Past:
 
     def news_in(self, timeline: Timeline | None) -> dict[datetime, Profile | None]:
         """The profiles that a check has added or replaced."""
-        by_start = (
-            {timeline.periods.start(k): p for k, p in timeline.profiles.items()} if timeline else {}
-        )
+        if not timeline:
+            return {}
+        read = timeline.profiles.keys() - timeline.unread
+        by_start = {timeline.periods.start(k): timeline.profiles[k] for k in sorted(read)}
         return {start: p for start, p in by_start.items() if self.profiles.get(start, ...) is not p}
 
 
@@ -117,6 +118,9 @@ def monitor_timeline(
     replaced = past.accepted and bounds.reference and bounds.reference.start < past.accepted
     held_to = (fixed or first_current < -1) and not replaced
     reference = profile_frame(samples.reference.frame, samples) if held_to else {}
+    if held_to and samples.profiles_only and (window := bounds.reference):
+        inside = (k for k in numbers if any(a <= starts[k] < b for a, b in window.spans))
+        reference = {k: stored for k in inside if (stored := past.profiles.get(starts[k]))}
     since = past.serving.since if past.serving and monitor.reference else None
     return Timeline(
         periods=periods,
@@ -205,6 +209,11 @@ def profile_frame(frame: pl.DataFrame, samples: Samples) -> dict[int, Profile]:
     elapsed = periods.elapsed(unnamed(frame, time))
     length = periods.length // timedelta(microseconds=1)
     return profile_periods(frame, samples.schema, elapsed // length, elapsed % length / length, by)
+
+
+def count_rows(table: Table, samples: Samples) -> dict[int, int]:
+    """How many rows each period has, by its number."""
+    return _count(_row_periods(table, samples))
 
 
 def _row_periods(table: Table, samples: Samples) -> pl.Series:

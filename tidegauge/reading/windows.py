@@ -54,7 +54,7 @@ def read_tables(
             else table
             for table, other in (tables, tables[::-1])
         ]
-    tested, given = _for_drift(tables, settings)
+    tested, given = for_drift(tables, settings)
     samples = read_samples(tested, (None, None), Schema(), given, periods, seed)
     samples = replace(samples, timeline=table_timeline(samples, tested))
     if not settings.performance:
@@ -64,7 +64,7 @@ def read_tables(
     return replace(samples, scored=scored)
 
 
-def _for_drift(tables: Sequence[Table], settings: Settings) -> tuple[list[Table], Settings]:
+def for_drift(tables: Sequence[Table], settings: Settings) -> tuple[list[Table], Settings]:
     """A watched model's target is never tested, and its scores are tested as predictions."""
     if not settings.performance:
         return list(tables), settings
@@ -97,24 +97,25 @@ def pull(
 
     With a ``past``, the periods that it lacks are read too, for the samples' timeline.
     """
-    own = _open(monitor.reference, monitor, bounds.reference) if monitor.reference else None
+    monitor.require_source()
+    own = open_source(monitor.reference, monitor, bounds.reference) if monitor.reference else None
     timing = monitor_timing(monitor, bounds, past, own) if past and monitor.performance else None
-    span = _span(monitor, bounds, past)
-    whole = _covering(span, timing.served if timing else None)
+    span = span_to_read(monitor, bounds, past)
+    whole = covering(span, timing.served if timing else None)
     # Each step of the tests scans what is opened, so a far longer stretch is opened apart.
     span = span if whole.end - whole.start > 2 * (span.end - span.start) else whole
-    rows = _open(monitor.source, monitor, span, once=True)
-    samples = _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+    rows = open_source(monitor.source, monitor, span, once=True)
+    samples = cut_windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
     if not timing:
         return samples
-    rows = rows if span == whole else _open(monitor.source, monitor, whole, once=True)
+    rows = rows if span == whole else open_source(monitor.source, monitor, whole, once=True)
     labels = open_labels(monitor, whole)
     return replace(
         samples, scored=read_scored(rows, own, labels, samples, monitor.settings, timing)
     )
 
 
-def _covering(*windows: Window | None) -> Window:
+def covering(*windows: Window | None) -> Window:
     """The one span that holds them all."""
     starts, ends = zip(
         *(span for window in windows if window for span in window.spans), strict=True
@@ -122,7 +123,7 @@ def _covering(*windows: Window | None) -> Window:
     return Window(((min(starts), max(ends)),))
 
 
-def _span(monitor: Monitor, bounds: Bounds, past: Past | None) -> Window:
+def span_to_read(monitor: Monitor, bounds: Bounds, past: Past | None) -> Window:
     """The stretch of the source that a check reads."""
     shared = bounds.reference if monitor.reference is None else None
     spans = [*(shared.spans if shared else ()), *bounds.current.spans]
@@ -135,13 +136,14 @@ class HeldSource:
     """A monitor's rows, read once, to cut the windows of many checks from."""
 
     def __init__(self, monitor: Monitor, schedule: Sequence[Bounds]) -> None:
+        monitor.require_source()
         self._monitor, self._references = monitor, dict[Window | None, Table]()
         ends = schedule[0], schedule[-1]
-        spans: list[Window | None] = [_span(monitor, bounds, Past()) for bounds in ends]
+        spans: list[Window | None] = [span_to_read(monitor, bounds, Past()) for bounds in ends]
         if monitor.performance:
             spans += [monitor_timing(monitor, b, Past(), self._own(b)).served for b in ends]
-        self._span = _covering(*spans)
-        self._rows = self._hold(_open(monitor.source, monitor, self._span))
+        self._span = covering(*spans)
+        self._rows = self._hold(open_source(monitor.source, monitor, self._span))
         self._labels = open_labels(monitor, self._span)
 
     def pull(
@@ -149,7 +151,7 @@ class HeldSource:
     ) -> Samples:
         """The same samples as ``pull`` gives, but without the labels that were not due then."""
         monitor, own, rows = self._monitor, self._own(bounds), self._rows
-        samples = _windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+        samples = cut_windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
         return replace(samples, scored=self.scored(bounds, samples, past)) if past else samples
 
     def scored(
@@ -166,7 +168,7 @@ class HeldSource:
     def _own(self, bounds: Bounds) -> Table | None:
         monitor, window = self._monitor, bounds.reference
         if monitor.reference and window not in self._references:
-            self._references[window] = self._hold(_open(monitor.reference, monitor, window))
+            self._references[window] = self._hold(open_source(monitor.reference, monitor, window))
         return self._references.get(window)
 
     def _hold(self, table: Table) -> Table:
@@ -177,7 +179,9 @@ class HeldSource:
         return table.having(table.rows.with_columns(pl.lit(None).alias(n) for n in skipped)).held()
 
 
-def _open(source: Source, monitor: Monitor, window: Window | None, *, once: bool = False) -> Table:
+def open_source(
+    source: Source, monitor: Monitor, window: Window | None, *, once: bool = False
+) -> Table:
     """A source's rows in the window, with UTC times. Without a window it may have no times.
 
     With ``once``, text is held rather than parsed again for each step that follows.
@@ -203,7 +207,7 @@ def _open(source: Source, monitor: Monitor, window: Window | None, *, once: bool
     return cut(table, time, window) if window else table
 
 
-def _windows(
+def cut_windows(
     reference: Table,
     current: Table,
     monitor: Monitor,
@@ -219,11 +223,11 @@ def _windows(
     ]
     config = settings_digest(monitor)
     known = known if known.config == config else Schema(config=config)
-    (*tables, current), settings = _for_drift([*tables, current], monitor.settings)
+    (*tables, current), settings = for_drift([*tables, current], monitor.settings)
     samples = read_samples(tables, windows, known, settings, bounds.periods, seed)
     if past is None:
         return samples
-    rows = cut(current, monitor.time_column, _span(monitor, bounds, past))
+    rows = cut(current, monitor.time_column, span_to_read(monitor, bounds, past))
     return replace(samples, timeline=monitor_timeline(samples, rows, monitor, bounds, past))
 
 
@@ -232,6 +236,8 @@ def settings_digest(monitor: Monitor) -> str:
     sources = [source for source in (monitor.source, monitor.reference) if source]
     parsing = [source.model_dump(include=set(Parsing.model_fields)) for source in sources]
     settings = monitor.model_dump(include={"time_column", "unit", "columns", "segments"})
+    if not monitor.source.is_given:  # Its history cannot be read again, and these do not harm it.
+        del settings["segments"], settings["columns"]["ignore"]
     settings |= {"outputs": monitor.outputs} if monitor.performance else {}
     given = settings, monitor.windows.period, parsing, [source.identify() for source in sources]
     return hashlib.sha256(repr(given).encode()).hexdigest()[:16]

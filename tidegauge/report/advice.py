@@ -55,6 +55,8 @@ def advice(result: Result) -> str:
             "Repair the data or the job that writes it, then run this window again. Do not retrain "
             f"on it. {drift if result.columns else 'Whether it has drifted is not known.'}"
         )
+    if result.awaits_history:
+        return "Nothing, or pass earlier rows in the frame. Whether it has drifted is not known."
     if result.is_excused:
         return "Nothing: this window is expected to be closed, quiet or unusual."
     if result.status == "insufficient_data":

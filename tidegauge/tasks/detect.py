@@ -1,4 +1,4 @@
-"""The steps up to the verdict, as tasks. Only pulling and validating see the monitor."""
+"""A check's steps as tasks. Only pulling is tried again."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,14 +7,9 @@ from prefect import Task
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.runtime import deployment
 
-from tidegauge import reading
-from tidegauge.check_state import Samples
-from tidegauge.config.monitor import Monitor
 from tidegauge.errors import MissingSource, TransientError
-from tidegauge.reading import Past
-from tidegauge.schema import Schema
+from tidegauge.monitor import checking
 from tidegauge.tasks import Step, step
-from tidegauge.windows import Bounds
 
 PULL_PAUSES = [1, 4, 15]
 
@@ -27,16 +22,15 @@ def _is_transient(task: Task, run: TaskRun, state: State) -> bool:
     return isinstance(error, TransientError)
 
 
-@step(retries=len(PULL_PAUSES), retry_delay_seconds=PULL_PAUSES, retry_condition_fn=_is_transient)
-def pull(monitor: Monitor, bounds: Bounds, schema: Schema | None, past: Past | None) -> Samples:
-    """Read the reference, the current window, and the periods that the history lacks."""
-    with monitor.secrets.hidden():
-        return reading.pull(
-            monitor, bounds, seed=monitor.seed_for(bounds), schema=schema, past=past
-        )
+pull = step(
+    retries=len(PULL_PAUSES), retry_delay_seconds=PULL_PAUSES, retry_condition_fn=_is_transient
+)(checking.pull)
 
 
 @cache
 def as_task(function: Callable) -> Step:
-    """A step of the pipeline, under its own name."""
-    return step(task_run_name="detect {name}" if function.__name__ == "detect" else None)(function)
+    """A step, under its own name."""
+    if function is checking.pull:
+        return pull
+    name = function.__name__.replace("_", "-")
+    return step(name=name, task_run_name="detect {name}" if name == "detect" else None)(function)

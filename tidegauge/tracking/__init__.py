@@ -8,11 +8,12 @@ from pathlib import Path
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.results import Result
+from tidegauge.status import MonitorStatus
 from tidegauge.tracking.backend import Backend, Lock, RunLink
-from tidegauge.tracking.bundle import read_entry, save
+from tidegauge.tracking.bundle import read_entry, save, save_failure
 from tidegauge.tracking.entry import entry_for
 
-__all__ = ["RunLink", "open_run", "revise", "save", "upload"]
+__all__ = ["RunLink", "open_run", "revise", "save", "save_failure", "show_status", "upload"]
 
 _OPEN_SECONDS = 20
 _UPLOAD_SECONDS = 300
@@ -42,6 +43,15 @@ def revise(result: Result, monitor: Monitor, *, check_id: str) -> None:
 
     entry = entry_for(result, monitor, check_id=check_id)
     backend.attempt(lambda: runs.revise(backend, entry, result), seconds=_OPEN_SECONDS)
+
+
+def show_status(status: MonitorStatus, monitor: Monitor, *, url: str | None, lock: Lock) -> None:
+    """Put the monitor's state, and its page's ``url``, on its experiment. Raises as ``open_run``."""
+    backend = Backend.of(monitor.tracking).ready()
+    from tidegauge.tracking.experiments import show
+
+    name = monitor.tracking.experiment or monitor.name
+    backend.attempt(lambda: show(backend, lock, name, status, url), seconds=_OPEN_SECONDS)
 
 
 def upload(folder: Path, monitor: Monitor, *, lock: Lock) -> RunLink:

@@ -14,11 +14,12 @@ import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
 from tidegauge.check_state import CheckState
+from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.results import Expectation
 from tidegauge.tracking import models
-from tidegauge.tracking.entry import Entry, entry_for
+from tidegauge.tracking.entry import Entry, entry_for, failure_entry
 
 _ENTRY = "entry.json"
 ARTIFACTS = "artifacts"
@@ -35,9 +36,9 @@ def save(
     tags: Mapping[str, str] = {},
 ) -> None:
     result, prepared = state.result, state.prepared
-    entry = entry_for(result, monitor, check_id=check_id)
+    entry = entry_for(result, monitor, check_id=check_id).tagged(tags)
     types = {name: _type(dtype) for name, dtype in prepared.raw.schema.items()} if prepared else {}
-    added = {"tags": entry.tags | dict(tags), "curves": _curves(state), "types": types}
+    added = {"curves": _curves(state), "types": types}
     validation = TypeAdapter(list[Expectation]).dump_json(result.validation, indent=2).decode()
     files = {
         _ENTRY: entry.model_copy(update=added).model_dump_json(),
@@ -51,6 +52,12 @@ def save(
     if prepared:
         for kind, network in models.networks(state).items():
             models.save(kind, network, prepared, folder / MODELS / kind)
+
+
+def save_failure(check: Check, reason: str, folder: Path, *, tags: Mapping[str, str]) -> None:
+    """A check that failed has its entry alone. ``reason`` must hold no secret."""
+    entry = failure_entry(check, reason).tagged(tags)
+    (folder / _ENTRY).write_text(entry.model_dump_json(), encoding="utf-8")
 
 
 def read_entry(folder: Path) -> Entry:

@@ -1,4 +1,4 @@
-"""Writing a check to MLflow. Every step may be repeated, and the last marks the run finished."""
+"""Writing a check to MLflow. Every step may be repeated, and the last one ends the run."""
 
 import json
 import re
@@ -42,7 +42,9 @@ def log(backend: Backend, lock: Lock, entry: Entry, folder: Path | None = None) 
     with lock(f"mlflow {backend.address} {entry.experiment}"):
         run = _find_or_create(client, backend, entry)
         if folder and run.data.tags[_OUTCOME] == entry.outcome:
-            if run.info.status != "FINISHED":
+            if entry.has_failed:
+                _fail(client, run, entry)
+            elif run.info.status != "FINISHED":
                 _fill(client, run, entry, folder)
             if (checked_at := _checked_at(entry)) > run.data.tags[_CHECKED_AT]:
                 client.set_tag(run.info.run_id, _CHECKED_AT, checked_at)
@@ -54,7 +56,8 @@ def revise(backend: Backend, entry: Entry, result: Result) -> None:
     """Of a metric's values at one step, MLflow shows the one with the latest timestamp."""
     client = backend.client()
     experiment = client.get_experiment_by_name(entry.experiment)
-    for run in _runs_of_check(client, experiment.experiment_id, entry) if experiment else []:
+    runs = _runs_of_check(client, experiment.experiment_id, entry) if experiment else []
+    for run in _with_verdicts(runs):
         now, step = round(time.time() * 1000), _milliseconds(entry) // _HOUR_MS
         metrics = [
             Metric(key, value, now, step)
@@ -74,7 +77,7 @@ def _checked_at(entry: Entry) -> str:
     return entry.checked_at.isoformat(timespec="microseconds")
 
 
-def _experiment(client: MlflowClient, backend: Backend, name: str) -> str:
+def find_experiment(client: MlflowClient, backend: Backend, name: str) -> str:
     if (experiment := client.get_experiment_by_name(name)) is None:
         folder = backend.artifact_root / re.sub(r"\W+", "-", name)[:60]
         location = folder.as_uri() if backend.is_database else None
@@ -94,11 +97,21 @@ def _runs_of_check(client: MlflowClient, experiment_id: str, entry: Entry) -> li
     return sorted(runs, key=lambda run: (run.data.tags[_CHECKED_AT], run.info.run_id))
 
 
+def _with_verdicts(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.data.tags[_OUTCOME] != "check_failed"]
+
+
 def _find_or_create(client: MlflowClient, backend: Backend, entry: Entry) -> Run:
-    """The run with this outcome or, if the window was since checked again, that later run."""
-    experiment_id = _experiment(client, backend, entry.experiment)
+    """The run with this outcome or, if the window was since checked again, that later run.
+
+    A verdict goes before a failure, whichever came first.
+    """
+    experiment_id = find_experiment(client, backend, entry.experiment)
     checked_at = _checked_at(entry)
     runs = _runs_of_check(client, experiment_id, entry)
+    if entry.has_failed and runs:
+        return (_with_verdicts(runs) or runs)[-1]
+    runs = _with_verdicts(runs)
     same = [run for run in runs if run.data.tags[_OUTCOME] == entry.outcome]
     if runs and runs[-1].data.tags[_CHECKED_AT] > checked_at and runs[-1] not in same:
         return runs[-1]
@@ -114,6 +127,14 @@ def _retire_others(client: MlflowClient, run: Run, entry: Entry) -> None:
         if other.info.run_id != run.info.run_id:
             client.set_tag(other.info.run_id, "superseded_by", run.info.run_id)
             client.delete_run(other.info.run_id)
+
+
+def _fail(client: MlflowClient, run: Run, entry: Entry) -> None:
+    """The run shows the reason of the latest attempt."""
+    if _checked_at(entry) >= run.data.tags[_CHECKED_AT]:
+        tags = [RunTag(*tag) for tag in entry.tags.items()]
+        client.log_batch(run.info.run_id, tags=tags, synchronous=True)
+    client.set_terminated(run.info.run_id, "FAILED", _milliseconds(entry))
 
 
 def _fill(client: MlflowClient, run: Run, entry: Entry, folder: Path) -> None:

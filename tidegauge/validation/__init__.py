@@ -72,5 +72,5 @@ def _too_few_rows(samples: Samples) -> list[str]:
             else "give it more"
         )
         for name, sample in (("reference", samples.reference), ("current", samples.current))
-        if len(sample.frame) < FEWEST_ROWS
+        if len(sample.frame) < FEWEST_ROWS and not (name == "reference" and samples.profiles_only)
     ]

@@ -1,6 +1,7 @@
-"""What the flow gives back, or raises when it has a verdict but still owes something."""
+"""What a check gives back, or raises when it has a verdict but still owes something."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from tidegauge.errors import TidegaugeError
 from tidegauge.monitor.alerts.message import Alert
@@ -42,6 +43,14 @@ class Receipt:
         lines = [f"Alert sent: {alert.title}." for alert in self.alerts]
         lines += [f"Retraining started: {self.retraining}."] if self.retraining else []
         return lines + ([f"MLflow run: {self.link.url}"] if self.link else [])
+
+    def settled(self) -> Self:
+        """This receipt, unless something is still owed."""
+        if self.owed:
+            unfinished = Unfinished("\n".join(self.owed))
+            unfinished.receipt = self
+            raise unfinished
+        return self
 
 
 class Unfinished(TidegaugeError):

@@ -1,0 +1,50 @@
+"""Telling someone, and then MLflow, that a check raised an error or was killed."""
+
+import logging
+
+from tidegauge.config.check import Check
+from tidegauge.errors import TidegaugeError
+from tidegauge.monitor import upload_queue
+from tidegauge.monitor.alerts.delivery import attempt, deliver
+from tidegauge.monitor.alerts.message import failure_alert
+from tidegauge.monitor.host import Host
+from tidegauge.monitor.recording import record_backfill, record_failure
+
+_LOG = logging.getLogger("tidegauge")
+
+
+def reason_of(error: Exception) -> str:
+    return str(error) if isinstance(error, TidegaugeError) else f"{type(error).__name__}: {error}"
+
+
+def report_failure(check: Check, reason: str, host: Host, *, backfill: bool = False) -> None:
+    """Report a check that has no verdict. MLflow comes last, so that it cannot delay the alert."""
+    reason = _fit_to_show(check, reason)
+    if backfill:
+        record_backfill(check, reason)
+    else:
+        tell_failure(check, reason, host)
+    host.on_reported()
+    try:
+        delays = upload_queue.log_failure(check, reason, host.tags_for(check, backfill=backfill))
+    except Exception as error:  # It must not take the place of the error that is being reported.
+        delays = [reason_of(error)]
+    for delay in delays:
+        _LOG.warning(_fit_to_show(check, delay))
+
+
+def tell_failure(check: Check, reason: str, host: Host) -> None:
+    """Store the failure, alert within the cooldown, and send whatever else is due."""
+    routes = host.routes(check.monitor)
+    try:
+        record_failure(check, _fit_to_show(check, reason))
+        failures = deliver(check.monitor, routes).failures
+    except TidegaugeError as outage:  # Without the store there is no outbox and no cooldown.
+        alert = failure_alert(check, str(outage), "notice")
+        failures = [f"{each.name}: {error}" for each in routes if (error := attempt(each, alert))]
+    for failure in failures:
+        _LOG.error(failure)
+
+
+def _fit_to_show(check: Check, reason: str) -> str:
+    return check.monitor.secrets.hide(reason).partition("\nTraceback")[0]

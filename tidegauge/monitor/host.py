@@ -1,0 +1,46 @@
+"""What a check needs from whatever runs it: a Prefect flow, or a plain Python call."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tidegauge import pipeline
+from tidegauge.config.check import Check
+from tidegauge.config.monitor import Monitor
+from tidegauge.config.redaction import without_login
+from tidegauge.monitor.alerts.delivery import Route
+from tidegauge.monitor.links import check_url
+from tidegauge.monitor.receipt import Receipt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host(pipeline.Runner):
+    """A runner for all of a check's steps, those after the verdict included.
+
+    Attributes
+    ----------
+    routes
+        Gives the ways to reach a monitor's people.
+    retrain
+        Starts the retraining that is due, and gives its name.
+    summarise
+        Leaves the verdict where the host shows its runs.
+    on_reported
+        Called once a failure has been stored and its alert tried.
+    tags
+        For the check's MLflow run.
+    """
+
+    routes: Callable[[Monitor], Sequence[Route]]
+    retrain: Callable[[Monitor], str | None] = lambda _: None
+    summarise: Callable[[Check, Receipt], object] = lambda *_: None
+    on_reported: Callable[[], object] = lambda: None
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    def tags_for(self, check: Check, *, backfill: bool) -> dict[str, str]:
+        own = {
+            "backfill": "true" if backfill else None,
+            "input": "frame" if check.from_frame else None,
+            "page_url": check_url(check),
+            "run_url": check.run_url,
+        }
+        return {**self.tags, **{key: without_login(text) for key, text in own.items() if text}}

@@ -1,0 +1,132 @@
+"""A monitor's check of a data frame, from the caller's own task or script."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+from typing import Any
+
+from tidegauge.config.check import Check
+from tidegauge.config.load import load_monitor
+from tidegauge.config.monitor import Monitor
+from tidegauge.config.redaction import Secrets, without_login
+from tidegauge.config.variables import Variables
+from tidegauge.errors import InputError
+from tidegauge.monitor.checking import run_check
+from tidegauge.monitor.host import Host
+from tidegauge.monitor.receipt import Receipt
+from tidegauge.reading import Batch
+from tidegauge.windows import to_utc
+
+
+def check(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    frame: Any,
+    *,
+    as_of: datetime | date | str | None = None,
+    backfill: bool = False,
+    run_url: str | None = None,
+) -> Receipt:
+    """Check one window of a frame as ``tidegauge run`` would: with history, alerts and MLflow.
+
+    It needs no Prefect server. Inside a Prefect flow or task, it uses that run's.
+
+    Parameters
+    ----------
+    config
+        A monitor's YAML file, or the same settings as a mapping. ``source`` may be left out.
+    frame
+        A Polars or pandas frame with the window's rows, and perhaps earlier ones.
+    as_of
+        When the window ends: 2025-03-31 checks 30 March. By default the last complete window,
+        which the frame must then hold.
+    backfill
+        Store and log the result, but tell nobody and retrain nothing.
+    run_url
+        The page of the caller's run, for the status pages. Prefect's is found without it.
+
+    Raises
+    ------
+    TidegaugeError
+        There is no verdict, or an alert is still owed. Drift is a result, not an error.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> day = pl.DataFrame({"at": [datetime(2025, 3, 30)] * 50, "price": range(50)})
+    >>> check({"name": "prices", "time_column": "at"}, day, as_of="2025-03-31").result.verdict
+    'Too little history'
+    """
+    path = None if isinstance(config, Mapping) else _path(config)
+    monitor = load_monitor(path) if path else _parse(config)
+    if not hasattr(frame, "columns" if type(frame).__name__ != "LazyFrame" else "collect"):
+        raise InputError(f"frame is a {type(frame).__name__}; give a Polars or pandas frame")
+    if run_url and not run_url.startswith(("http://", "https://")):
+        raise InputError("run_url is not a web address; begin it with https://")
+    windows = monitor.windows
+    end = windows.latest(datetime.now(UTC)) if as_of is None else _moment(as_of, windows.timezone)
+    this = Check(monitor, end, path, run_url and without_login(run_url), from_frame=True)
+    if "prefect" in sys.modules and _is_in_prefect():
+        from tidegauge.flows.host import current_run_url, prefect_host
+
+        this, host = replace(this, run_url=this.run_url or current_run_url()), prefect_host(monitor)
+    else:
+        host = _plain_host(monitor)
+    batch = Batch(frame, is_dated=as_of is not None)
+    return run_check(this, host, backfill=backfill, batch=batch).settled()
+
+
+def _is_in_prefect() -> bool:
+    from tidegauge.flows.host import is_in_run
+
+    return is_in_run()
+
+
+def _plain_host(monitor: Monitor) -> Host:
+    needs = [f"alerts.{k} (block)" for k, each in enumerate(monitor.alerts) if each.block]
+    needs += [key for key in ("retrain", "dask") if getattr(monitor, key)]
+    if needs:
+        raise InputError(
+            f"{monitor.name}: only a Prefect flow or task can use {' and '.join(needs)}; call "
+            "tidegauge.check inside one, or remove that from the config (webhook and notify "
+            "channels work anywhere)"
+        )
+    from tidegauge.tasks.routes import channel_routes
+
+    return Host(routes=channel_routes)
+
+
+def _path(config: Any) -> Path:
+    if not isinstance(config, str | os.PathLike):
+        raise InputError(
+            f"config is a {type(config).__name__}; give a YAML file's path or a mapping, and then "
+            "the frame"
+        )
+    return Path(config).expanduser().absolute()
+
+
+def _parse(config: Any) -> Monitor:
+    """As a file in the working directory would be read."""
+    environment = Variables()
+    given = environment.expand(dict(config))
+    try:
+        if environment.missing:
+            raise InputError("\n".join(environment.missing))
+        return Monitor.parse(given, folder=Path.cwd(), variables=environment.used)
+    except InputError as error:
+        problems = str(error).replace("Field required", "is missing; add it")
+        raise InputError(Secrets(environment.used).hide(problems)) from None
+
+
+def _moment(given: object, timezone: str) -> datetime:
+    """A plain datetime in UTC, since pandas and Airflow have their own rules of arithmetic."""
+    try:
+        moment = datetime.fromisoformat(given) if isinstance(given, str) else given
+        if isinstance(moment, date):
+            moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+            return to_utc(datetime.fromisoformat(moment.isoformat()), timezone)
+    except ValueError:
+        pass
+    raise InputError(f"as_of is {given!r}; give a datetime, a date, or text such as 2025-03-31")
