@@ -1,7 +1,9 @@
 """Comparing two tables, without Prefect or a server."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from pydantic import PrivateAttr
 from tidegauge import pipeline
 from tidegauge.check_state import CheckState
 from tidegauge.config.base import Length, Names, Section
+from tidegauge.config.redaction import without_credentials
 from tidegauge.config.settings import Settings
 from tidegauge.config.source import Parsing
 from tidegauge.detectors.devices import resolve_device
@@ -24,11 +27,11 @@ class Comparison(Result):
 
     _state: CheckState = PrivateAttr()
 
-    def to_html(self) -> str:
-        """The report, as one self-contained page."""
+    def to_html(self, *, reproduce: str | None = None) -> str:
+        """The report, as one self-contained page, with any command that would ``reproduce`` it."""
         from tidegauge.report import render
 
-        return render(self._state)
+        return render(self._state, reproduce=reproduce)
 
     def _repr_html_(self) -> str:
         from tidegauge.report import render_inline
@@ -111,8 +114,12 @@ def compare(
     )
     state = pipeline.check(samples, pipeline.Runner(progress=step))
     comparison = Comparison(**dict(state.result))
-    comparison._state = state
+    comparison._state = replace(state, files=(_file(reference), _file(current)))
     return comparison
+
+
+def _file(table: Any) -> str:
+    return without_credentials(str(table)) if isinstance(table, str | PathLike) else ""
 
 
 def _seed(rng: int | np.random.Generator | None) -> int:

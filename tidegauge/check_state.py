@@ -215,3 +215,4 @@ class CheckState:
     autoencoder: Autoencoder | None = None
     evidence: dict[str, Evidence] | None = None
     assessment: Assessment | None = None
+    files: tuple[str, str] = ("", "")  # The reference and the current one, if compared by path.

@@ -4,6 +4,7 @@ import numpy as np
 
 from tidegauge.check_state import CheckState, Samples
 from tidegauge.explain.effects import Effect
+from tidegauge.explain.loss import cause_of_loss, listed
 from tidegauge.history import tail
 from tidegauge.performance.assessment import assess_model
 from tidegauge.performance.influence import reliance
@@ -169,9 +170,7 @@ def _decided(result: Result, model: ModelSummary) -> Result:
     pvalue = min(result.pvalue, *(each.pvalue for each in findings if is_worse), 1)
     effect = max(Effect(each.effect, each.effect_interval) for each in findings)
     is_expected = bool(result.history and result.history.expected)
-    broken = [each for each in findings if each.kind == "performance" and each.broken_pipeline]
-    cause = f"{broken[0].sentence}." if broken else _drift(drifts, model.loss or 0)
-    summary = f"{model.sentence} {cause}"
+    summary = f"{model.sentence} {cause_of_loss(findings, model.loss or 0)}"
     if not is_worse:
         fault = ", which looks like a broken pipeline" * drifts[0].broken_pipeline
         opening = (
@@ -179,7 +178,7 @@ def _decided(result: Result, model: ModelSummary) -> Result:
             if severity == "negligible"
             else f"{severity.title()} drift{fault}"
         )
-        summary = f"{opening} (p = {pvalue:.2g}). {_listed(drifts)}. {model.sentence}"
+        summary = f"{opening} (p = {pvalue:.2g}). {listed(drifts)}. {model.sentence}"
     return result.model_copy(
         update={
             "status": "drift",
@@ -192,25 +191,6 @@ def _decided(result: Result, model: ModelSummary) -> Result:
             and (is_worse or (result.alerting and severity != "negligible")),
         }
     )
-
-
-def _drift(drifts: list[Finding], loss: float) -> str:
-    """What the features say of a loss."""
-    if not drifts:
-        return "No column has drifted beyond the ordinary."
-    first = drifts[0]
-    if first.broken_pipeline and not (first.explains(loss) or first.kind in TABLE_KINDS):
-        listed = _listed(drifts)
-        return f"A broken pipeline explains little of it, but holds back retraining: {listed}."
-    if first.broken_pipeline:
-        return f"This looks like a broken pipeline: {_listed(drifts)}."
-    if first.explains(loss):
-        return f"The likeliest cause is {_listed(drifts)}."
-    return f"The drift in the features explains little of it: {_listed(drifts)}."
-
-
-def _listed(drifts: list[Finding]) -> str:
-    return drifts[0].sentence + (f", and {len(drifts) - 1} more" if drifts[1:] else "")
 
 
 def _saying(result: Result, model: ModelSummary) -> Result:

@@ -67,7 +67,7 @@ def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = 
     tested = state.result if state else None
     result = verdict.complete(samples, validated.expectations, error, tested, assessment)
     skipped = result.skipped | dict.fromkeys(late, "a target whose labels have not all arrived")
-    result = result.model_copy(update={"skipped": skipped})
+    result = result.model_copy(update={"skipped": skipped, "notices": validated.notices})
     state = replace(state or CheckState(result=result), result=result, assessment=assessment)
     if not samples.scored:
         return state

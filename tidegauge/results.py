@@ -27,6 +27,8 @@ METRIC_NAMES = {
     "accuracy": "accuracy", "roc_auc": "ROC AUC", "f1": "F1", "precision": "precision",
     "recall": "recall", "mae": "MAE", "rmse": "RMSE",
 }  # fmt: skip
+FAILED_RULE = "failed rule"
+"""How the key of a notice begins if it is about a rule that only warns."""
 EXPECTED = "Expected to be unusual, so nobody is told. "
 
 
@@ -271,6 +273,13 @@ class Expectation(_Record):
     column: str | None = None
     suite: Literal["derived", "user"] = "derived"
 
+    @property
+    def sentence(self) -> str:
+        """The rule with its column."""
+        if not self.column:
+            return self.description
+        return f"`{self.column}`{':' * (self.suite == 'user')} {self.description}"
+
 
 class Result(_Record):
     """Whether the current window differs from the reference, by how much, and why.
@@ -355,6 +364,11 @@ class Result(_Record):
         A day that is as closed or quiet as usual exits 0.
         """
         return 0 if self.is_excused else {"no_drift": 0, "drift": 1}.get(self.status, 2)
+
+    def reaches(self, severity: Severity | None = None, effect: float = 0) -> bool:
+        """Whether some one finding, of drift or a worse model, is that severe and that large."""
+        least = _RANKS.index(severity or "negligible")
+        return any(_RANKS.index(f.severity) >= least and f.effect >= effect for f in self.findings)
 
 
 class Replayed(_Record):

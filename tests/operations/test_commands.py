@@ -76,7 +76,9 @@ def test_a_prefect_server_that_is_down_is_an_alert(site, no_pauses):
 
 
 @usually_on("sqlite")
-@pytest.mark.parametrize("name", ["minimal", "production", "fixed-reference", "database"])
+@pytest.mark.parametrize(
+    "name", ["minimal", "production", "fixed-reference", "database", "extending"]
+)
 def test_the_example_configs(site, monkeypatch, name):
     orders().write_parquet(site.data)
     with sqlite3.connect(site.folder / "shop.db") as database:
@@ -92,8 +94,15 @@ def test_the_example_configs(site, monkeypatch, name):
 
 
 def test_every_example_config_is_run_by_a_test():
-    names = {path.stem for path in (ROOT / "configs").iterdir()}
-    assert names == {"minimal", "production", "fixed-reference", "database", "dask-gpu"}
+    names = {path.stem for path in (ROOT / "configs").glob("*.yaml")}
+    assert names == {
+        "minimal",
+        "production",
+        "fixed-reference",
+        "database",
+        "dask-gpu",
+        "extending",
+    }
 
 
 def test_secrets_are_in_no_log_parameter_artifact_or_report(

@@ -1,6 +1,9 @@
 """The command line. Each command is imported when it is called, so that help is instant."""
 
+import os
 import sys
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any, TextIO
 
 from cyclopts import App, CycloptsError
 
@@ -29,9 +32,33 @@ for _order, (_name, (_target, _help)) in enumerate(_COMMANDS.items()):
     app.command(f"tidegauge.cli.{_target}", name=_name, help=_help, sort_key=_order)
 
 
+class _Pipe:
+    """A stream whose reader may leave, as ``head`` does. The command goes on to its exit code."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+        return len(text)
+
+
 def main() -> None:
     """Run a command, which returns its exit code. A crash exits 2, never 0 or 1."""
     spare_the_collector()
+    out, err = (stream and _Pipe(stream) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err):  # type: ignore[type-var]
+        _run()
+
+
+def _run() -> None:
     try:
         sys.exit(app(exit_on_error=False, result_action="return_value") or 0)
     except SystemExit:

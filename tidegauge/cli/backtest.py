@@ -7,8 +7,16 @@ from rich.table import Table
 
 from tidegauge import backtest as replay
 from tidegauge.backtest.trials import NULL_RATES, SHIFTS
-from tidegauge.cli.options import AsJson, ConfigFile, FirstEnd, LastEnd, ReportFile
+from tidegauge.cli.options import (
+    AsJson,
+    ConfigFile,
+    FirstEnd,
+    LastEnd,
+    ReportFile,
+    refuse_overwriting,
+)
 from tidegauge.cli.summary import console, metric_cells, plain_text, progress, say
+from tidegauge.config.inheritance import read_layers
 from tidegauge.config.load import load_monitor
 from tidegauge.flows.cluster import connected
 from tidegauge.monitor import store
@@ -38,6 +46,9 @@ def backtest(
         In how many quiet windows, up to ten, to plant faults. 0 plants none.
     """
     monitor = load_monitor(config)
+    labels = monitor.performance.labels if monitor.performance else None
+    inputs = monitor.source, monitor.reference, labels, monitor.validation.suite
+    refuse_overwriting(report, *read_layers(config).files, *inputs)
     with progress() as step, monitor.secrets.hidden(), connected(monitor) as cluster:
         outcome = replay.backtest(
             monitor,

@@ -1,8 +1,16 @@
 """``tidegauge compare``."""
 
+import inspect
+import shlex
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
 from tidegauge.cli.model_flags import ModelColumns, ModelFlags
-from tidegauge.cli.options import AsJson, ParsingFlags, Repeated, ReportFile
-from tidegauge.cli.summary import print_result, progress
+from tidegauge.cli.options import AsJson, ParsingFlags, Repeated, ReportFile, refuse_overwriting
+from tidegauge.cli.summary import print_result, progress, say
+from tidegauge.config.redaction import without_credentials
+from tidegauge.results import Severity
 
 
 def compare(
@@ -22,6 +30,8 @@ def compare(
     key: str | None = None,
     detector: Repeated = (),
     alpha: float = 0.05,
+    fail_on: Severity | None = None,
+    min_effect: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=1))] = 0,
     seed: int = 0,
     device: str = "auto",
     json: AsJson = False,
@@ -61,11 +71,17 @@ def compare(
         A detector to run, in place of ssl_c2st_m, ctt and scan.
     alpha
         The chance of a false alarm.
+    fail_on
+        Exit 1 only for drift, or a worse model, that is at least this severe.
+    min_effect
+        Exit 1 only for an effect, or a model's loss, of at least this, from 0 to 1.
     seed
         The same seed gives the same numbers.
     device
         auto, cpu or cuda.
     """
+    command = _command(dict(locals()))
+    refuse_overwriting(report, reference, current, model.labels if model else None)
     columns = {"categorical": categorical, "numeric": numeric, "text": text, "image": image}
     watched = (model or ModelColumns()).settings(key)
     with progress() as step:
@@ -80,6 +96,7 @@ def compare(
             unit=unit,
             ignore=ignore,
             alpha=alpha,
+            min_effect=min_effect,
             rng=seed,
             parsing=parsing,
             progress=step,
@@ -91,6 +108,33 @@ def compare(
         )
         if report:
             step("Drawing the report")
-            report.write_text(result.to_html(), encoding="utf-8")
+            report.write_text(result.to_html(reproduce=command), encoding="utf-8")
     print_result(result, as_json=json)
+    if (
+        result.exit_code == 1
+        and (fail_on or min_effect)
+        and not result.reaches(fail_on, min_effect)
+    ):
+        bar = [f"--fail-on {fail_on}"] * bool(fail_on)
+        bar += [f"--min-effect {min_effect:g}"] * bool(min_effect)
+        found = "A worse model" if result.model and result.model.state == "worse" else "Drift"
+        say(f"{found} was found, but is below {' '.join(bar)}, so this exits 0.", stderr=json)
+        return 0
     return result.exit_code
+
+
+def _command(given: dict[str, Any]) -> str:
+    """The command with those arguments, less any that are defaults or only choose the output."""
+    defaults = {name: each.default for name, each in inspect.signature(compare).parameters.items()}
+    files = [without_credentials(given.pop(name)) for name in ("reference", "current")]
+    groups = [given.pop("model"), given.pop("parsing")]
+    for group in filter(None, groups):
+        given |= vars(group)
+    words = ["tidegauge", "compare", *(f"./{f}" if f.startswith("-") else f for f in files)]
+    for name, value in given.items():
+        if name not in ("json", "report") and value != defaults.get(name):
+            flag = f"--{name.replace('_', '-')}"
+            for each in value if isinstance(value, tuple) else [value]:
+                text = without_credentials(str(each))
+                words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return shlex.join(words)

@@ -7,7 +7,9 @@ from typing import Annotated
 
 from cyclopts import Parameter, Token
 
-from tidegauge.config.source import Parsing
+from tidegauge.cli.inputs import is_input
+from tidegauge.config.source import Parsing, Source
+from tidegauge.errors import InputError
 
 
 def _as_time(_: object, tokens: Sequence[Token]) -> datetime:
@@ -22,6 +24,14 @@ def _can_be_written(_: object, path: Path | None) -> None:
     """Checked before the work, so that none of it is lost."""
     if path and (path.is_dir() or not path.parent.is_dir()):
         raise ValueError("Give a file in a folder that exists.")
+
+
+def refuse_overwriting(report: Path | None, *inputs: str | Path | Source | None) -> None:
+    """Refuse a report that is, under any name, one of the inputs or a file in one."""
+    if report and any(is_input(report, each) for each in inputs if each):
+        raise InputError(
+            f"--report {report} is an input, or among an input's files; write it somewhere else"
+        )
 
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]

@@ -1,6 +1,7 @@
 """``tidegauge serve`` and ``tidegauge deploy``"""
 
 import os
+import posixpath
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from cyclopts import Parameter, validators
 
 from tidegauge.cli.session import exit_on_sigterm
 from tidegauge.config.environment import prepare_environment
+from tidegauge.config.inheritance import read_layers
 from tidegauge.config.load import load_monitors
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import Secrets
@@ -61,6 +63,9 @@ def deploy(*configs: Path, pool: str, folder: str | None = None) -> None:
         raise InputError("two configs have the same file name, so --folder cannot hold both")
     found = deploy_monitors(monitors, pool=pool, folder=folder)
     _list(monitors)
+    if folder:
+        for file, place in _shared_files(monitors, folder):
+            print(f"The workers also need {file}, at {place} if `extends` is a relative path.")
     if found.status != "READY" and not (found.is_push_pool or found.is_managed_pool):
         print(f"No worker is polling yet. Start one: prefect worker start --pool {pool}")
 
@@ -76,6 +81,16 @@ def _scheduled(configs: tuple[Path, ...]) -> dict[Path, Monitor]:
     for monitor in monitors.values():
         schedule_of(monitor)
     return monitors
+
+
+def _shared_files(monitors: dict[Path, Monitor], folder: str) -> list[tuple[Path, str]]:
+    """Each file that is extended, and where it lies as seen from a config in ``folder``."""
+    places = {
+        (file, posixpath.normpath(f"{folder}/{os.path.relpath(file, path.parent.resolve())}"))
+        for path in monitors
+        for file in read_layers(path).files[:-1]
+    }
+    return sorted(places)
 
 
 def _list(monitors: dict[Path, Monitor]) -> None:

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 from textwrap import indent
+from typing import Any
 
-from tidegauge.config.document import MAX_BYTES, read_document
+from tidegauge.config.inheritance import PLACES, SOURCES, Layers, read_layers
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import Secrets
 from tidegauge.config.variables import Variables
@@ -15,20 +16,21 @@ from tidegauge.errors import InputError
 def load_monitor(path: str | os.PathLike[str]) -> Monitor:
     """Read a config. Its paths are relative to it, and ``${NAME}`` comes from the environment."""
     path = Path(path).expanduser()
-    environment = Variables()
+    environment, layers = Variables(), Layers()
     try:
-        with path.open("rb") as file:
-            written = read_document(file.read(MAX_BYTES + 1))
-        if not isinstance(written, dict):
-            raise InputError("it holds no settings; `tidegauge init DATA` writes a config")
-        given = environment.expand(written)
+        layers = read_layers(path, environment)
+        given = environment.expand(layers.settings)
         if environment.missing:
             raise InputError("\n".join(environment.missing))
-        return Monitor.parse(given, folder=path.absolute().parent, variables=environment.used)
+        _anchor_files(given, layers)
+        monitor = Monitor.parse(given, folder=path.absolute().parent, variables=environment.used)
+        _anchor_sources(monitor, layers)
+        return monitor
     except OSError as error:
         problems = f"{error.strerror}; give the path of a monitor's YAML file"
     except ValueError as error:
         problems = str(error).replace("Field required", "is missing; add it")
+    problems = "\n".join(map(layers.attribute, problems.splitlines()))
     problems = Secrets(environment.used).hide(problems)
     raise InputError(
         f"{path}:" + (f"\n{indent(problems, '  ')}" if "\n" in problems else f" {problems}")
@@ -36,10 +38,46 @@ def load_monitor(path: str | os.PathLike[str]) -> Monitor:
 
 
 def load_monitors(paths: Iterable[Path]) -> dict[Path, Monitor]:
-    """Monitors by their absolute paths. No two may share a name, since it keys their state."""
-    monitors = {path.absolute(): load_monitor(path) for path in paths}
+    """Monitors by their absolute paths. No two may share a name, since it keys their state.
+
+    A file without a name that another of them extends is no monitor, and is skipped.
+    """
+    paths = list(paths)
+    shared: set[Path] = set()
+    nameless: set[Path] = set()
+    for path in paths:
+        try:
+            layers = read_layers(path)
+        except (OSError, ValueError):
+            load_monitor(path)  # It raises the same error, worded for the user.
+            raise
+        shared |= {file.resolve() for file in layers.files[:-1]}
+        if layers.settings.get("name") is None:
+            nameless.add(path.resolve())
+    skipped = shared & nameless
+    monitors = {p.absolute(): load_monitor(p) for p in paths if p.resolve() not in skipped}
     first: dict[str, Path] = {}
     for path, monitor in monitors.items():
         if (other := first.setdefault(monitor.name, path)) != path:
             raise InputError(f"{other} and {path} are both named {monitor.name}; rename one")
     return monitors
+
+
+def _anchor_files(given: dict[str, Any], layers: Layers) -> None:
+    """A suite or a model's folder that a shared file names is beside that file."""
+    for section, key in (("validation", "suite"), ("models", "text"), ("models", "image")):
+        keys = given.get(section)
+        if isinstance(keys, dict) and isinstance(keys.get(key), str):
+            file = layers.origins[f"{section}.{key}"]
+            whole = file.parent / Path(keys[key]).expanduser()
+            if file != layers.files[-1] and (key == "suite" or whole.is_dir()):
+                keys[key] = str(whole)
+
+
+def _anchor_sources(monitor: Monitor, layers: Layers) -> None:
+    """A source starts at the folder of the file that says where its rows are."""
+    labels = monitor.performance.labels if monitor.performance else None
+    for key, source in zip(SOURCES, (monitor.source, monitor.reference, labels), strict=True):
+        if source:
+            place = next(place for place in PLACES if getattr(source, place))
+            source.start_at(layers.holders(f"{key}.{place}")[0].parent)

@@ -58,6 +58,17 @@ class Secrets:
             raise RuntimeError(self.hide(f"{type(error).__name__}: {error}\n{shown}")) from None
 
 
+def without_credentials(place: str) -> str:
+    """A path as it is, or a URL without its user, password and signature.
+
+    >>> without_credentials("s3://me:pw@bucket/a.csv?X-Amz-Signature=abc")
+    's3://bucket/a.csv'
+    """
+    if "://" not in place:
+        return place
+    return re.sub(r"[?#][^?#]*=.*", "", re.sub(r"://[^/]*@", "://", place))
+
+
 @contextmanager
 def urls_unlogged() -> Iterator[None]:
     """Silence the libraries that log the URLs they are given, tokens included."""

@@ -103,6 +103,10 @@ class Source(Parsing):
         """Where relative paths start."""
         return self._folder
 
+    def start_at(self, folder: Path) -> None:
+        """Have relative paths start at the folder of a shared file."""
+        self._folder = folder
+
     @property
     def delta_version(self) -> int | None:
         """The version to read of a Delta table, if not the latest."""

@@ -12,7 +12,7 @@ from tidegauge.monitor.alerts.message import failure_alert, notice_alert, result
 from tidegauge.monitor.incidents import Outcome, advance, advance_unchecked, is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.performance.summary import NO_VERDICT, OVERDUE
-from tidegauge.results import Result
+from tidegauge.results import FAILED_RULE, Result
 from tidegauge.tracking import RunLink
 
 _TESTED = {"drift", "no_drift"}
@@ -86,10 +86,19 @@ def _is_unreported(state: MonitorState, as_of: datetime, status: Outcome) -> boo
 
 
 def _new_notices(state: MonitorState, result: Result) -> dict[str, str]:
-    """Those not told yet. Trouble with labels is new again after a tested window without it."""
+    """Those not told yet.
+
+    Trouble with labels is new again after a tested window without it, and a failed rule after a
+    window in which it passed.
+    """
     told = state.notices or []
     kept = [key for key in told if result.pvalue is None or key not in (NO_VERDICT, OVERDUE)]
-    state.notices = list(dict.fromkeys([*kept, *result.notices]))[-_MOST_NOTICES:]
+    keys = list(dict.fromkeys([*kept, *result.notices]))
+    rules = [key for key in keys if key.startswith(FAILED_RULE)]
+    others = [key for key in keys if key not in rules][-_MOST_NOTICES:]
+    if result.pvalue is not None or any(each.suite == "user" for each in result.validation):
+        rules = [key for key in rules if key in result.notices]
+    state.notices = others + rules
     return {key: sentence for key, sentence in result.notices.items() if key not in told}
 
 

@@ -25,6 +25,7 @@ _TEMPLATES.filters |= {name: getattr(advice, name) for name in ("advice", "headl
 _TEMPLATES.filters |= {"sketch": charts.sketch, "metric_name": performance.metric_name}
 _TEMPLATES.tests["bars"] = lambda chart: isinstance(chart, plots.Bars)
 _TEMPLATES.globals |= {"version": version("tidegauge"), "inline": False, "reproduce": None}
+_TEMPLATES.globals["brief"] = False
 
 
 def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "UTC") -> str:
@@ -38,7 +39,8 @@ def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "
         The clock on which to show windows that could not be tested. Others know their own.
     """
     result = state.result
-    title = ": ".join(filter(None, [result.monitor, formatting.verdict(result)]))
+    files = " against ".join(filter(None, reversed(state.files)))
+    title = ": ".join(filter(None, [result.monitor or files, formatting.verdict(result)]))
     return _page(title, "check.html", describe(state, timezone) | {"reproduce": reproduce})
 
 

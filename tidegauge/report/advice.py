@@ -1,7 +1,7 @@
 """The first lines of a check's page: what happened, and what to do about it."""
 
-from tidegauge.report.formatting import many
-from tidegauge.results import TABLE_KINDS, Finding, ModelSummary, Result
+from tidegauge.explain.loss import cause_of_loss, listed
+from tidegauge.results import FAILED_RULE, TABLE_KINDS, Finding, ModelSummary, Result
 
 _FIX_OR_RETRAIN = "If it is a fault, fix it there. If it is real and lasts, retrain."
 
@@ -30,23 +30,20 @@ def subhead(result: Result) -> str:
     assert model
     if headline(result) != model.sentence:
         return model.sentence
-    if not first:
-        return "No column has drifted beyond the ordinary."
-    if first.broken_pipeline:
-        opening = "This looks like a broken pipeline:"
-    elif model.state != "worse":
-        opening = "The data has drifted:"
-    elif first.explains(model.loss or 0):
-        opening = "The likeliest cause is"
-    else:
-        opening = "The drift explains little of the loss:"
-    others = len(drifts(result)) - 1
-    more = f", and {many(others, 'more finding')}" * bool(others)
-    return f"{opening} {first.sentence}{more}."
+    if model.state == "worse" or not first or first.broken_pipeline:
+        return cause_of_loss(result.findings, model.loss or 0)
+    return f"The data has drifted: {listed(drifts(result))}."
 
 
 def advice(result: Result) -> str:
     """What the person on call should do next."""
+    action = _action(result)
+    if not any(key.startswith(FAILED_RULE) for key in result.notices):
+        return action
+    return ("" if action == "Nothing." else f"{action} ") + "Look at the failed rules just below."
+
+
+def _action(result: Result) -> str:
     if result.status == "invalid_data":
         drift = "The other columns were tested, and " + (
             "some of them drifted." if drifts(result) else "none of them drifted."
@@ -116,7 +113,10 @@ def _main_drift(result: Result) -> Finding | None:
 
 def _where_to_look(first: Finding | None) -> str:
     names = " and ".join(f"`{name}`" for name in first.columns[:2]) if first else ""
+    if first and first.kind == "joint":
+        return "Look for a change of source or population that touches several columns at once."
     return {
+        "unit": f"Look upstream of {names} for a change of unit.",
         "nulls": f"Look for a failed join, feed or sensor behind {names}.",
         "rounding": f"See what changed the precision of {names}, such as a cast or an export.",
         "new_level": f"See whether the new value of {names} is a renamed one or really new.",

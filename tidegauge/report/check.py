@@ -13,7 +13,7 @@ from tidegauge.report.performance import recent_windows, worst_first
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.report.ranges import expected_range
 from tidegauge.report.residuals import residual_tails
-from tidegauge.results import TABLE_KINDS, Finding, Metric, Result
+from tidegauge.results import TABLE_KINDS, Finding, Metric, Result, most_severe
 
 _FINDINGS_DRAWN = 6
 _COLUMNS_DRAWN = 60
@@ -41,7 +41,9 @@ def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
         "cards": [(each, _charts(state, each)) for each in findings[:_FINDINGS_DRAWN]],
         "columns": [bin_most_changed(prepared, n, _SKETCH_BINS, rows) for n in drawn if prepared],
         "undrawn": names[_COLUMNS_DRAWN:],
-        "flagged": {name: each for each in reversed(findings) for name in each.columns},
+        "flagged": {name: each for each in reversed(findings) for name in _named(each, result)},
+        "most_severe": most_severe(findings) if findings else None,
+        "files": state.files,
         "chance": {n: evidence.null_distribution(e) for n, e in (state.evidence or {}).items()},
         "representation": evidence.representation(state),
         "settings": _settings(prepared) if prepared else "",
@@ -61,10 +63,18 @@ def _settings(prepared: Prepared) -> str:
     return yaml.safe_dump(changed, allow_unicode=True, sort_keys=False, default_flow_style=None)
 
 
+def _named(finding: Finding, result: Result) -> list[str]:
+    """A finding's columns, and the others that a joint one names in its sentence."""
+    others = (name for name in result.columns if f"`{name}`" in finding.sentence)
+    return [*finding.columns, *(others if finding.kind == "joint" else ())]
+
+
 def _ranked(result: Result) -> list[str]:
     """Columns with a finding, then the rest from the most suspect."""
     columns = result.columns
-    found = [name for finding in result.findings for name in finding.columns if name in columns]
+    found = [
+        name for finding in result.findings for name in _named(finding, result) if name in columns
+    ]
     rest = sorted(columns, key=lambda name: (columns[name].pvalue, -columns[name].effect))
     return list(dict.fromkeys(found + rest))
 

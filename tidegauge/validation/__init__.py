@@ -4,7 +4,7 @@ A monitor's check has Great Expectations evaluate both. Elsewhere Polars evaluat
 suite, since importing Great Expectations takes longer than most comparisons.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tidegauge.check_state import Sample, Samples
 from tidegauge.config.monitor import Monitor
@@ -34,6 +34,7 @@ class Validated:
     error: UncheckableData | None
     broken: frozenset[str] = frozenset()
     testable: bool = False
+    notices: dict[str, str] = field(default_factory=dict)
 
 
 def validate(samples: Samples, suite: Suite | None = None) -> Validated:
@@ -54,13 +55,14 @@ def validate(samples: Samples, suite: Suite | None = None) -> Validated:
             problem = rule.problem.replace("{rows}", f"{outcome.unexpected_rows or 0:,}", 1)
             failed.setdefault(rule.column, f"`{rule.column}` {problem}")
     problems = [*failed.values(), *(samples.scored.problems if samples.scored else [])]
+    notices: dict[str, str] = {}
     if suite:
         with suite.monitor.secrets.hidden():
-            own, more = check_own(suite.current, suite.monitor)
+            own, more, notices = check_own(suite.current, suite.monitor)
         expectations, problems = expectations + own, problems + more
     testable = failed.keys().isdisjoint([samples.time_column, samples.schema.unit])
     error = InvalidData(*problems) if problems else None
-    return Validated(expectations, error, frozenset(failed), testable)
+    return Validated(expectations, error, frozenset(failed), testable, notices)
 
 
 def _too_few_rows(samples: Samples) -> list[str]:

@@ -1,7 +1,7 @@
 """The user's own expectations."""
 
+import hashlib
 import json
-import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from tidegauge.config.base import nearest
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Validation
 from tidegauge.errors import InputError
-from tidegauge.results import Expectation
+from tidegauge.results import FAILED_RULE, Expectation
 from tidegauge.validation.engine import Outcome, Rule, build, evaluate
+from tidegauge.validation.wording import describe
 
 MAX_SUITE_BYTES = 10_000_000
 _SEVERITIES = ("critical", "warning", "info")
@@ -30,8 +31,10 @@ def with_expected_columns(monitor: Monitor) -> Monitor | None:
     return monitor.model_copy(update={"columns": columns})
 
 
-def check_own(current: Sample, monitor: Monitor) -> tuple[list[Expectation], list[str]]:
-    """Each rule's outcome, and a problem for each that failed and is not just a warning."""
+def check_own(
+    current: Sample, monitor: Monitor
+) -> tuple[list[Expectation], list[str], dict[str, str]]:
+    """Each rule's outcome, a problem for each critical failure, and a notice for each warning."""
     import pandas as pd
 
     rules = [_checked(key, rule) for key, rule in _rules(monitor.validation).items()]
@@ -41,15 +44,18 @@ def check_own(current: Sample, monitor: Monitor) -> tuple[list[Expectation], lis
     frame = pl.DataFrame([current.stored.get(n, current.frame[n]).alias(n) for n in names])
     every_row = pd.DataFrame(index=range(current.seen))  # They may be more than were sampled.
     outcomes = evaluate(counts, every_row) + evaluate(others, frame.to_pandas())
-    expectations, problems = [], []
+    expectations, problems, notices = [], [], {}
     for rule, outcome in zip(counts + others, outcomes, strict=True):
-        column, description = rule["kwargs"].get("column"), monitor.secrets.hide(_describe(rule))
+        column, description = rule["kwargs"].get("column"), monitor.secrets.hide(describe(rule))
         expectations.append(
             Expectation(description=description, passed=outcome.passed, column=column, suite="user")
         )
         if not outcome.passed and _severity(rule) == "critical":
-            problems.append(_problem(column, description, outcome))
-    return expectations, problems
+            problems.append(_problem(rule, description, outcome))
+        elif not outcome.passed and _severity(rule) == "warning":
+            digest = hashlib.sha256(f"{column} {description}".encode()).hexdigest()[:12]
+            notices[f"{FAILED_RULE} {digest}"] = f"Warning: {_problem(rule, description, outcome)}."
+    return expectations, problems, notices
 
 
 def _rules(validation: Validation) -> dict[str, Rule]:
@@ -107,14 +113,8 @@ def _needed(names: Iterable[str], rules: Iterable[Rule]) -> list[str]:
     return [name for name in names if whole or json.dumps(name)[1:-1] in written]
 
 
-def _describe(rule: Rule) -> str:
-    given = {k: v for k, v in rule["kwargs"].items() if k != "column" and v is not None}
-    arguments = textwrap.shorten(", ".join(f"{k} {v}" for k, v in given.items()), 150)
-    words = rule["type"].removeprefix("expect_").removeprefix("column_").replace("_", " ")
-    return f"expect {words}" + (f" ({arguments})" if arguments else "")
-
-
-def _problem(column: str | None, description: str, outcome: Outcome) -> str:
+def _problem(rule: Rule, description: str, outcome: Outcome) -> str:
+    column = rule["kwargs"].get("column")
     subject = f"`{column}`" if column else "the current window"
     if not outcome.evaluated:
         return f'{subject} cannot be held to "{description}"; check the column\'s name and type'
