@@ -19,10 +19,9 @@ from tidegauge.monitor.recording import _new_notices
 from tidegauge.monitor.store import MonitorState
 from tidegauge.reading import read_tables
 from tidegauge.report.advice import subhead
-from tidegauge.report.check import describe
-from tidegauge.results import Impact
+from tidegauge.results import HistorySummary, Impact
 from tidegauge.validation import Suite
-from tidegauge.validation.wording import describe as describe_rule
+from tidegauge.validation.wording import describe
 
 
 def text(page):
@@ -51,6 +50,15 @@ def test_the_columns_of_a_joint_finding_are_marked_and_not_called_chance():
     assert "chance could give" not in page
 
 
+def test_an_excused_day_is_not_called_ordinary():
+    state = checks.quiet()
+    history = HistorySummary(periods=28, expected=True)
+    page = report.render(
+        replace(state, result=state.result.model_copy(update={"history": history}))
+    )
+    assert not re.search("within the range|chance could give", page)
+
+
 def test_a_broken_column_that_explains_little_is_not_blamed_for_the_loss():
     result = watched.worse().result
     update = {"broken_pipeline": True, "impact": Impact(output=0)}
@@ -67,7 +75,7 @@ def test_a_warning_names_its_column_everywhere_and_is_told_once(capsys):
     print_result(result, as_json=False)
     assert result.status == "no_drift"
     assert f"Warning: `name` {words}" in capsys.readouterr().out
-    brief = report._TEMPLATES.get_template("check.html").render(describe(state), brief=True)
+    brief = report.render_brief(state, "UTC")
     assert "Warning: name fails" in text(brief)
     assert "failed name: values must be one of a" in text(brief)
     assert not re.search("<style|To reproduce|private", brief)
@@ -92,4 +100,4 @@ def test_a_warning_names_its_column_everywhere_and_is_told_once(capsys):
     ],
 )
 def test_rules_in_plain_words(kind, arguments, words):
-    assert words in describe_rule({"type": f"expect_{kind}", "kwargs": arguments})
+    assert words in describe({"type": f"expect_{kind}", "kwargs": arguments})

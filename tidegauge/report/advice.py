@@ -17,6 +17,8 @@ def headline(result: Result) -> str:
         first = _main_drift(result)
         is_fault = first and first.broken_pipeline and result.model.state != "worse"
         return _capital(first.sentence) if first and is_fault else result.model.sentence
+    if result.status == "no_drift" and result.history and result.history.expected:
+        return "This window is marked as unusual, so it is not held to the usual range."
     if result.status == "no_drift" and result.history:
         return "This window is within the range that the table's history leads one to expect."
     if result.status == "no_drift":
@@ -40,7 +42,7 @@ def advice(result: Result) -> str:
     action = _action(result)
     if not any(key.startswith(FAILED_RULE) for key in result.notices):
         return action
-    return ("" if action == "Nothing." else f"{action} ") + "Look at the failed rules just below."
+    return ("" if action == "Nothing." else f"{action} ") + "See also the warning below."
 
 
 def _action(result: Result) -> str:
@@ -54,6 +56,8 @@ def _action(result: Result) -> str:
         )
     if result.is_excused:
         return "Nothing: this window is expected to be closed, quiet or unusual."
+    if result.status == "insufficient_data" and any(f.kind in TABLE_KINDS for f in result.findings):
+        return "Look at the job that loads the table, then run this window again."
     if result.status == "insufficient_data":
         return (
             "See whether data is late or missing; if not, widen the windows. Whether it has "
@@ -79,7 +83,10 @@ def _on_model(result: Result, model: ModelSummary, first: Finding | None) -> str
     """Only a loss is a reason to retrain."""
     look = f"{_where_to_look(first)} " if first and result.alerting else ""
     if model.state == "worse":
-        unconfirmed = " No labels confirm the loss yet." * (model.basis == "estimated")
+        wait = (
+            "The labels are not final yet" if model.labelled else "No labels confirm the loss yet"
+        )
+        unconfirmed = f" {wait}." * (model.basis == "estimated")
         if first and first.explains(model.loss or 0):
             return f"{look}{_FIX_OR_RETRAIN}{unconfirmed}"
         if unconfirmed:
@@ -117,6 +124,9 @@ def _where_to_look(first: Finding | None) -> str:
         return "Look for a change of source or population that touches several columns at once."
     return {
         "unit": f"Look upstream of {names} for a change of unit.",
+        "renamed": f"See whether the values of {names} were recoded upstream.",
+        "sentinel": f"See what writes a placeholder into {names} in place of a null.",
+        "stuck": f"Look for a frozen feed or a default value behind {names}.",
         "nulls": f"Look for a failed join, feed or sensor behind {names}.",
         "rounding": f"See what changed the precision of {names}, such as a cast or an export.",
         "new_level": f"See whether the new value of {names} is a renamed one or really new.",

@@ -1,5 +1,7 @@
 """What the page about one check shows, and how much of it."""
 
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import yaml
 
@@ -8,6 +10,7 @@ from tidegauge.detectors.design import Integers
 from tidegauge.report import charts, evidence
 from tidegauge.report.advice import drifts
 from tidegauge.report.columns import BinnedColumn
+from tidegauge.report.formatting import day
 from tidegauge.report.parts import bin_most_changed
 from tidegauge.report.performance import recent_windows, worst_first
 from tidegauge.report.plots import Bars, Plot
@@ -43,6 +46,7 @@ def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
         "undrawn": names[_COLUMNS_DRAWN:],
         "flagged": {name: each for each in reversed(findings) for name in _named(each, result)},
         "most_severe": most_severe(findings) if findings else None,
+        "began": lambda finding: day(finding.since.astimezone(ZoneInfo(timezone))),
         "files": state.files,
         "chance": {n: evidence.null_distribution(e) for n, e in (state.evidence or {}).items()},
         "representation": evidence.representation(state),
@@ -84,6 +88,9 @@ def _charts(state: CheckState, finding: Finding) -> list[Plot | Bars]:
     if state.prepared and finding.kind == "dependency":
         bars, outlying, rows = residual_tails(state, finding.columns[0])
         return [bars, *_over_time(state.prepared, [outlying], rows, nulls=False)]
+    if finding.kind == "joint" and len(set(_named(finding, state.result))) > 1:
+        together = evidence.representation(state)  # No one column's chart shows this change.
+        return [together] if together else []
     tested = finding.columns and set(finding.columns) <= set(state.result.columns)
     drawn = _charts_of_rows(state.prepared, finding) if state.prepared and tested else []
     if not (state.assessment and finding.since) or finding.kind == "performance":
