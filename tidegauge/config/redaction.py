@@ -64,7 +64,18 @@ def without_login(url: str) -> str:
     >>> without_login("https://ana:p@ss@host/runs?by=a@b")
     'https://host/runs?by=a@b'
     """
-    return re.sub(r"(?<=://)[^/?#]*@", "", url, count=1)
+    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
+
+
+def without_credentials(place: str) -> str:
+    """A path as it is, or a URL without its user, password and signature.
+
+    >>> without_credentials("s3://me:pw@bucket/a.csv?X-Amz-Signature=abc")
+    's3://bucket/a.csv'
+    """
+    if "://" not in place:
+        return place
+    return re.sub(r"[?#][^?#]*=.*", "", without_login(place))
 
 
 @contextmanager

@@ -20,7 +20,8 @@ def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "
         The clock on which to show windows that could not be tested. Others know their own.
     """
     result = state.result
-    title = ": ".join(filter(None, [result.monitor, formatting.verdict(result)]))
+    files = " against ".join(filter(None, reversed(state.files)))
+    title = ": ".join(filter(None, [result.monitor or files, formatting.verdict(result)]))
     return page(title, "check.html", describe(state, timezone) | {"reproduce": reproduce})
 
 
