@@ -13,8 +13,9 @@ from tests.operations.sites import TOKEN, Webhook, day
 from tests.operations.test_incidents import monitor_of, result_of
 from tidegauge.config.check import Check
 from tidegauge.config.ports import free_port
-from tidegauge.monitor.alerts.delivery import Route, deliver
-from tidegauge.monitor.alerts.message import defuse
+from tidegauge.monitor.alerts.delivery import deliver
+from tidegauge.monitor.alerts.routing import Route
+from tidegauge.monitor.alerts.text import defuse
 from tidegauge.monitor.recording import record_result
 from tidegauge.tasks.routes import channel_routes
 
@@ -54,7 +55,8 @@ def test_an_alert_rejected_for_its_content_goes_in_short(status):
     with Webhook(status) as hook:
         assert not _send([{"webhook": hook.url}], "D").failures
     [short] = hook.received
-    assert (short["text"], short["causes"], short["effect"]) == (short["title"], [], 0.4)
+    assert short["text"].splitlines() == [short["title"], short["url"]]
+    assert (short["causes"], short["effect"]) == ([], 0.4)
 
 
 def test_a_rejected_alert_holds_up_no_other_and_stays_due_until_one_gets_through():
@@ -111,7 +113,8 @@ def test_hostile_names_arrive_as_text(webhook):
         _send(channels, "x", problems=[f"`{name}` is missing"], summary=name)
     for text in (webhook.received[0]["text"], apprise.received[0]["message"]):
         assert "everyone" in text
-        assert not re.search(r"[@<>\[\]*`]|://|^Bcc", text, re.MULTILINE)
+        words = text.removesuffix(webhook.received[0]["url"])
+        assert not re.search(r"[@<>\[\]*`]|://|^Bcc", words, re.MULTILINE)
     assert name in webhook.received[0]["causes"][0]
 
 

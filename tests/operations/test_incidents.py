@@ -13,7 +13,8 @@ from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor.acceptance import accept, revoke
-from tidegauge.monitor.alerts.delivery import Route, deliver
+from tidegauge.monitor.alerts.delivery import deliver
+from tidegauge.monitor.alerts.routing import Route
 from tidegauge.monitor.incidents import Step, advance
 from tidegauge.monitor.memory import recall
 from tidegauge.monitor.recording import record_failure, record_result

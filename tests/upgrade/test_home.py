@@ -17,7 +17,7 @@ from tests.upgrade.make_home import ARCHIVE, MONITORS, PLACEHOLDER, replace_in_f
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor import store
-from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.alerts.alert import Alert
 from tidegauge.monitor.memory import recall
 from tidegauge.results import Backtest, Result
 from tidegauge.tasks.routes import all_routes

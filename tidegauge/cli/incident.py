@@ -1,5 +1,6 @@
 """``tidegauge test-alert``, ``ack``, ``accept`` and ``retire``"""
 
+import sys
 from contextlib import nullcontext
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from tidegauge.config.environment import prepare_environment
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor import acceptance, acknowledging
-from tidegauge.monitor.alerts.delivery import attempt
+from tidegauge.monitor.alerts.delivery import attempt, resolve_pages
 from tidegauge.monitor.alerts.message import trial_alert
 from tidegauge.windows import format_duration, parse_duration
 
@@ -95,3 +96,5 @@ def accept(config: ConfigFile, /, *, since: Time | None = None, undo: Flag = Fal
         f"{monitor.name} takes the rows since {start:%Y-%m-%d %H:%M} UTC as normal. From its next "
         "window the reference is the latest rows, until the accepted ones fill it."
     )
+    for failure in resolve_pages(monitor):
+        print(f"tidegauge: {failure}", file=sys.stderr)

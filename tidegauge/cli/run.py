@@ -89,8 +89,9 @@ def print_receipt(receipt: "Receipt", monitor: Monitor, *, stderr: bool = False)
     """Say what was done about a result, and on stderr what was not."""
     done = receipt.done
     if receipt.result.alerting and not receipt.alerts and not receipt.undelivered:
-        repeat = "this repeats one that was sent, and the cooldown has not passed"
-        done.insert(0, f"No alert: {repeat if monitor.alerts else 'the config has no alerts'}.")
+        from tidegauge.monitor.alerts.delivery import why_silent
+
+        done.insert(0, f"No alert: {why_silent(monitor, receipt.result)}.")
     if receipt.link and is_local(monitor.tracking):
         done.append("The link works while `tidegauge ui` is running.")
     say(*[""] * bool(done and not stderr), *done, stderr=stderr)

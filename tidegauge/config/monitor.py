@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, model_vali
 
 from tidegauge.config.base import Duration, Length, as_list
 from tidegauge.config.calendar import Calendar
+from tidegauge.config.channel import Channel
 from tidegauge.config.operations import (
-    Channel,
     Dask,
     Name,
     Retrain,

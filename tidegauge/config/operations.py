@@ -1,20 +1,19 @@
-"""The sections of a config that say whom to tell, what to start, and where to compute and log."""
+"""The sections of a config that say what to start, and where to compute and log."""
 
 import re
 import unicodedata
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from tidegauge.config.base import Duration, Section, as_list, beside_config
-from tidegauge.config.redaction import urls_unlogged
 from tidegauge.windows import parse_duration
 
 
-def _matching(pattern: str, remedy: str) -> AfterValidator:
+def matching(pattern: str, remedy: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(remedy)
@@ -34,69 +33,12 @@ def _as_schedule(given: Any) -> str:
 Name = Annotated[
     str,
     AfterValidator(lambda name: unicodedata.normalize("NFC", name)),
-    _matching(r"\w([\w .-]{0,98}\w)?", "use up to 100 letters, digits, spaces and _ - ."),
+    matching(r"\w([\w .-]{0,98}\w)?", "use up to 100 letters, digits, spaces and _ - ."),
 ]
 Schedule = Annotated[str, BeforeValidator(_as_schedule)]
 WebAddress = Annotated[
-    str, _matching(r"https?://[^\s/@?#]+(/[^\s?#]*)?", "write it like https://drift.example.com")
+    str, matching(r"https?://[^\s/@?#]+(/[^\s?#]*)?", "write it like https://drift.example.com")
 ]
-_BlockSlug = Annotated[str, _matching(r"[\w-]+/[\w-]+", "write it like slack-webhook/ml-alerts")]
-_Trimmed = Annotated[
-    SecretStr, BeforeValidator(lambda given: given.strip() if isinstance(given, str) else given)
-]
-
-
-class Channel(Section):
-    """One place where alerts go.
-
-    Attributes
-    ----------
-    webhook
-        A URL that takes the alert as JSON by POST, with ``headers``.
-    notify
-        An Apprise URL.
-    block
-        The slug of a Prefect notification block.
-    """
-
-    webhook: _Trimmed | None = None
-    headers: dict[str, _Trimmed] = Field(default_factory=dict)
-    notify: _Trimmed | None = None
-    block: _BlockSlug | None = None
-    min_severity: Literal["negligible", "minor", "moderate", "major"] = "negligible"
-
-    @property
-    def kind(self) -> str:
-        return "webhook" if self.webhook else "notify" if self.notify else "block"
-
-    @property
-    def address(self) -> str:
-        """The URL or slug. It may hold a token."""
-        url = self.webhook or self.notify
-        return url.get_secret_value() if url else str(self.block)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _needs_a_kind(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            raise ValueError("say what it is: {webhook: URL}, {notify: URL} or {block: SLUG}")
-        return given
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if sum(map(bool, (self.webhook, self.notify, self.block))) != 1:
-            raise ValueError("give one of webhook, notify and block; list further channels apart")
-        if self.headers and not self.webhook:
-            raise ValueError("only a webhook takes headers; remove them")
-        if self.webhook and not re.fullmatch(r"(?i)https?://[^\s/]\S*", self.address):
-            raise ValueError("webhook is not an http(s) URL; for slack:// and the like use notify")
-        if self.notify:
-            from apprise import Apprise
-
-            with urls_unlogged():
-                if not Apprise().add(self.address):
-                    raise ValueError("notify is not a URL that Apprise knows; see its service list")
-        return self
 
 
 class Retrain(Section):
@@ -106,7 +48,7 @@ class Retrain(Section):
     since there is nothing new to train on before they come, unless ``on_estimate`` is set.
     """
 
-    deployment: Annotated[str, _matching(r"[^/]+/[^/]+", "write it as FLOW-NAME/DEPLOYMENT-NAME")]
+    deployment: Annotated[str, matching(r"[^/]+/[^/]+", "write it as FLOW-NAME/DEPLOYMENT-NAME")]
     after: Annotated[int, Field(ge=1)] = 2
     on_estimate: bool = False
 

@@ -25,7 +25,7 @@ from tidegauge.flows.progress import announce
 from tidegauge.flows.publishing import publish_result
 from tidegauge.flows.receipt import Receipt, Unfinished
 from tidegauge.monitor import store
-from tidegauge.monitor.alerts.message import defuse
+from tidegauge.monitor.alerts.text import defuse
 from tidegauge.monitor.following import with_version_noted
 from tidegauge.monitor.memory import Memory, recall, remember
 from tidegauge.tasks.detect import as_task, pull

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tidegauge.errors import TidegaugeError
-from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.alerts.alert import Alert
 from tidegauge.results import Result
 from tidegauge.tracking import RunLink
 
@@ -15,7 +15,7 @@ class Receipt:
     Attributes
     ----------
     alerts
-        Those that reached every channel, earlier runs' included.
+        Those that reached every channel that takes them, earlier runs' included.
     retraining
         The name of the flow run that was started.
     delays

@@ -19,11 +19,15 @@ from prefect.events.actions import (
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.settings import get_current_settings
 
+from tidegauge.config.channel import Channel
 from tidegauge.config.monitor import Monitor
-from tidegauge.config.operations import Channel
 from tidegauge.flows.failures import REPORTED
-from tidegauge.monitor.alerts.channels import headers_of
-from tidegauge.monitor.alerts.message import Alert, monitor_alert
+from tidegauge.monitor.alerts.alert import Alert
+from tidegauge.monitor.alerts.endpoints import Endpoint, apprise_pager_url, endpoint_of, split
+from tidegauge.monitor.alerts.formats import payload_of
+from tidegauge.monitor.alerts.message import watchdog_alert
+from tidegauge.monitor.alerts.pagerduty import dedup_key
+from tidegauge.monitor.alerts.routing import takes
 from tidegauge.tasks.routes import load_notifier
 from tidegauge.windows import format_duration
 
@@ -36,11 +40,12 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
     heartbeat = timedelta(seconds=get_current_settings().flows.heartbeat_frequency or 180)
     patience = _MISSED_HEARTBEATS * heartbeat
     deployment = {"prefect.resource.id": f"prefect.deployment.{deployment_id}"}
-    blocks = [(each, _saved(monitor, index, each)) for index, each in enumerate(monitor.alerts)]
+    parts = [part for channel in monitor.alerts for part in split(channel)]
+    channels = [part for part in parts if takes(part, "check_failed", None)]
 
     def when(trigger: EventTrigger, headline: str, body: str, *first: Action) -> None:
-        alert = monitor_alert(monitor.name, headline, body, kind="notice", status="check_failed")
-        sends = [_action(channel, block_id, alert) for channel, block_id in blocks]
+        alert = watchdog_alert(monitor, headline, body)
+        sends = [_action(index, channel, alert) for index, channel in enumerate(channels)]
         _put(f"tidegauge {monitor.name}: {headline}", trigger, [*first, *sends])
 
     def run_lacks(expect: set[str], *, after: set[str], within: timedelta) -> EventTrigger:
@@ -82,26 +87,32 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
     when(unattended, "no worker", "Nothing is running this monitor. Start its worker or serve it.")
 
 
-def _saved(monitor: Monitor, index: int, channel: Channel) -> UUID:
-    """The channel as a block, which Prefect stores encrypted."""
+def _action(index: int, channel: Channel, alert: Alert) -> CallWebhook | SendNotification:
+    """What has the server send the alert. The channel's URL goes in a block, which is encrypted."""
+    name = f"tidegauge-{uuid5(NAMESPACE_URL, alert.monitor).hex[:12]}-{index}"
+    endpoint, url = endpoint_of(channel), channel.address
+    if endpoint and endpoint.format == "pagerduty" and channel.notify:
+        # A webhook's payload is not encrypted, and would hold the routing key.
+        endpoint, url = None, apprise_pager_url(url, dedup_key(alert), alert.url)
+    if endpoint:
+        webhook = Webhook(url=endpoint.url, headers=endpoint.headers, verify=endpoint.verify)
+        payload = _template(endpoint, alert)
+        return CallWebhook(block_document_id=_saved(webhook, name), payload=payload)
     if channel.block:
         block_id = load_notifier(channel.block)._block_document_id
         assert block_id
-        return block_id
-    block: Block
-    if channel.webhook:
-        block = Webhook(url=channel.webhook, headers=headers_of(channel))
     else:
-        block = SlackWebhook(url=channel.address)  # It hands any URL on to Apprise.
-    name = f"tidegauge-{uuid5(NAMESPACE_URL, monitor.name).hex[:12]}-{index}"
+        block_id = _saved(SlackWebhook(url=url), name)  # It hands any URL on to Apprise.
+    return SendNotification(block_document_id=block_id, subject=alert.title, body=alert.body)
+
+
+def _saved(block: Block, name: str) -> UUID:
     return block.save(name, overwrite=True)  # type: ignore[return-value]
 
 
-def _action(channel: Channel, block_id: UUID, alert: Alert) -> CallWebhook | SendNotification:
-    if not channel.webhook:
-        return SendNotification(block_document_id=block_id, subject=alert.title, body=alert.body)
-    payload = alert.model_dump(mode="json") | {"id": "{{ firing.id }}"}
-    return CallWebhook(block_document_id=block_id, payload=json.dumps(payload))
+def _template(endpoint: Endpoint, alert: Alert) -> str:
+    """The payload, in which the server gives each firing an id of its own."""
+    return json.dumps(payload_of(endpoint, alert)).replace(str(alert.id), "{{ firing.id }}")
 
 
 def _put(name: str, trigger: EventTrigger, actions: list) -> None:

@@ -45,7 +45,8 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
             if step.alert:
                 absorbed = before and not result.history and is_absorbing(before, result)
                 absorbed = absorbed and step.alert == "recovered"
-                alert = result_alert(check, news, step.alert, link, _ABSORBED if absorbed else "")
+                remark, since = _ABSORBED if absorbed else "", _since(step)
+                alert = result_alert(check, news, step.alert, link, remark, since=since)
         elif result.alerting and _is_unreported(state, as_of, result.status):
             alert = result_alert(check, news, "notice", link, _LATE)
         state.add(CheckRecord.of(as_of, result), alert)
@@ -62,7 +63,7 @@ def record_failure(check: Check, reason: str) -> None:
             step = advance_failed(before, check.window, check.monitor)
             _note_step(state, as_of, step)
             state.incident = step.incident
-            alert = failure_alert(check, reason, step.alert) if step.alert else None
+            alert = step.alert and failure_alert(check, reason, step.alert, since=_since(step))
         elif _is_unreported(state, as_of, "check_failed") and (
             state.last_notice_at is None
             or abs(as_of - state.last_notice_at) >= check.monitor.cooldown
@@ -89,6 +90,10 @@ def _note_check(
         state.listing = listing.after_check(state.listing, check, list(state.outcomes))
     elif state.listing == Listing():
         state.listing = listing.described(check.monitor, check.config)
+
+
+def _since(step: Step) -> datetime | None:
+    return step.incident.since if step.incident else None
 
 
 def _note_step(state: MonitorState, as_of: datetime, step: Step) -> None:

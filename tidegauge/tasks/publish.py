@@ -14,7 +14,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor import store, upload_queue
 from tidegauge.monitor.alerts.delivery import Delivery, deliver
-from tidegauge.monitor.alerts.message import defuse
+from tidegauge.monitor.alerts.text import defuse
 from tidegauge.monitor.recording import record_result
 from tidegauge.performance.revisions import revised
 from tidegauge.performance.scored import Scored

@@ -1,6 +1,5 @@
 """A monitor's channels, with the two that need Prefect: its blocks and its events."""
 
-from functools import partial
 from typing import Any
 
 import httpx
@@ -9,24 +8,15 @@ from prefect.blocks.abstract import NotificationBlock, NotificationError
 from prefect.blocks.core import Block
 from prefect.events import Event
 
+from tidegauge.config.channel import Channel
 from tidegauge.config.monitor import Monitor
-from tidegauge.config.operations import Channel
 from tidegauge.errors import InputError, TransientError
-from tidegauge.monitor.alerts import channels
-from tidegauge.monitor.alerts.delivery import Route
-from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.alerts.alert import Alert
+from tidegauge.monitor.alerts.routing import Route, routes_of
 
 
 def channel_routes(monitor: Monitor) -> list[Route]:
-    senders = {"webhook": channels.post, "notify": channels.notify, "block": _notify_block}
-    return [
-        Route(
-            name=f"alerts.{index} ({channel.kind})",
-            address=f"{channel.address} {sorted(channels.headers_of(channel).items())}",
-            send=partial(senders[channel.kind], channel),
-        )
-        for index, channel in enumerate(monitor.alerts)
-    ]
+    return routes_of(monitor, send_to_block=_notify_block)
 
 
 def all_routes(monitor: Monitor) -> list[Route]:

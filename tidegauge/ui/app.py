@@ -10,13 +10,13 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
-from tidegauge.ui.metrics import CONTENT_TYPE, exposition
 
 from tidegauge.errors import TidegaugeError
 from tidegauge.monitor.statuses import read_statuses
 from tidegauge.report import site
 from tidegauge.ui import pages
 from tidegauge.ui.access import Access
+from tidegauge.ui.metrics import CONTENT_TYPE, exposition
 
 _HEADERS = {
     "Content-Security-Policy": (

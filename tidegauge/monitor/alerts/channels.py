@@ -1,57 +1,69 @@
-"""Sending one alert to one webhook or Apprise URL. No error here quotes the URL."""
+"""Sending one alert to one endpoint or Apprise URL. No error here quotes the URL or the answer."""
 
+import json
 from http import HTTPStatus
+from typing import Any
 
 import httpx
+from pydantic_core import to_json
 
-from tidegauge.config.operations import Channel
+from tidegauge.config.channel import Channel
 from tidegauge.errors import InputError, TransientError
-from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.alerts import pagerduty
+from tidegauge.monitor.alerts.alert import Alert
+from tidegauge.monitor.alerts.endpoints import Endpoint
+from tidegauge.monitor.alerts.formats import payload_of
 
 SECONDS = 10
 _TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _BAD_CONTENT = (400, 413, 422)
 _TONES = {"test": "info", "notice": "info", "drift": "warning"}  # In Apprise's words.
+_REMEDIES = {
+    "json": "see that it takes this JSON, or set format",
+    "pagerduty": "check the routing key",
+}
 
 
 class Rejected(InputError):
     """The webhook will not take this alert, though it may take others."""
 
 
-def headers_of(channel: Channel) -> dict[str, str]:
-    """The headers of every request to a webhook."""
-    own = {name: value.get_secret_value() for name, value in channel.headers.items()}
-    return {"Content-Type": "application/json", **own}
-
-
-def post(channel: Channel, alert: Alert) -> None:
-    """POST the alert as JSON, in its short form if the whole is rejected."""
+def post(endpoint: Endpoint, alert: Alert) -> None:
+    """POST the alert in the endpoint's format, in its short form if the whole is rejected."""
+    key = str(alert.id)
     try:
-        _post(channel, alert)
+        _post(endpoint, payload_of(endpoint, alert), key)
     except Rejected:
-        _post(channel, alert.shortened())
+        _post(endpoint, payload_of(endpoint, alert.shortened()), key)
+    if endpoint.format == "pagerduty" and alert.kind == "test":
+        _post(endpoint, pagerduty.resolution(alert, endpoint.fields), f"{key}-resolve")
 
 
-def _post(channel: Channel, alert: Alert) -> None:
-    """Only the status is read, and redirects are not followed."""
-    headers = headers_of(channel) | {"Idempotency-Key": str(alert.id)}
+def _post(endpoint: Endpoint, payload: dict[str, Any], key: str) -> None:
+    """Redirects are not followed. Only Slack's API has to be read past its status."""
     try:
         with httpx.stream(
             "POST",
-            channel.address,
-            content=alert.model_dump_json(),
-            headers=headers,
+            endpoint.url,
+            content=to_json(payload, inf_nan_mode="null"),
+            headers=endpoint.headers | {"Idempotency-Key": key},
             timeout=SECONDS,
+            verify=endpoint.verify,
         ) as response:
             status = response.status_code
+            is_api = status == HTTPStatus.OK and response.url.path.endswith("/chat.postMessage")
+            refused = is_api and not json.loads(response.read()).get("ok")
     except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
         raise InputError("the URL or a header is malformed; correct it") from None
     except httpx.HTTPError as error:
         raise TransientError(f"no answer ({type(error).__name__})") from None
+    if refused:
+        raise Rejected("Slack refused it; check the token, and that the bot is in the channel")
     if status >= 500 or status in _TRY_AGAIN:
         raise TransientError(f"it answered {status}")
     if status in _BAD_CONTENT:
-        raise Rejected(f"it answered {status}; see that it takes this JSON, or use notify")
+        remedy = _REMEDIES.get(endpoint.format, f"see that it is a {endpoint.format} webhook")
+        raise Rejected(f"it answered {status}; {remedy}")
     if status >= 300:
         raise InputError(f"it answered {status}; check the URL and headers")
 

@@ -1,8 +1,7 @@
-"""Getting every alert that is due to every channel, once."""
+"""Getting every alert that is due to every channel that takes it, once."""
 
-import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -12,29 +11,18 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import urls_unlogged
 from tidegauge.errors import TidegaugeError, TransientError
 from tidegauge.monitor import store
+from tidegauge.monitor.alerts.alert import Alert
 from tidegauge.monitor.alerts.channels import Rejected
-from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.alerts.message import monitor_alert
+from tidegauge.monitor.alerts.routing import Route, merged, routes_of, takes
+from tidegauge.results import Result
 
 PAUSES = (1, 3)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Route:
-    """A way to reach someone. ``name`` may be shown; ``address`` may not."""
-
-    name: str
-    address: str
-    send: Callable[[Alert], None]
-
-    @property
-    def key(self) -> str:
-        """Follows the address, so that a channel that is mended gets what it missed."""
-        return hashlib.sha256(self.address.encode()).hexdigest()[:16]
-
-
 @dataclass(frozen=True)
 class Delivery:
-    """The alerts that every channel now has, and why any channel has not."""
+    """The alerts that some channel took and none is still owed, and why any channel is."""
 
     sent: list[Alert]
     failures: list[str]
@@ -42,14 +30,43 @@ class Delivery:
 
 def deliver(monitor: Monitor, routes: Sequence[Route]) -> Delivery:
     """Empty the outbox, each channel at its own pace and in order. What fails stays in it."""
-    routes = list({route.key: route for route in routes}.values())
-    with store.lock(f"outbox {monitor.name}"), ThreadPoolExecutor(len(routes) or 1) as pool:
-        jobs = [pool.submit(copy_context().run, _catch_up, monitor.name, each) for each in routes]
+    name, routes = monitor.name, merged(routes)
+    keys, channels = {route.key for route in routes}, {r.key for r in routes if r.channels}
+    with store.lock(f"outbox {name}"), ThreadPoolExecutor(len(routes) or 1) as pool:
+        backlog = store.read_backlog(name, channels)
+        jobs = [pool.submit(copy_context().run, _catch_up, name, r, backlog) for r in routes]
         failures = [failure for job in jobs for failure in job.result()]
-        return Delivery(store.remove_sent(monitor.name, {route.key for route in routes}), failures)
+        done = store.remove_sent(name, keys)
+    return Delivery([p.alert for p in done if not channels or channels - p.skipped], failures)
+
+
+def resolve_pages(monitor: Monitor) -> list[str]:
+    """Bring the pagers alone up to date, as when an incident is accepted. Gives any failures."""
+    name, routes = monitor.name, merged(routes_of(monitor, send_to_block=lambda *_: None))
+    if not (pagers := [route for route in routes if route.pages]):
+        return []
+    with store.lock(f"outbox {name}"):
+        backlog = store.read_backlog(name, {route.key for route in routes})
+        return [failure for route in pagers for failure in _catch_up(name, route, backlog)]
+
+
+def why_silent(monitor: Monitor, result: Result) -> str:
+    """Why no channel was told of a result that calls for an alert."""
+    if not monitor.alerts:
+        return "the config has no alerts"
+    if not any(takes(each, result.status, result.severity) for each in monitor.alerts):
+        return f"no channel takes {result.verdict.lower()}; see min_severity and statuses"
+    if (status := store.read_status(monitor.name)) and status.acknowledged:
+        return "the incident has been acknowledged"
+    return "this repeats an earlier result, and the cooldown has not passed"
 
 
 def attempt(route: Route, alert: Alert) -> TidegaugeError | None:
+    """Send an alert that is in no outbox, if the route takes it. Gives any error."""
+    return _send(route, alert) if route.takes(alert.status, alert.severity) else None
+
+
+def _send(route: Route, alert: Alert) -> TidegaugeError | None:
     """Send, trying again if that may help. Gives the error if it did not arrive."""
     for pause in (*PAUSES, 0):
         try:
@@ -66,22 +83,44 @@ def attempt(route: Route, alert: Alert) -> TidegaugeError | None:
     return failure
 
 
-def _catch_up(monitor_name: str, route: Route) -> list[str]:
+def _catch_up(name: str, route: Route, backlog: store.Backlog) -> list[str]:
     """A rejected alert holds up no other, and is given up once the channel takes a later one."""
     failures: list[str] = []
-    due: dict[UUID, str] = {}
-    outbox = store.pending_alerts(monitor_name)
-    for alert in [pending.alert for pending in outbox if route.key not in pending.reached]:
-        if error := attempt(route, alert):
-            due[alert.id] = f'"{alert.title}": {error}'
+    due: dict[UUID, TidegaugeError] = {}
+    titles = {pending.alert.id: pending.alert.title for pending in backlog.outbox}
+    told = route.key in backlog.told
+    for alert in [pending.alert for pending in backlog.outbox if route.key not in pending.reached]:
+        if told and alert.starts_incident:
+            if unresolved := _close(name, route):
+                return failures + unresolved
+            told = False
+        version = route.version_of(alert, told=told)
+        if version and version.is_step:
+            told = bool(route.channels) and version.kind != "recovered"
+        if error := version and _send(route, version):
+            due[alert.id] = error
             if isinstance(error, Rejected):
                 continue
             break
-        failures += [f"{route.name} will not get {why}" for why in due.values()]
-        store.mark_sent(monitor_name, route.key, alert.id, lost=due)
+        if not version or version.status != alert.status:
+            store.mark_skipped(name, route.key, alert.id)
+            continue
+        failures += [f'{route.name} will not get "{titles[k]}": {why}' for k, why in due.items()]
+        store.mark_sent(name, route.key, alert.id, lost=due, told=told)
         due.clear()
     if due:
-        failures.append(
-            f"{route.name} did not get its alert, which the next run sends again: {error}"
-        )
-    return failures
+        why = list(due.values())[-1]
+        return [
+            *failures,
+            f"{route.name} did not get its alert, which the next run sends again: {why}",
+        ]
+    return failures + (_close(name, route) if told and not backlog.is_open else [])
+
+
+def _close(name: str, route: Route) -> list[str]:
+    """End an incident that had no recovery. Only a pager hears of it, as the data is not back."""
+    closing = monitor_alert(name, "closed", "", kind="recovered", status="no_drift")
+    if route.pages and (error := _send(route, closing)):
+        return [f"{route.name} did not resolve its page, which the next run tries again: {error}"]
+    store.mark_untold(name, route.key)
+    return []

@@ -1,25 +1,23 @@
-"""What an alert says, to programs as fields and to people as text."""
+"""What each sort of alert says. None says anything twice."""
 
 import re
-import unicodedata
 from datetime import datetime
-from typing import Any, Literal
-from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
+from typing import Any
+from uuid import NAMESPACE_URL, uuid4, uuid5
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict
-
+from tidegauge.config.addresses import monitor_path
 from tidegauge.config.check import Check
-from tidegauge.monitor.incidents import AlertKind, Outcome, broken_columns, shifted_columns
+from tidegauge.config.monitor import Monitor
+from tidegauge.monitor.alerts.alert import LEADS, Alert
+from tidegauge.monitor.alerts.commands import incident_commands, rerun_command
+from tidegauge.monitor.alerts.text import bullets, defuse
+from tidegauge.monitor.incidents import AlertKind, broken_columns, shifted_columns
+from tidegauge.monitor.links import check_url, pages_url
 from tidegauge.performance.summary import OVERDUE
-from tidegauge.report.formatting import verdict
-from tidegauge.results import Metric, Result, Severity
+from tidegauge.results import Result
 from tidegauge.tracking import RunLink
 
-_CAUSES_SHOWN = 5
-_LONGEST_LINE = 300
-_TO_FULL_WIDTH = 0xFEE0
-_MARKUP = re.compile(r"[@<>\[\]*~|\\{}`]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|:(?=//)|(?<=www)\.")
-_LEADS = {"worse": "getting worse: ", "reminder": "still: ", "changed": "now: "}
 _TOPICS = {
     "promotion": "a new version of the model",
     "is judged": "how the new version does",
@@ -28,91 +26,32 @@ _TOPICS = {
 _NO_LINK = "MLflow did not answer. The result is kept, and a later run will log it."
 
 
-class Alert(BaseModel):
-    """The JSON that a webhook receives. Sent twice, an alert has the same ``id``.
-
-    Attributes
-    ----------
-    kind
-        A step of an incident; ``notice`` for news that leaves the incident as it is, such as an
-        old window checked late; or ``test``. A notice of a changed schema has that ``status`` too.
-    title, text
-        Safe to post as they are. The other fields hold names and values unchanged.
-    pvalues
-        Each detector's own.
-    """
-
-    model_config = ConfigDict(frozen=True)
-
-    format_version: Literal[1] = 1
-    id: UUID
-    monitor: str
-    kind: AlertKind | Literal["test"]
-    status: Outcome | Literal["notice", "test"]
-    title: str
-    text: str
-    check_id: str | None = None
-    window_start: datetime | None = None
-    window_end: datetime | None = None
-    pvalue: float | None = None
-    pvalues: dict[str, float] = {}
-    effect: float | None = None
-    severity: Severity | None = None
-    columns: list[str] = []
-    causes: list[str] = []
-    schema_changes: list[str] = []
-    notices: list[str] = []
-    performance: dict[str, Metric] = {}
-    mlflow_run_id: str | None = None
-    mlflow_run_url: str | None = None
-
-    @property
-    def body(self) -> str:
-        """The text below the title."""
-        return self.text.partition("\n")[2]
-
-    def shortened(self) -> "Alert":
-        """With no word from the data: the title, the figures and the link."""
-        text = "\n".join(filter(None, [self.title, self.mlflow_run_url]))
-        short = {"text": text, "columns": [], "causes": [], "schema_changes": [], "notices": []}
-        return self.model_copy(update=short)
-
-
-def defuse(text: str) -> str:
-    """One line that no chat or mail program reads as a mention, link or markup.
-
-    Such signs become their full-width twins, which read the same.
-
-    >>> defuse("`dep_delay` is @here") == "'dep_delay' is \\uff20here"
-    True
-    """
-    printable = "".join(" " if unicodedata.category(c)[0] in "CZ" else c for c in text)
-    line = " ".join(printable.replace("`", "'").split())
-    line = line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "..."
-    return _MARKUP.sub(lambda match: chr(ord(match[0]) + _TO_FULL_WIDTH), line)
-
-
 def result_alert(
-    check: Check, result: Result, kind: AlertKind, link: RunLink | None, remark: str
+    check: Check,
+    result: Result,
+    kind: AlertKind,
+    link: RunLink | None,
+    remark: str,
+    *,
+    since: datetime | None = None,
 ) -> Alert:
-    """The alert for a result. The schema's changes and ``remark`` follow the causes."""
-    causes = result.causes
-    unsaid = [cause for cause in causes if not (result.model and cause in result.model.sentence)]
-    notices = list(result.notices.values())
-    lines = [defuse(result.summary), *_bullets(unsaid), *_bullets(result.schema_changes)]
-    lines += [*_bullets(notices), remark]
+    """The alert for a result, in an incident that has been open ``since`` then."""
+    lines = _causes(result) if result.alerting else _summary(result)
     columns = list(dict.fromkeys(broken_columns(result) + shifted_columns(result)))
+    is_open = kind not in ("recovered", "notice")
     return _alert(
         check,
-        "recovered" if kind == "recovered" else _LEADS.get(kind, "") + verdict(result).lower(),
-        [*lines, link.url if link else _NO_LINK],
+        "recovered" if kind == "recovered" else LEADS.get(kind, "") + result.verdict.lower(),
+        [*lines, *_news(result, lines), _age(check, since), remark, _missing(check, link)],
         (result.current.digest, result.pvalue, result.effect, columns, result.schema_changes),
         link,
         kind=kind,
+        commands=incident_commands(check, result) if is_open else {},
+        incident_since=since,
         pvalues={name: detector.pvalue for name, detector in result.detectors.items()},
         columns=columns,
-        causes=causes,
-        notices=notices,
+        causes=result.causes,
+        notices=list(result.notices.values()),
         performance=result.performance,
         **result.model_dump(include={"status", "pvalue", "effect", "severity", "schema_changes"}),
     )
@@ -121,26 +60,44 @@ def result_alert(
 def notice_alert(check: Check, result: Result, link: RunLink | None) -> Alert:
     """The alert for changes of schema and other news, in a window that calls for no other alert."""
     changes, notices = result.schema_changes, list(result.notices.values())
-    lines = [*_bullets(changes), *_bullets(notices), link.url if link else _NO_LINK]
+    lines = [*_news(result, []), _missing(check, link)]
     topics = (
         title for word, title in _TOPICS.items() if any(word in key for key in result.notices)
     )
-    headline = "the schema changed" if changes else next(topics, "the model cannot be judged")
+    headline = "the schema changed" if changes else next(topics, "no verdict on the model")
     fields = {"kind": "notice", "status": "notice", "schema_changes": changes, "notices": notices}
     return _alert(check, headline, lines, (*changes, *result.notices), link, **fields)
 
 
-def failure_alert(check: Check, reason: str, kind: AlertKind, *, decided: bool = False) -> Alert:
+def failure_alert(
+    check: Check,
+    reason: str,
+    kind: AlertKind,
+    *,
+    decided: bool = False,
+    since: datetime | None = None,
+) -> Alert:
     """The alert for a check that raised an error or was killed, perhaps after its verdict."""
-    lines = [defuse(reason), f"Once that is mended: {defuse(check.command)}"]
-    failed = "checked, but a step failed" if decided else _LEADS.get(kind, "") + "the check failed"
-    return _alert(check, failed, lines, (), None, kind=kind, status="check_failed", causes=[reason])
+    failed = "checked, but a step failed" if decided else LEADS.get(kind, "") + "the check failed"
+    commands = rerun_command(check) | ({} if kind == "notice" else incident_commands(check, None))
+    lines = [defuse(" ".join(dict.fromkeys(reason.splitlines()))), _age(check, since)]
+    fields = {"kind": kind, "status": "check_failed", "causes": [reason], "incident_since": since}
+    return _alert(check, failed, lines, (), None, commands=commands, **fields)
 
 
 def monitor_alert(monitor: str, headline: str, body: str, **fields: Any) -> Alert:
-    """An alert about no window, such as the one that Prefect sends for a dead worker."""
-    title = f"{monitor}: {headline}"
-    return Alert(id=uuid4(), monitor=monitor, title=title, text=f"{title}\n{body}", **fields)
+    """An alert about no window."""
+    alert = Alert(id=uuid4(), monitor=monitor, title=f"{monitor}: {headline}", text="", **fields)
+    return alert.saying([body])
+
+
+def watchdog_alert(monitor: Monitor, headline: str, body: str) -> Alert:
+    """An alert that Prefect sends for a check that cannot, such as one whose worker is dead."""
+    root = pages_url(monitor)
+    url = root and f"{root}/{monitor_path(monitor.name)}"
+    return monitor_alert(
+        monitor.name, headline, body, kind="notice", status="check_failed", url=url
+    )
 
 
 def trial_alert(monitor: str) -> Alert:
@@ -149,20 +106,54 @@ def trial_alert(monitor: str) -> Alert:
     return monitor_alert(monitor, "test alert", body, kind="test", status="test")
 
 
-def _bullets(sentences: list[str]) -> list[str]:
-    shown, rest = sentences[:_CAUSES_SHOWN], len(sentences) - _CAUSES_SHOWN
-    return [f"- {defuse(each)}" for each in shown] + ([f"- and {rest} more"] if rest > 0 else [])
+def _causes(result: Result) -> list[str]:
+    """The causes, then the evidence. The summary would repeat the title and the first cause."""
+    model = result.model
+    if not result.causes or (model and model.state == "worse" and result.status == "drift"):
+        return _summary(result)
+    lines = bullets(result.causes)
+    if result.pvalue is not None:
+        is_broken = any(each.broken_pipeline for each in result.findings[:1])
+        opening = "This looks like a broken pipeline" if is_broken else "Evidence"
+        lines.append(f"{opening}: p = {result.pvalue:.2g}, effect {result.effect or 0:.2g}.")
+        lines += [defuse(model.sentence)] if model else []
+    return lines
+
+
+def _summary(result: Result) -> list[str]:
+    """The summary, with the model's part on a line of its own, and the causes that it omits."""
+    summary = re.sub(r", and \d+ more(?=\.( |$))", "", result.summary)
+    parts = summary.partition(result.model.sentence) if result.model else [summary]
+    unsaid = [cause for cause in result.causes if cause not in summary]
+    return [*filter(None, map(defuse, parts)), *bullets(unsaid)]
+
+
+def _news(result: Result, said: list[str]) -> list[str]:
+    """A notice that the model cannot be judged may have been said with the verdict."""
+    notices = [each for each in result.notices.values() if defuse(each) not in said]
+    return bullets(result.schema_changes, "changes of schema") + bullets(notices, "notices")
+
+
+def _age(check: Check, since: datetime | None) -> str:
+    if not since or since >= check.window.start:
+        return ""
+    local = since.astimezone(ZoneInfo(check.monitor.windows.timezone))
+    return f"The incident began on {local:%Y-%m-%d at %H:%M}".removesuffix(" at 00:00") + "."
+
+
+def _missing(check: Check, link: RunLink | None) -> str:
+    return "" if link or check_url(check) else _NO_LINK
 
 
 def _alert(
     check: Check, headline: str, lines: list[str], facts: tuple, link: RunLink | None, **fields: Any
 ) -> Alert:
-    title = f"{check.monitor.name} {check.label}: {headline}"
-    return Alert(
+    alert = Alert(
         id=uuid5(NAMESPACE_URL, f"{check.id} {fields['status']} {facts}"),
         monitor=check.monitor.name,
-        title=title,
-        text="\n".join(filter(None, [title, *lines])),
+        title=f"{check.monitor.name} {check.label}: {headline}",
+        text="",
+        url=check_url(check),
         check_id=check.id,
         window_start=check.window.start,
         window_end=check.as_of,
@@ -170,3 +161,4 @@ def _alert(
         mlflow_run_url=link.url if link else None,
         **fields,
     )
+    return alert.saying(lines)

@@ -14,8 +14,9 @@ from tidegauge.monitor.store.checks import (
 )
 from tidegauge.monitor.store.history import add_mark, read_marks, read_profiles, save_profiles
 from tidegauge.monitor.store.locks import lock
-from tidegauge.monitor.store.outbox import mark_sent, pending_alerts, remove_sent
+from tidegauge.monitor.store.outbox import mark_sent, mark_skipped, pending_alerts, remove_sent
 from tidegauge.monitor.store.promotions import read_promotions, save_promotion
+from tidegauge.monitor.store.recipients import Backlog, mark_untold, read_backlog
 from tidegauge.monitor.store.records import (
     Acceptance,
     CheckRecord,
@@ -40,6 +41,7 @@ from tidegauge.monitor.store.windows import (
 
 __all__ = [
     "Acceptance",
+    "Backlog",
     "CheckRecord",
     "MonitorState",
     "PendingAlert",
@@ -54,8 +56,11 @@ __all__ = [
     "lock",
     "mark_logged",
     "mark_sent",
+    "mark_skipped",
+    "mark_untold",
     "pending_alerts",
     "pending_uploads",
+    "read_backlog",
     "read_checks",
     "read_marks",
     "read_past",

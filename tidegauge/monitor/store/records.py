@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel
 
 from tidegauge.config.check import Check
-from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.alerts.alert import Alert
 from tidegauge.monitor.incident import Incident
 from tidegauge.results import Outcome, Result
 from tidegauge.status import Listing
@@ -52,11 +52,14 @@ class PendingAlert(BaseModel):
         The keys of the channels that need no further attempt.
     lost
         True if one of those rejected the alert and will never get it.
+    skipped
+        Those of them that the alert was routed away from.
     """
 
     alert: Alert
     reached: set[str] = set()
     lost: bool = False
+    skipped: set[str] = set()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 
 from tidegauge.errors import InputError
-from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.alerts.alert import Alert
 from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.store.records import Acceptance, Retraining
 from tidegauge.results import Result
@@ -134,6 +134,13 @@ outbox = _table(
     Column("alert", Document(Alert), nullable=False),
     Column("reached", Document(set[str]), nullable=False),
     Column("lost", Boolean, nullable=False),
+    Column("skipped", Document(set[str]), nullable=False, server_default="[]"),
+)
+recipients = _table(
+    "recipients",
+    Column("channel", Text, nullable=False),
+    Column("told", Boolean, nullable=False),
+    Index("tidegauge_recipients_key", "monitor", "channel", unique=True),
 )
 uploads = _table(
     "uploads",

@@ -1,0 +1,56 @@
+"""The commands that an alert offers, written so that they can be pasted."""
+
+import re
+import shlex
+from datetime import datetime, time
+from zoneinfo import ZoneInfo
+
+from tidegauge.config.check import Check
+from tidegauge.results import Result
+from tidegauge.windows import to_utc
+
+_PLAIN = re.compile(r"[\w ./:'+=,%()\\-]{1,400}")
+
+
+def incident_commands(check: Check, result: Result | None) -> dict[str, str]:
+    """How to see, silence and mark an open incident. A monitor's name needs no defusing."""
+    name = shlex.quote(check.monitor.name)
+    commands = {
+        "See where it stands": f"tidegauge status {name}",
+        "Silence its reminders": f"tidegauge ack {name} --for 3d",
+    }
+    if result and (label := _likely_mark(result)):
+        start, end = (_written(each, check) for each in (check.window.start, check.as_of))
+        other = {"expected": "faulty", "faulty": "expected"}[label]
+        either = "" if result.status == "invalid_data" else f" (or {other})"
+        mark = f"tidegauge mark {name} --from {start} --to {end} --as {label}"
+        commands[f"Mark this window as {label}{either}"] = mark
+    return commands
+
+
+def rerun_command(check: Check) -> dict[str, str]:
+    """A config's path that could form markup is left out, since a defused one would not run."""
+    command = check.command
+    if not _PLAIN.fullmatch(command):
+        command = f"tidegauge run CONFIG --as-of {_written(check.as_of, check)}"
+    return {"Once that is mended": command}
+
+
+def _likely_mark(result: Result) -> str | None:
+    """None if only the model is worse, since the window's own rows are then not at fault."""
+    if result.status != "drift":
+        return "faulty"
+    drifts = [each for each in result.findings if each.kind != "performance"]
+    if not drifts:
+        return None
+    return "faulty" if drifts[0].broken_pipeline else "expected"
+
+
+def _written(moment: datetime, check: Check) -> str:
+    """On the monitor's clock: a date if that is exact, or else a time with its offset."""
+    timezone = check.monitor.windows.timezone
+    local = moment.astimezone(ZoneInfo(timezone))
+    if to_utc(datetime.combine(local.date(), time()), timezone) == moment:
+        return local.date().isoformat()
+    precision = "auto" if local.second or local.microsecond else "minutes"
+    return local.isoformat(timespec=precision).replace("+00:00", "Z")
