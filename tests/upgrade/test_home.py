@@ -19,7 +19,7 @@ from tidegauge.config.addresses import check_path, monitor_path
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor import store
-from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.alerts.alert import Alert
 from tidegauge.monitor.memory import recall
 from tidegauge.monitor.statuses import read_statuses
 from tidegauge.results import Backtest, Result

@@ -15,7 +15,7 @@ from tidegauge.errors import TidegaugeError
 from tidegauge.flows.failures import mark_reported, on_crashed, without_traceback
 from tidegauge.flows.host import prefect_host, run_url
 from tidegauge.flows.names import rename
-from tidegauge.monitor.alerts.message import defuse
+from tidegauge.monitor.alerts.text import defuse
 from tidegauge.monitor.checking import run_check
 from tidegauge.monitor.receipt import Receipt
 from tidegauge.results import CHECK_FAILED
