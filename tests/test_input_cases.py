@@ -135,10 +135,14 @@ def test_a_tiny_shift_in_many_rows_is_drift_of_negligible_effect():
     assert not quick(reference, current + 0.1, min_effect=0.05).alerting
 
 
-def test_a_hundred_stable_columns_alarm_at_alpha_overall():
-    tables = np.random.default_rng(4).normal(size=(40, 2, 500, 100))
-    results = [quick(*pair, detectors={"scan": {"pairs": 100}}) for pair in tables]
-    assert_holds_alpha(results, most_alarms=5)
+@pytest.mark.parametrize(
+    ("trials", "rows", "permutations", "most_alarms"),
+    [(30, 100, 99, 4), pytest.param(40, 500, None, 5, marks=pytest.mark.slow)],
+)
+def test_a_hundred_stable_columns_alarm_at_alpha_overall(trials, rows, permutations, most_alarms):
+    tables = np.random.default_rng(4).normal(size=(trials, 2, rows, 100))
+    options = {"detectors": {"scan": {"pairs": 100}}, "permutations": permutations}
+    assert_holds_alpha([quick(*pair, **options) for pair in tables], most_alarms=most_alarms)
 
 
 @pytest.mark.parametrize(("before", "after"), [(100_000, 1000), (1000, 777)])

@@ -67,6 +67,7 @@ def test_a_mistake_in_the_config_exits_2_with_no_traceback(tmp_path):
     assert run.stderr == "tidegauge: m.yaml: unknown key 'sorce', did you mean 'source'?\n"
 
 
+@usually_on("sqlite")
 def test_a_prefect_server_that_is_down_is_an_alert(site, no_pauses):
     down = f"http://me:{PASSWORD}@127.0.0.1:{free_port()}/api"
     with temporary_settings({"api.url": down}), pytest.raises(TransientError) as error:

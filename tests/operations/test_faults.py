@@ -114,6 +114,7 @@ def test_results_that_have_waited_a_day_for_mlflow_are_an_alert(site):
     assert site.webhook.news == [("notice", "check_failed")]
 
 
+@usually_on("sqlite")
 def test_a_webhook_that_answers_500_fails_the_run_and_gets_its_alert_later(site, no_pauses, capsys):
     with Webhook(500, 500, 500, 500) as failing:
         site.configure(alerts=[{"webhook": failing.url}, {"webhook": site.webhook.url}])
@@ -149,6 +150,7 @@ def test_only_a_scheduled_run_waits_for_a_missing_file(site, monkeypatch, schedu
     assert site.webhook.news == [("opened", "drift" if scheduled else "check_failed")]
 
 
+@usually_on("sqlite")
 def test_a_report_that_cannot_be_written_does_not_stop_the_alert(site, monkeypatch):
     monkeypatch.setattr("tidegauge.report.render", Mock(side_effect=OSError("no space left")))
     with pytest.raises(Unfinished, match="no space left"):

@@ -15,6 +15,7 @@ from tidegauge.flows.receipt import Unfinished
 from tidegauge.monitor import store
 
 
+@usually_on("sqlite")
 def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect):
     monitor = load_monitor(site.configure(detectors=None))
     bounds = monitor.bounds(day(1))
@@ -47,6 +48,7 @@ def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect)
     assert (event["event"], event["payload"]) == ("tidegauge.drift", alert)
 
 
+@usually_on("sqlite")
 def test_an_incident_alerts_once_retrains_once_and_recovers(site, prefect, trainer):
     name, deployment_id = trainer
     site.configure(retrain={"deployment": name})
@@ -67,6 +69,7 @@ def test_an_incident_alerts_once_retrains_once_and_recovers(site, prefect, train
     assert retraining.parameters["current_end"] == "2025-04-03T00:00:00Z"
 
 
+@usually_on("sqlite")
 def test_broken_and_missing_data_alert_and_never_retrain(site, prefect, trainer, capsys):
     name, deployment_id = trainer
     rule = {"type": "expect_column_values_to_be_between", "column": "distance_km", "max_value": 9}
@@ -123,6 +126,7 @@ def test_a_broken_column_hides_no_drift_in_the_others(site, prefect, trainer):
     assert not flow_runs(prefect, trainer[1])
 
 
+@usually_on("postgresql")
 def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
     site.configure(columns={"key": "no_such"})
     for _ in range(2):
@@ -137,6 +141,7 @@ def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
     assert "no_such" in failed.error
 
 
+@usually_on("postgresql")
 def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
     name, deployment_id = trainer
     site.configure(retrain={"deployment": name})
@@ -151,6 +156,7 @@ def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
     assert not flow_runs(prefect, deployment_id)
 
 
+@usually_on("sqlite")
 def test_a_missing_retraining_deployment_fails_the_run_and_stays_due(
     site, prefect, trainer, caplog
 ):
@@ -168,6 +174,7 @@ def test_a_missing_retraining_deployment_fails_the_run_and_stays_due(
     assert retraining.parameters["current_end"] == "2025-04-02T00:00:00Z"
 
 
+@usually_on("postgresql")
 def test_accepted_data_becomes_the_reference(site):
     site.configure(windows={"reference": {"from": "2025-03-01", "to": "2025-03-29"}})
     drifted = site.check(2).result
