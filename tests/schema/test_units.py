@@ -13,11 +13,11 @@ from tests.tables import START, assert_holds_alpha, customers, days, quick, spli
 @pytest.mark.parametrize("current", [1, 7])
 @pytest.mark.parametrize("trials", [4, pytest.param(15, marks=pytest.mark.slow)])
 def test_days_that_differ_by_chance_do_not_alarm_but_would_as_rows(current, trials):
-    pairs = [split(days(28 + current, 60, seed), 28) for seed in range(trials)]
-    results = [tidegauge.compare(*pair) for pair in pairs]
+    pairs = [split(days(28 + current, 60, seed), 28) for seed in range(15)]
+    results = [tidegauge.compare(*pair) for pair in pairs[:trials]]
     assert {result.unit for result in results} == {"period"}
     assert sum(result.status == "drift" for result in results) == 0
-    assert sum(quick(*pair, unit="row").status == "drift" for pair in pairs) > trials / 2
+    assert sum(quick(*pair, unit="row").status == "drift" for pair in pairs) >= 8
 
 
 def users(rng, ids, rows):
