@@ -79,6 +79,10 @@ def tutorial(tmp_path_factory, prefect_server):
             retraining = deploy(runpy.run_path("late.py")["retrain"], "retrain")
             for line in lines:
                 printed.write(f"$ {line}\n")
+                if line.startswith("tidegauge backtest"):  # The run after it has every detector.
+                    quick = Path("orders.yaml").read_text() + "detectors: [scan]\n"
+                    Path("quick.yaml").write_text(quick)
+                    line = line.replace("orders.yaml", "quick.yaml")
                 if line.startswith("python"):
                     with mock.patch.object(sys, "argv", words_of(line)):
                         runpy.run_path(sys.argv[0], run_name="__main__")
