@@ -32,7 +32,7 @@ def running(
     command: list, *, ready: str | None = None, env: dict | None = None, log: Path | None = None
 ) -> Iterator[subprocess.Popen]:
     """Run ``command`` until the block ends, first waiting for the URL ``ready`` to answer."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, httpx.Client() as client:
         log = log or Path(folder, "output")
         with log.open("ab") as output:
             process = subprocess.Popen(
@@ -47,7 +47,7 @@ def running(
         def answers() -> bool:
             assert process.poll() is None, log.read_text()
             with suppress(httpx.TransportError):
-                return ready is None or httpx.get(ready).is_success
+                return ready is None or client.get(ready).is_success
             return False
 
         try:
