@@ -4,9 +4,9 @@ import numpy as np
 
 from tidegauge.check_state import CheckState, Samples
 from tidegauge.explain.effects import Effect
-from tidegauge.explain.loss import cause_of_loss, listed
 from tidegauge.history import tail
 from tidegauge.performance.assessment import assess_model
+from tidegauge.performance.cause import cause_of_loss, listed
 from tidegauge.performance.influence import reliance
 from tidegauge.performance.judging import Judgement
 from tidegauge.performance.roles import Mask

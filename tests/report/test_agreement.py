@@ -14,7 +14,9 @@ from tests.operations.test_validation import PEOPLE
 from tests.report import watched
 from tidegauge import pipeline, report
 from tidegauge.cli.summary import print_result
+from tidegauge.config.check import Check
 from tidegauge.config.settings import Settings
+from tidegauge.monitor.alerts.message import notice_alert
 from tidegauge.monitor.recording import _new_notices
 from tidegauge.monitor.store import MonitorState
 from tidegauge.reading import read_tables
@@ -79,6 +81,9 @@ def test_a_warning_names_its_column_everywhere_and_is_told_once(capsys):
     assert "Warning: name fails" in text(brief)
     assert "failed name: values must be one of a" in text(brief)
     assert not re.search("<style|To reproduce|private", brief)
+    alert = notice_alert(Check(monitor=monitor, as_of=day(1)), result, None)
+    assert "a validation rule failed" in alert.title
+    assert f"'name' {words}" in alert.text
 
     stored = MonitorState()
     passed, unchecked = result.model_copy(update={"notices": {}}), result_of("?", day(1), monitor)

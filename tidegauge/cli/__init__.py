@@ -57,7 +57,7 @@ def main() -> None:
     """Run a command, which returns its exit code. A crash exits 2, never 0 or 1."""
     spare_the_collector()
     out, err = (stream and _Pipe(stream) for stream in (sys.stdout, sys.stderr))
-    with redirect_stdout(out), redirect_stderr(err):  # type: ignore[type-var]
+    with redirect_stdout(out), redirect_stderr(err):
         _run()
 
 

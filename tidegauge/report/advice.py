@@ -1,6 +1,6 @@
 """The first lines of a check's page: what happened, and what to do about it."""
 
-from tidegauge.explain.loss import cause_of_loss, listed
+from tidegauge.performance.cause import cause_of_loss, listed
 from tidegauge.results import FAILED_RULE, TABLE_KINDS, Finding, ModelSummary, Result
 
 _FIX_OR_RETRAIN = "If it is a fault, fix it there. If it is real and lasts, retrain."
@@ -42,7 +42,7 @@ def advice(result: Result) -> str:
     action = _action(result)
     if not any(key.startswith(FAILED_RULE) for key in result.notices):
         return action
-    return ("" if action == "Nothing." else f"{action} ") + "See also the warning below."
+    return ("" if action == "Nothing." else f"{action} ") + "Read the warning below."
 
 
 def _action(result: Result) -> str:
