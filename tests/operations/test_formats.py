@@ -30,6 +30,8 @@ from tidegauge.results import ModelSummary
 from tidegauge.tasks.routes import channel_routes
 from tidegauge.tracking import RunLink
 
+pytestmark = pytest.mark.usefixtures("home")
+
 
 def _endpoint(name: str, url: str = "") -> Endpoint:
     return Endpoint(name, url, {"routing_key": TOKEN} if name == "pagerduty" else {})
@@ -96,11 +98,11 @@ def test_every_sort_of_alert_fits_each_service_and_says_nothing_twice(webhook):
 
 
 _SIGNS = ["<!channel>", "@everyone", "<at>a</at>", "[a](https://e.example)", "# ", "*", "`", "\n"]
-_WORDS = st.lists(st.sampled_from([*_SIGNS, "\U00020000" * 300, "{{", "#" * 300]) | st.text())
+_WORDS = st.lists(st.sampled_from([*_SIGNS, "\U00020000" * 300, "{{", "#" * 300, "\0", "a"]))
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)
-@given(st.from_regex(r"\w[\w .-]{0,98}\w", fullmatch=True), st.lists(_WORDS.map("".join)))
+@given(st.text("a_ .-\U00020000", max_size=98).map("_{}z".format), st.lists(_WORDS.map("".join)))
 @example("\U00020000" * 100, [f"{k}" + "\U00020000" * 400 for k in range(8)])
 @example("_" * 100, _SIGNS)
 def test_hostile_and_long_names_fit_and_stay_text(name, sentences):

@@ -17,7 +17,7 @@ from tidegauge.monitor.alerts.message import failure_alert, trial_alert
 from tidegauge.monitor.recording import record_failure, record_result
 from tidegauge.tasks.routes import channel_routes
 
-pytestmark = pytest.mark.usefixtures("no_pauses")
+pytestmark = pytest.mark.usefixtures("home", "no_pauses")
 MAJOR = {"min_severity": "major"}
 
 

@@ -35,7 +35,7 @@ def read_backlog(monitor_name: str, channels: Collection[str]) -> Backlog:
         incident = connection.scalar(select(states.c.incident).filter_by(monitor=monitor_name))
         is_open = bool(incident and incident.alert_open)
         query = select(*recipients.c["channel", "told"]).filter_by(monitor=monitor_name)
-        known: dict[str, bool] = {channel: told for channel, told in connection.execute(query)}
+        known: dict[str, bool] = {row.channel: row.told for row in connection.execute(query)}
         if known:  # A new channel in place of one that was told is taken to be it, at a new URL.
             replaces = any(told for key, told in known.items() if key not in channels)
             now = {key: known.get(key, replaces) for key in channels}
