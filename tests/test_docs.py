@@ -100,6 +100,7 @@ def test_config_examples(text, tmp_path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)", text):
         monkeypatch.setenv(name, "sqlite:///a.db" if "DATABASE" in name else "https://example.com")
     monkeypatch.setenv("SLACK_TOKEN", "T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ")
+    monkeypatch.setenv("PAGER", "pagerduty://integration@api")
     least = {"name": "orders", "source": {"path": "orders.parquet"}, "time_column": "at"}
     for example in (
         re.split(r"^(?=source: \{)", text, flags=re.M) if text.count("source:") > 1 else [text]

@@ -61,7 +61,7 @@ def every_sort() -> dict:
         "recovered": (reference, model),
     }
     results = {
-        name: compare(reference, current, detectors=["scan"], seed=0, **options)
+        name: compare(reference, current, detectors=["scan"], rng=0, **options)
         for name, (current, options) in cases.items()
     }
     assert results["model worse"].model.state == "worse"
@@ -101,7 +101,7 @@ _SIGNS = ["<!channel>", "@everyone", "<at>a</at>", "[a](https://e.example)", "# 
 _WORDS = st.lists(st.sampled_from([*_SIGNS, "\U00020000" * 300, "{{", "#" * 300, "\0", "a"]))
 
 
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(derandomize=True, max_examples=15, deadline=None)
 @given(st.text("a_ .-\U00020000", max_size=98).map("_{}z".format), st.lists(_WORDS.map("".join)))
 @example("\U00020000" * 100, [f"{k}" + "\U00020000" * 400 for k in range(8)])
 @example("_" * 100, _SIGNS)

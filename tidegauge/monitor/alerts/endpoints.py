@@ -35,8 +35,7 @@ def split(channel: Channel) -> list[Channel]:
     from apprise.utils.parse import parse_urls
 
     urls = parse_urls(channel.address)
-    parts = [channel.model_copy(update={"notify": SecretStr(url)}) for url in urls]
-    return parts if len(parts) > 1 else [channel]
+    return [channel.model_copy(update={"notify": SecretStr(url)}) for url in urls]
 
 
 def headers_of(channel: Channel) -> dict[str, str]:

@@ -85,7 +85,7 @@ def merged(routes: Sequence[Route]) -> list[Route]:
 def _route(name: str, channel: Channel, send_text: Callable[[Channel, Alert], None]) -> Route:
     endpoint = endpoint_of(channel)
     address = f"{channel.address} {sorted(headers_of(channel).items())}"
-    key = channel.routing_key and channel.routing_key.get_secret_value()
+    key = channel.routing_key.get_secret_value() if channel.routing_key else None
     return Route(
         name=name,
         address=" ".join(filter(None, [address, channel.format, key])),
