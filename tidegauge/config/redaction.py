@@ -58,6 +58,26 @@ class Secrets:
             raise RuntimeError(self.hide(f"{type(error).__name__}: {error}\n{shown}")) from None
 
 
+def without_login(url: str) -> str:
+    """A link without its user and password.
+
+    >>> without_login("https://ana:p@ss@host/runs?by=a@b")
+    'https://host/runs?by=a@b'
+    """
+    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
+
+
+def without_credentials(place: str) -> str:
+    """A path as it is, or a URL without its user, password and signature.
+
+    >>> without_credentials("s3://me:pw@bucket/a.csv?X-Amz-Signature=abc")
+    's3://bucket/a.csv'
+    """
+    if "://" not in place:
+        return place
+    return re.sub(r"[?#][^?#]*=.*", "", without_login(place))
+
+
 @contextmanager
 def urls_unlogged() -> Iterator[None]:
     """Silence the libraries that log the URLs they are given, tokens included."""

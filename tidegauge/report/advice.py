@@ -1,7 +1,7 @@
 """The first lines of a check's page: what happened, and what to do about it."""
 
-from tidegauge.report.formatting import many
-from tidegauge.results import TABLE_KINDS, Finding, ModelSummary, Result
+from tidegauge.explain.loss import cause_of_loss, listed
+from tidegauge.results import FAILED_RULE, TABLE_KINDS, Finding, ModelSummary, Result
 
 _FIX_OR_RETRAIN = "If it is a fault, fix it there. If it is real and lasts, retrain."
 
@@ -17,6 +17,8 @@ def headline(result: Result) -> str:
         first = _main_drift(result)
         is_fault = first and first.broken_pipeline and result.model.state != "worse"
         return _capital(first.sentence) if first and is_fault else result.model.sentence
+    if result.status == "no_drift" and result.history and result.history.expected:
+        return "This window is marked as unusual, so it is not held to the usual range."
     if result.status == "no_drift" and result.history:
         return "This window is within the range that the table's history leads one to expect."
     if result.status == "no_drift":
@@ -30,23 +32,20 @@ def subhead(result: Result) -> str:
     assert model
     if headline(result) != model.sentence:
         return model.sentence
-    if not first:
-        return "No column has drifted beyond the ordinary."
-    if first.broken_pipeline:
-        opening = "This looks like a broken pipeline:"
-    elif model.state != "worse":
-        opening = "The data has drifted:"
-    elif first.explains(model.loss or 0):
-        opening = "The likeliest cause is"
-    else:
-        opening = "The drift explains little of the loss:"
-    others = len(drifts(result)) - 1
-    more = f", and {many(others, 'more finding')}" * bool(others)
-    return f"{opening} {first.sentence}{more}."
+    if model.state == "worse" or not first or first.broken_pipeline:
+        return cause_of_loss(result.findings, model.loss or 0)
+    return f"The data has drifted: {listed(drifts(result))}."
 
 
 def advice(result: Result) -> str:
     """What the person on call should do next."""
+    action = _action(result)
+    if not any(key.startswith(FAILED_RULE) for key in result.notices):
+        return action
+    return ("" if action == "Nothing." else f"{action} ") + "See also the warning below."
+
+
+def _action(result: Result) -> str:
     if result.status == "invalid_data":
         drift = "The other columns were tested, and " + (
             "some of them drifted." if drifts(result) else "none of them drifted."
@@ -55,8 +54,12 @@ def advice(result: Result) -> str:
             "Repair the data or the job that writes it, then run this window again. Do not retrain "
             f"on it. {drift if result.columns else 'Whether it has drifted is not known.'}"
         )
+    if result.awaits_history:
+        return "Nothing, or pass earlier rows in the frame. Whether it has drifted is not known."
     if result.is_excused:
         return "Nothing: this window is expected to be closed, quiet or unusual."
+    if result.status == "insufficient_data" and any(f.kind in TABLE_KINDS for f in result.findings):
+        return "Look at the job that loads the table, then run this window again."
     if result.status == "insufficient_data":
         return (
             "See whether data is late or missing; if not, widen the windows. Whether it has "
@@ -82,7 +85,10 @@ def _on_model(result: Result, model: ModelSummary, first: Finding | None) -> str
     """Only a loss is a reason to retrain."""
     look = f"{_where_to_look(first)} " if first and result.alerting else ""
     if model.state == "worse":
-        unconfirmed = " No labels confirm the loss yet." * (model.basis == "estimated")
+        wait = (
+            "The labels are not final yet" if model.labelled else "No labels confirm the loss yet"
+        )
+        unconfirmed = f" {wait}." * (model.basis == "estimated")
         if first and first.explains(model.loss or 0):
             return f"{look}{_FIX_OR_RETRAIN}{unconfirmed}"
         if unconfirmed:
@@ -116,7 +122,13 @@ def _main_drift(result: Result) -> Finding | None:
 
 def _where_to_look(first: Finding | None) -> str:
     names = " and ".join(f"`{name}`" for name in first.columns[:2]) if first else ""
+    if first and first.kind == "joint":
+        return "Look for a change of source or population that touches several columns at once."
     return {
+        "unit": f"Look upstream of {names} for a change of unit.",
+        "renamed": f"See whether the values of {names} were recoded upstream.",
+        "sentinel": f"See what writes a placeholder into {names} in place of a null.",
+        "stuck": f"Look for a frozen feed or a default value behind {names}.",
         "nulls": f"Look for a failed join, feed or sensor behind {names}.",
         "rounding": f"See what changed the precision of {names}, such as a cast or an export.",
         "new_level": f"See whether the new value of {names} is a renamed one or really new.",
