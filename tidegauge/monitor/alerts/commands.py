@@ -22,9 +22,9 @@ def incident_commands(check: Check, result: Result | None) -> dict[str, str]:
     if result and (label := _likely_mark(result)):
         start, end = (_written(each, check) for each in (check.window.start, check.as_of))
         other = {"expected": "faulty", "faulty": "expected"}[label]
-        either = "" if result.status == "invalid_data" else f" (or {other})"
+        either = "" if result.status == "invalid_data" else f" (or --as {other})"
         mark = f"tidegauge mark {name} --from {start} --to {end} --as {label}"
-        commands[f"Mark this window as {label}{either}"] = mark
+        commands[f"If this window is {label}, mark it{either}"] = mark
     return commands
 
 
