@@ -7,7 +7,7 @@ from tidegauge import pipeline
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import without_login
-from tidegauge.monitor.alerts.delivery import Route
+from tidegauge.monitor.alerts.routing import Route
 from tidegauge.monitor.links import check_url
 from tidegauge.monitor.receipt import Receipt
 

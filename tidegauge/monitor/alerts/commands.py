@@ -2,7 +2,9 @@
 
 import re
 import shlex
+from dataclasses import replace
 from datetime import datetime, time
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from tidegauge.config.check import Check
@@ -32,7 +34,7 @@ def rerun_command(check: Check) -> dict[str, str]:
     """A config's path that could form markup is left out, since a defused one would not run."""
     command = check.command
     if not _PLAIN.fullmatch(command):
-        command = f"tidegauge run CONFIG --as-of {_written(check.as_of, check)}"
+        command = replace(check, config=Path("CONFIG")).command
     return {"Once that is mended": command}
 
 
