@@ -2,7 +2,9 @@
 
 import re
 import shlex
+from dataclasses import replace
 from datetime import datetime, time
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from tidegauge.config.check import Check
@@ -22,9 +24,9 @@ def incident_commands(check: Check, result: Result | None) -> dict[str, str]:
     if result and (label := _likely_mark(result)):
         start, end = (_written(each, check) for each in (check.window.start, check.as_of))
         other = {"expected": "faulty", "faulty": "expected"}[label]
-        either = "" if result.status == "invalid_data" else f" (or {other})"
+        either = "" if result.status == "invalid_data" else f" (or --as {other})"
         mark = f"tidegauge mark {name} --from {start} --to {end} --as {label}"
-        commands[f"Mark this window as {label}{either}"] = mark
+        commands[f"If this window is {label}, mark it{either}"] = mark
     return commands
 
 
@@ -32,7 +34,7 @@ def rerun_command(check: Check) -> dict[str, str]:
     """A config's path that could form markup is left out, since a defused one would not run."""
     command = check.command
     if not _PLAIN.fullmatch(command):
-        command = f"tidegauge run CONFIG --as-of {_written(check.as_of, check)}"
+        command = replace(check, config=Path("CONFIG")).command
     return {"Once that is mended": command}
 
 
