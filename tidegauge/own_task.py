@@ -61,7 +61,7 @@ def check(
     """
     path = None if isinstance(config, Mapping) else _path(config)
     monitor = load_monitor(path) if path else _parse(config)
-    if not hasattr(frame, "columns" if type(frame).__name__ != "LazyFrame" else "collect"):
+    if not hasattr(type(frame), "columns"):
         raise InputError(f"frame is a {type(frame).__name__}; give a Polars or pandas frame")
     if run_url and not run_url.startswith(("http://", "https://")):
         raise InputError("run_url is not a web address; begin it with https://")

@@ -120,8 +120,10 @@ class Site:
     def logged(self) -> list[str]:
         """The status of each run, all of which must be complete."""
         runs = self.runs()
-        assert {run.info.status for run in runs} <= {"FINISHED"}
-        return [run.data.tags["status"] for run in runs]
+        statuses = [run.data.tags["status"] for run in runs]
+        endings = ["FAILED" if status == "check_failed" else "FINISHED" for status in statuses]
+        assert [run.info.status for run in runs] == endings
+        return statuses
 
 
 def sql(statement: str) -> list[tuple]:

@@ -123,11 +123,17 @@ def test_a_broken_column_hides_no_drift_in_the_others(site, prefect, trainer):
     assert not flow_runs(prefect, trainer[1])
 
 
-def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
+def test_a_check_that_fails_alerts_and_so_does_its_mending(site, prefect):
     site.configure(columns={"key": "no_such"})
     for _ in range(2):
         with pytest.raises(InputError, match="no_such"):
             site.check(0)
+    [run], [past] = site.runs(), store.read_past(site.name, 1)
+    assert (run.info.status, run.info.run_name) == ("FAILED", "Check failed: 2025-03-31")
+    flow_run = prefect.read_flow_run(run.data.tags["prefect_flow_run"])
+    assert flow_run.name == f"Check failed: {site.name} 2025-03-31"
+    assert past.run_url == f"{str(prefect.api_url).removesuffix('api/')}runs/flow-run/{flow_run.id}"
+    assert run.info.run_id in past.mlflow_url
     site.configure()
     assert command("run", site.config, "--as-of", "2025-04-01") == 0
     assert site.webhook.news == [("opened", "check_failed"), ("recovered", "no_drift")]
@@ -135,6 +141,7 @@ def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
     failed, mended = store.read_checks(site.name)
     assert (failed.status, mended.status) == ("check_failed", "no_drift")
     assert "no_such" in failed.error
+    assert site.logged() == ["no_drift"]
 
 
 def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
@@ -145,7 +152,8 @@ def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
     site.configure(columns={"key": "no_such"})
     assert command("backfill", site.config, "--from", "2025-04-04", "--to", "2025-04-04") == 2
     stored = [(check.status, check.backfill) for check in store.read_checks(site.name)]
-    assert stored == [(status, True) for status in [*site.logged(), "check_failed"]]
+    assert stored == [(status, True) for status in site.logged()]
+    assert site.logged()[-1] == "check_failed"
     assert store.read_state(site.name) == store.MonitorState()
     assert site.webhook.received == []
     assert not flow_runs(prefect, deployment_id)

@@ -57,7 +57,7 @@ def _first_whole(counts: dict[int, int]) -> int:
 
 
 def require_aligned(monitor: Monitor, bounds: Bounds, past: Past) -> None:
-    """Refuse a window whose periods would never meet the stored ones, as with ``datetime.now()``."""
+    """Refuse a window whose periods would never meet the stored ones, as one that ends now."""
     end, starts = bounds.current.end, map(bounds.periods.start, horizon(monitor, bounds))
     boundary = replace(bounds.periods, origin=None).floor(end)
     if boundary != end and past.profiles and past.profiles.keys().isdisjoint(starts):

@@ -46,7 +46,7 @@ def revise(result: Result, monitor: Monitor, *, check_id: str) -> None:
 
 
 def show_status(status: MonitorStatus, monitor: Monitor, *, url: str | None, lock: Lock) -> None:
-    """Put the monitor's state, and its page's ``url``, on its experiment. Raises as ``open_run``."""
+    """Put the monitor's state and its page's ``url`` on its experiment. Raises as ``open_run``."""
     backend = Backend.of(monitor.tracking).ready()
     from tidegauge.tracking.experiments import show
 
