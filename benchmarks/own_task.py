@@ -4,12 +4,14 @@
 
 Both start with no history, and are compared from the 15th day. A fault comes every eighth day,
 and counts as caught if that day alerts with its column, or the table, as the first cause.
+Reports and MLflow are left out, since they take most of the time and decide nothing.
 """
 
 import argparse
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import polars as pl
 
@@ -50,7 +52,11 @@ def main():
     parser.add_argument("--tables", nargs="+", default=["hotel", "pollution", "retail"])
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=list(FAULTS))
     given = parser.parse_args()
-    with TemporaryDirectory() as home:
+    unlogged = dict.fromkeys(["keep", "open_run", "log"], lambda **_: None)
+    with (
+        TemporaryDirectory() as home,
+        mock.patch.multiple("tidegauge.monitor.publishing", **unlogged),
+    ):
         os.environ["TIDEGAUGE_HOME"] = home
         for faults in given.faults:
             for name in given.tables:

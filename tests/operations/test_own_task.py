@@ -57,7 +57,7 @@ def caller(home, webhook, mlflow_server):
 
 
 def test_one_day_a_call_is_silent_for_a_week_and_then_catches_faults(caller, monkeypatch):
-    monkeypatch.setattr("subprocess.Popen.__init__", None)  # No server may be started.
+    # Any use of Prefect's client would need or start a server.
     monkeypatch.setattr("prefect.client.orchestration.SyncPrefectClient.__init__", None)
     first = [caller.check(rows(number).to_pandas(), number) for number in range(1, 8)]
     assert {(each.verdict, each.status) for each in first} == {
