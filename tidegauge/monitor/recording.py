@@ -13,7 +13,7 @@ from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.incidents import Step, advance, advance_failed, is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.performance.summary import NO_VERDICT, OVERDUE
-from tidegauge.results import Outcome, Result
+from tidegauge.results import FAILED_RULE, Outcome, Result
 from tidegauge.status import Listing
 from tidegauge.tracking import RunLink
 
@@ -45,7 +45,8 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
             if step.alert:
                 absorbed = before and not result.history and is_absorbing(before, result)
                 absorbed = absorbed and step.alert == "recovered"
-                alert = result_alert(check, news, step.alert, link, _ABSORBED if absorbed else "")
+                remark, since = _ABSORBED if absorbed else "", _since(step)
+                alert = result_alert(check, news, step.alert, link, remark, since=since)
         elif result.alerting and _is_unreported(state, as_of, result.status):
             alert = result_alert(check, news, "notice", link, _LATE)
         state.add(CheckRecord.of(as_of, result), alert)
@@ -62,7 +63,7 @@ def record_failure(check: Check, reason: str) -> None:
             step = advance_failed(before, check.window, check.monitor)
             _note_step(state, as_of, step)
             state.incident = step.incident
-            alert = failure_alert(check, reason, step.alert) if step.alert else None
+            alert = step.alert and failure_alert(check, reason, step.alert, since=_since(step))
         elif _is_unreported(state, as_of, "check_failed") and (
             state.last_notice_at is None
             or abs(as_of - state.last_notice_at) >= check.monitor.cooldown
@@ -89,6 +90,10 @@ def _note_check(
         state.listing = listing.after_check(state.listing, check, list(state.outcomes))
     elif state.listing == Listing():
         state.listing = listing.described(check.monitor, check.config)
+
+
+def _since(step: Step) -> datetime | None:
+    return step.incident.since if step.incident else None
 
 
 def _note_step(state: MonitorState, as_of: datetime, step: Step) -> None:
@@ -120,10 +125,19 @@ def _is_unreported(state: MonitorState, as_of: datetime, status: Outcome) -> boo
 
 
 def _new_notices(state: MonitorState, result: Result) -> dict[str, str]:
-    """Those not told yet. Trouble with labels is new again after a tested window without it."""
+    """Those not told yet.
+
+    Trouble with labels is new again after a tested window without it, and a failed rule after a
+    window in which it passed.
+    """
     told = state.notices or []
     kept = [key for key in told if result.pvalue is None or key not in (NO_VERDICT, OVERDUE)]
-    state.notices = list(dict.fromkeys([*kept, *result.notices]))[-_MOST_NOTICES:]
+    keys = list(dict.fromkeys([*kept, *result.notices]))
+    rules = [key for key in keys if key.startswith(FAILED_RULE)]
+    others = [key for key in keys if key not in rules][-_MOST_NOTICES:]
+    if result.status in _TESTED or any(each.suite == "user" for each in result.validation):
+        rules = [key for key in rules if key in result.notices]
+    state.notices = others + rules
     return {key: sentence for key, sentence in result.notices.items() if key not in told}
 
 

@@ -1,5 +1,7 @@
 """What the page about one check shows, and how much of it."""
 
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import yaml
 
@@ -8,12 +10,13 @@ from tidegauge.detectors.design import Integers
 from tidegauge.report import charts, evidence
 from tidegauge.report.advice import drifts
 from tidegauge.report.columns import BinnedColumn
+from tidegauge.report.formatting import day
 from tidegauge.report.parts import bin_most_changed
 from tidegauge.report.performance import recent_windows, worst_first
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.report.ranges import expected_range
 from tidegauge.report.residuals import residual_tails
-from tidegauge.results import TABLE_KINDS, Finding, Metric, Result
+from tidegauge.results import TABLE_KINDS, Finding, Metric, Result, most_severe
 
 _FINDINGS_DRAWN = 6
 _COLUMNS_DRAWN = 60
@@ -41,7 +44,10 @@ def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
         "cards": [(each, _charts(state, each)) for each in findings[:_FINDINGS_DRAWN]],
         "columns": [bin_most_changed(prepared, n, _SKETCH_BINS, rows) for n in drawn if prepared],
         "undrawn": names[_COLUMNS_DRAWN:],
-        "flagged": {name: each for each in reversed(findings) for name in each.columns},
+        "flagged": {name: each for each in reversed(findings) for name in _named(each, result)},
+        "most_severe": most_severe(findings) if findings else None,
+        "began": lambda finding: day(finding.since.astimezone(ZoneInfo(timezone))),
+        "files": state.files,
         "chance": {n: evidence.null_distribution(e) for n, e in (state.evidence or {}).items()},
         "representation": evidence.representation(state),
         "settings": _settings(prepared) if prepared else "",
@@ -61,10 +67,18 @@ def _settings(prepared: Prepared) -> str:
     return yaml.safe_dump(changed, allow_unicode=True, sort_keys=False, default_flow_style=None)
 
 
+def _named(finding: Finding, result: Result) -> list[str]:
+    """A finding's columns, and the others that a joint one names in its sentence."""
+    others = (name for name in result.columns if f"`{name}`" in finding.sentence)
+    return [*finding.columns, *(others if finding.kind == "joint" else ())]
+
+
 def _ranked(result: Result) -> list[str]:
     """Columns with a finding, then the rest from the most suspect."""
     columns = result.columns
-    found = [name for finding in result.findings for name in finding.columns if name in columns]
+    found = [
+        name for finding in result.findings for name in _named(finding, result) if name in columns
+    ]
     rest = sorted(columns, key=lambda name: (columns[name].pvalue, -columns[name].effect))
     return list(dict.fromkeys(found + rest))
 
@@ -74,6 +88,9 @@ def _charts(state: CheckState, finding: Finding) -> list[Plot | Bars]:
     if state.prepared and finding.kind == "dependency":
         bars, outlying, rows = residual_tails(state, finding.columns[0])
         return [bars, *_over_time(state.prepared, [outlying], rows, nulls=False)]
+    if finding.kind == "joint" and len(set(_named(finding, state.result))) > 1:
+        together = evidence.representation(state)  # No one column's chart shows this change.
+        return [together] if together else []
     tested = finding.columns and set(finding.columns) <= set(state.result.columns)
     drawn = _charts_of_rows(state.prepared, finding) if state.prepared and tested else []
     if not (state.assessment and finding.since) or finding.kind == "performance":

@@ -9,7 +9,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import without_login
 from tidegauge.errors import InputError
 from tidegauge.monitor import store
-from tidegauge.monitor.alerts.message import defuse
+from tidegauge.monitor.alerts.text import defuse
 from tidegauge.monitor.links import check_url
 from tidegauge.monitor.receipt import Receipt
 from tidegauge.tasks import step
