@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import Secrets, without_login
 from tidegauge.config.variables import Variables
 from tidegauge.errors import InputError
+from tidegauge.monitor.alerts.routing import routes_of
 from tidegauge.monitor.checking import run_check
 from tidegauge.monitor.host import Host
 from tidegauge.monitor.receipt import Receipt
@@ -93,9 +95,7 @@ def _plain_host(monitor: Monitor) -> Host:
             "tidegauge.check inside one, or remove that from the config (webhook and notify "
             "channels work anywhere)"
         )
-    from tidegauge.tasks.routes import channel_routes
-
-    return Host(routes=channel_routes)
+    return Host(routes=partial(routes_of, send_to_block=lambda *_: None))  # It has no block.
 
 
 def _path(config: Any) -> Path:
@@ -109,6 +109,8 @@ def _path(config: Any) -> Path:
 
 def _parse(config: Any) -> Monitor:
     """As a file in the working directory would be read."""
+    if "extends" in config:
+        raise InputError("extends works only in a YAML file; give its path, or merge the mappings")
     environment = Variables()
     given = environment.expand(dict(config))
     try:

@@ -78,6 +78,6 @@ def _anchor_sources(monitor: Monitor, layers: Layers) -> None:
     """A source starts at the folder of the file that says where its rows are."""
     labels = monitor.performance.labels if monitor.performance else None
     for key, source in zip(SOURCES, (monitor.source, monitor.reference, labels), strict=True):
-        if source:
+        if source and source.is_given:
             place = next(place for place in PLACES if getattr(source, place))
             source.start_at(layers.holders(f"{key}.{place}")[0].parent)

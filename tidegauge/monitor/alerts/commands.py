@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 from datetime import datetime, time
 from zoneinfo import ZoneInfo
 
@@ -31,7 +32,9 @@ def incident_commands(check: Check, result: Result | None) -> dict[str, str]:
 def rerun_command(check: Check) -> dict[str, str]:
     """A config's path that could form markup is left out, since a defused one would not run."""
     command = check.command
-    if not _PLAIN.fullmatch(command):
+    if not _PLAIN.fullmatch(command) and check.from_frame:
+        command = replace(check, config=None).command
+    elif not _PLAIN.fullmatch(command):
         command = f"tidegauge run CONFIG --as-of {_written(check.as_of, check)}"
     return {"Once that is mended": command}
 
