@@ -34,7 +34,7 @@ def rerun_command(check: Check) -> dict[str, str]:
     """A config's path that could form markup is left out, since a defused one would not run."""
     command = check.command
     if not _PLAIN.fullmatch(command):
-        command = replace(check, config=Path("CONFIG")).command
+        command = replace(check, config=None if check.from_frame else Path("CONFIG")).command
     return {"Once that is mended": command}
 
 
