@@ -74,7 +74,10 @@ def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = 
     if not samples.scored:
         return state
     runner.progress("Judging the model")
-    return replace(state, result=runner.run(harm.weigh, samples=samples, state=state))
+    result = runner.run(harm.weigh, samples=samples, state=state)
+    if result.awaits_history:  # Nobody is told that a new monitor cannot judge its model yet.
+        result = result.model_copy(update={"notices": {}})
+    return replace(state, result=result)
 
 
 def _judge_history(samples: Samples, runner: Runner) -> tuple[Samples, Assessment | None]:

@@ -57,7 +57,7 @@ class Batch:
             require_aligned(monitor, bounds, past)
         reference, known = own or source or given, schema or Schema()
         is_alone = reference is given and _lacks_reference(given, monitor, bounds)
-        reference = given.having(given.rows.clear()) if is_alone else reference
+        reference = _without_rows(given, known, monitor) if is_alone else reference
         samples = windows.cut_windows(reference, given, monitor, bounds, seed, known, None)
         if past is None:
             return samples
@@ -113,6 +113,12 @@ def _lacks_reference(given: Table, monitor: Monitor, bounds: Bounds) -> bool:
             "reference window; pass those too, set reference or source, or remove unit"
         )
     return False
+
+
+def _without_rows(given: Table, known: Schema, monitor: Monitor) -> Table:
+    """It keeps the ignored columns that frames no longer have, which are no slip of the finger."""
+    gone = (n for n in monitor.columns.ignore if n in known.columns and n not in given.schema)
+    return given.having(given.rows.with_columns(pl.lit(None).alias(n) for n in gone).clear())
 
 
 def _timeline(
