@@ -447,7 +447,7 @@ class PastCheck(_Record):
             "excused": result.is_excused,
             "rows": result.current.rows_seen,
         }
-        return cls.model_construct(**shared | derived | fields)
+        return cls.model_validate(shared | derived | fields)
 
     @property
     def tone(self) -> str:

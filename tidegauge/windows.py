@@ -67,15 +67,16 @@ def to_utc(moment: datetime, timezone: str) -> datetime:
 
 
 def as_typed(moment: datetime, timezone: str) -> str:
-    """A time as an option takes it: the date if it is midnight on that clock, or else in UTC.
+    """A time as an option takes it: a date if that is exact on the clock, or else a full time.
 
     >>> as_typed(datetime(2025, 3, 30, 22, tzinfo=UTC), "Europe/Berlin")
     '2025-03-31'
     """
     local = moment.astimezone(ZoneInfo(timezone))
-    if local.time() == datetime.min.time() and not local.fold:
+    if to_utc(datetime.combine(local.date(), datetime.min.time()), timezone) == moment:
         return local.date().isoformat()
-    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    precision = "auto" if local.second or local.microsecond else "minutes"
+    return local.isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def shift(moment: datetime, by: timedelta, timezone: str) -> datetime:

@@ -35,7 +35,7 @@ class Trial:
     def illustrated(self) -> tuple[Result, str, pl.DataFrame | None]:
         """The result, the findings as part of a page, and the window's expected ranges."""
         state = pipeline.check(self.samples, suite=self.suite)
-        result, ranges = state.result, state.assessment and state.assessment.ranges
+        result, ranges = state.result, state.assessment.ranges if state.assessment else None
         timezone = self.samples.periods.timezone
         brief = "" if result.status == "no_drift" else report.render_brief(state, timezone)
         current = pl.col("start") >= result.current.start

@@ -86,6 +86,8 @@ def _note_check(
     """Keep the window's links, and when the next check is due."""
     links = {"run_url": check.run_url, "mlflow_url": link and link.url}
     state.window_notes[check.as_of] = {"start": check.window.start, **links}
+    if check.from_frame:  # The pages offer `tidegauge run CONFIG`, which would not repeat it.
+        check = replace(check, config=None)
     if not backfill:
         state.listing = listing.after_check(state.listing, check, list(state.outcomes))
     elif state.listing == Listing():
@@ -97,7 +99,7 @@ def _since(step: Step) -> datetime | None:
 
 
 def _note_step(state: MonitorState, as_of: datetime, step: Step) -> None:
-    since, retrain = step.incident and step.incident.since, step.retrain or None
+    since, retrain = _since(step), step.retrain or None
     state.window_notes[as_of] |= {"alert": step.alert, "retrain": retrain, "incident_since": since}
 
 

@@ -8,7 +8,7 @@ from tidegauge.monitor import store
 
 def keep_report(check: Check, state: CheckState) -> str:
     """Store the check's report and its columns' expected ranges. Gives the report."""
-    name, ranges = check.monitor.name, state.assessment and state.assessment.ranges
+    name, ranges = check.monitor.name, state.assessment.ranges if state.assessment else None
     store.save_report(name, check.as_of, "")  # Should drawing fail, an earlier run's must not show.
     page = report.render(state, reproduce=check.command, timezone=check.monitor.windows.timezone)
     store.save_report(name, check.as_of, page)

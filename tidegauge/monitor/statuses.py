@@ -31,7 +31,7 @@ def _read(query: str, name: str | None = None) -> list[MonitorStatus]:
         import_home(database, needed=name)
     with upgraded_transaction(database, lock=None) as connection:
         rows = connection.execute(text(query), {"name": name}).all()
-        unsent = dict(connection.execute(text(_UNSENT)).all())
+        unsent = dict[str, int](connection.execute(text(_UNSENT)).all())
     return [_parse(monitor, stored, unsent.get(monitor, 0)) for monitor, stored in rows]
 
 

@@ -3,13 +3,11 @@
 import re
 import shlex
 from dataclasses import replace
-from datetime import datetime, time
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from tidegauge.config.check import Check
 from tidegauge.results import Result
-from tidegauge.windows import to_utc
+from tidegauge.windows import as_typed
 
 _PLAIN = re.compile(r"[\w ./:'+=,%()\\-]{1,400}")
 
@@ -22,7 +20,8 @@ def incident_commands(check: Check, result: Result | None) -> dict[str, str]:
         "Silence its reminders": f"tidegauge ack {name} --for 3d",
     }
     if result and (label := _likely_mark(result)):
-        start, end = (_written(each, check) for each in (check.window.start, check.as_of))
+        timezone = check.monitor.windows.timezone
+        start, end = (as_typed(each, timezone) for each in (check.window.start, check.as_of))
         other = {"expected": "faulty", "faulty": "expected"}[label]
         either = "" if result.status == "invalid_data" else f" (or --as {other})"
         mark = f"tidegauge mark {name} --from {start} --to {end} --as {label}"
@@ -46,13 +45,3 @@ def _likely_mark(result: Result) -> str | None:
     if not drifts:
         return None
     return "faulty" if drifts[0].broken_pipeline else "expected"
-
-
-def _written(moment: datetime, check: Check) -> str:
-    """On the monitor's clock: a date if that is exact, or else a time with its offset."""
-    timezone = check.monitor.windows.timezone
-    local = moment.astimezone(ZoneInfo(timezone))
-    if to_utc(datetime.combine(local.date(), time()), timezone) == moment:
-        return local.date().isoformat()
-    precision = "auto" if local.second or local.microsecond else "minutes"
-    return local.isoformat(timespec=precision).replace("+00:00", "Z")
