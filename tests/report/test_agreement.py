@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,7 +82,7 @@ def test_a_warning_names_its_column_everywhere_and_is_told_once(capsys):
     assert "Warning: name fails" in text(brief)
     assert "failed name: values must be one of a" in text(brief)
     assert not re.search("<style|To reproduce|private", brief)
-    alert = notice_alert(Check(monitor=monitor, as_of=day(1)), result, None)
+    alert = notice_alert(Check(monitor, day(1), Path()), result, None)
     assert "a validation rule failed" in alert.title
     assert f"'name' {words}" in alert.text
 
