@@ -9,7 +9,7 @@ from typing import Any
 
 from tidegauge import detection, harm, preparation, validation, verdict
 from tidegauge.check_state import CheckState, Prepared, Samples
-from tidegauge.errors import UncheckableData
+from tidegauge.errors import InsufficientData, UncheckableData
 from tidegauge.history import Assessment, assess
 from tidegauge.validation import Suite
 from tidegauge.windows import smallest_pvalue
@@ -57,7 +57,9 @@ def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = 
     validated = runner.run(validation.validate, samples=samples, suite=suite)
     error, state = validated.error, None
     assessment = assessment and assessment.without(validated.broken)
-    if validated.testable:
+    if samples.awaits_history:
+        error = error or InsufficientData()
+    elif validated.testable and not samples.profiles_only:
         runner.progress("Encoding")
         prepared = runner.run(encode, samples=samples, broken=validated.broken)
         if isinstance(prepared, UncheckableData):
@@ -72,7 +74,10 @@ def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = 
     if not samples.scored:
         return state
     runner.progress("Judging the model")
-    return replace(state, result=runner.run(harm.weigh, samples=samples, state=state))
+    result = runner.run(harm.weigh, samples=samples, state=state)
+    if result.awaits_history:  # Nobody is told that a new monitor cannot judge its model yet.
+        result = result.model_copy(update={"notices": {}})
+    return replace(state, result=result)
 
 
 def _judge_history(samples: Samples, runner: Runner) -> tuple[Samples, Assessment | None]:

@@ -13,8 +13,8 @@ from tests.operations.sites import Site, Webhook, command, day, flow_runs, sql, 
 from tests.sources.tables import PASSWORD
 from tidegauge.config.ports import free_port
 from tidegauge.errors import MissingSource, TransientError
-from tidegauge.flows.receipt import Unfinished
 from tidegauge.monitor import store
+from tidegauge.monitor.receipt import Unfinished
 
 STAGES = {
     "pull": "tidegauge.reading.pull",
@@ -25,9 +25,9 @@ STAGES = {
     "decide": "tidegauge.verdict.decide",
     "keep": "tidegauge.monitor.upload_queue.enqueue",
     "open the run": "tidegauge.tracking.open_run",
-    "record": "tidegauge.tasks.publish.record_result",
+    "record": "tidegauge.monitor.publishing.record_result",
     "send": "tidegauge.monitor.alerts.channels.post",
-    "deliver": "tidegauge.tasks.publish.deliver",
+    "deliver": "tidegauge.monitor.publishing.deliver",
     "half log": "mlflow.MlflowClient.log_batch",
     "log": "tidegauge.tracking.upload",
     "retrain": "prefect.client.orchestration.SyncPrefectClient.create_flow_run_from_deployment",
@@ -114,6 +114,7 @@ def test_results_that_have_waited_a_day_for_mlflow_are_an_alert(site):
     assert site.webhook.news == [("notice", "check_failed")]
 
 
+@usually_on("sqlite")
 def test_a_webhook_that_answers_500_fails_the_run_and_gets_its_alert_later(site, no_pauses, capsys):
     with Webhook(500, 500, 500, 500) as failing:
         site.configure(alerts=[{"webhook": failing.url}, {"webhook": site.webhook.url}])
@@ -149,6 +150,7 @@ def test_only_a_scheduled_run_waits_for_a_missing_file(site, monkeypatch, schedu
     assert site.webhook.news == [("opened", "drift" if scheduled else "check_failed")]
 
 
+@usually_on("sqlite")
 def test_a_report_that_cannot_be_written_does_not_stop_the_alert(site, monkeypatch):
     monkeypatch.setattr("tidegauge.report.render", Mock(side_effect=OSError("no space left")))
     with pytest.raises(Unfinished, match="no space left"):

@@ -11,10 +11,11 @@ from tests.servers import eventually
 from tidegauge import pipeline, reading
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
-from tidegauge.flows.receipt import Unfinished
 from tidegauge.monitor import store
+from tidegauge.monitor.receipt import Unfinished
 
 
+@usually_on("sqlite")
 def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect):
     monitor = load_monitor(site.configure(detectors=None))
     bounds = monitor.bounds(day(1))
@@ -34,7 +35,7 @@ def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect)
     assert alert["pvalues"] == {name: each.pvalue for name, each in expected.detectors.items()}
     assert (alert["window_end"], alert["columns"][0]) == ("2025-04-02T00:00:00Z", "distance_km")
 
-    named = FlowRunFilter(name={"any_": [f"{site.name} 2025-04-01"]})
+    named = FlowRunFilter(name={"any_": [f"{result.verdict}: {site.name} 2025-04-01"]})
     [flow_run] = prefect.read_flow_runs(flow_run_filter=named)
     [summary] = prefect.read_artifacts(
         artifact_filter=ArtifactFilter(flow_run_id={"any_": [flow_run.id]})
@@ -47,6 +48,7 @@ def test_the_flow_gives_the_numbers_of_the_api_and_tells_everyone(site, prefect)
     assert (event["event"], event["payload"]) == ("tidegauge.drift", alert)
 
 
+@usually_on("sqlite")
 def test_an_incident_alerts_once_retrains_once_and_recovers(site, prefect, trainer):
     name, deployment_id = trainer
     site.configure(retrain={"deployment": name})
@@ -67,6 +69,7 @@ def test_an_incident_alerts_once_retrains_once_and_recovers(site, prefect, train
     assert retraining.parameters["current_end"] == "2025-04-03T00:00:00Z"
 
 
+@usually_on("sqlite")
 def test_broken_and_missing_data_alert_and_never_retrain(site, prefect, trainer, capsys):
     name, deployment_id = trainer
     rule = {"type": "expect_column_values_to_be_between", "column": "distance_km", "max_value": 9}
@@ -123,11 +126,18 @@ def test_a_broken_column_hides_no_drift_in_the_others(site, prefect, trainer):
     assert not flow_runs(prefect, trainer[1])
 
 
-def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
+@usually_on("postgresql")
+def test_a_check_that_fails_alerts_and_so_does_its_mending(site, prefect):
     site.configure(columns={"key": "no_such"})
     for _ in range(2):
         with pytest.raises(InputError, match="no_such"):
             site.check(0)
+    [run], [past] = site.runs(), store.read_past(site.name, 1)
+    assert (run.info.status, run.info.run_name) == ("FAILED", "Check failed: 2025-03-31")
+    flow_run = prefect.read_flow_run(run.data.tags["prefect_flow_run"])
+    assert flow_run.name == f"Check failed: {site.name} 2025-03-31"
+    assert past.run_url == f"{str(prefect.api_url).removesuffix('api/')}runs/flow-run/{flow_run.id}"
+    assert run.info.run_id in past.mlflow_url
     site.configure()
     assert command("run", site.config, "--as-of", "2025-04-01") == 0
     assert site.webhook.news == [("opened", "check_failed"), ("recovered", "no_drift")]
@@ -135,8 +145,10 @@ def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
     failed, mended = store.read_checks(site.name)
     assert (failed.status, mended.status) == ("check_failed", "no_drift")
     assert "no_such" in failed.error
+    assert site.logged() == ["no_drift"]
 
 
+@usually_on("postgresql")
 def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
     name, deployment_id = trainer
     site.configure(retrain={"deployment": name})
@@ -145,12 +157,16 @@ def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
     site.configure(columns={"key": "no_such"})
     assert command("backfill", site.config, "--from", "2025-04-04", "--to", "2025-04-04") == 2
     stored = [(check.status, check.backfill) for check in store.read_checks(site.name)]
-    assert stored == [(status, True) for status in [*site.logged(), "check_failed"]]
-    assert store.read_state(site.name) == store.MonitorState()
+    assert stored == [(status, True) for status in site.logged()]
+    assert site.logged()[-1] == "check_failed"
+    state = store.read_state(site.name)
+    assert state == store.MonitorState(listing=state.listing)
+    assert state.listing.overdue_at is None
     assert site.webhook.received == []
     assert not flow_runs(prefect, deployment_id)
 
 
+@usually_on("sqlite")
 def test_a_missing_retraining_deployment_fails_the_run_and_stays_due(
     site, prefect, trainer, caplog
 ):
@@ -168,6 +184,7 @@ def test_a_missing_retraining_deployment_fails_the_run_and_stays_due(
     assert retraining.parameters["current_end"] == "2025-04-02T00:00:00Z"
 
 
+@usually_on("postgresql")
 def test_accepted_data_becomes_the_reference(site):
     site.configure(windows={"reference": {"from": "2025-03-01", "to": "2025-03-29"}})
     drifted = site.check(2).result

@@ -127,6 +127,8 @@ def test_a_killed_check_and_a_dead_worker_are_each_told_once(site, prefect, pool
                 "check_failed",
                 "2025-04-02T00:00:00Z",
             )
+            eventually(lambda: [run for run in site.runs() if run.info.status == "FAILED"])
+            assert prefect.read_flow_run(killed.id).name == f"Check failed: {site.name} 2025-04-01"
 
             monkeypatch.setattr("tidegauge.flows.watchdog._MISSED_HEARTBEATS", 15 / 180)
             command("deploy", site.config, "--pool", pool)
@@ -203,11 +205,15 @@ def test_serve_starts_a_server_follows_the_clock_and_stops_it(
         try:
             eventually(lambda: webhook.received)
             names = {each["name"] for each in httpx.post(f"{api}/deployments/filter").json()}
+            report = httpx.get(webhook.received[0]["url"])
+            overview = httpx.get(str(report.url.join("/"))).text
         finally:
             process.terminate()
             process.wait(120)
     assert names == {"often", "seldom"}
     assert (webhook.received[0]["monitor"], webhook.news[0]) == ("often", ("opened", "drift"))
+    assert "distance_km" in report.text
+    assert all(words in overview for words in ("seldom", "Not checked yet", "1 of 2 monitors"))
     assert family
     assert not any(each.is_running() for each in family)
 

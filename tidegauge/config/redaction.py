@@ -58,6 +58,15 @@ class Secrets:
             raise RuntimeError(self.hide(f"{type(error).__name__}: {error}\n{shown}")) from None
 
 
+def without_login(url: str) -> str:
+    """A link without its user and password.
+
+    >>> without_login("https://ana:p@ss@host/runs?by=a@b")
+    'https://host/runs?by=a@b'
+    """
+    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
+
+
 def without_credentials(place: str) -> str:
     """A path as it is, or a URL without its user, password and signature.
 
@@ -66,7 +75,7 @@ def without_credentials(place: str) -> str:
     """
     if "://" not in place:
         return place
-    return re.sub(r"[?#][^?#]*=.*", "", re.sub(r"://[^/]*@", "://", place))
+    return re.sub(r"[?#][^?#]*=.*", "", without_login(place))
 
 
 @contextmanager

@@ -1,9 +1,10 @@
-"""What the flow gives back, or raises when it has a verdict but still owes something."""
+"""What a check gives back, or raises when it has a verdict but still owes something."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from tidegauge.errors import TidegaugeError
-from tidegauge.monitor.alerts.message import Alert
+from tidegauge.monitor.alerts.alert import Alert
 from tidegauge.results import Result
 from tidegauge.tracking import RunLink
 
@@ -15,7 +16,7 @@ class Receipt:
     Attributes
     ----------
     alerts
-        Those that reached every channel, earlier runs' included.
+        Those that reached every channel that takes them, earlier runs' included.
     retraining
         The name of the flow run that was started.
     delays
@@ -42,6 +43,14 @@ class Receipt:
         lines = [f"Alert sent: {alert.title}." for alert in self.alerts]
         lines += [f"Retraining started: {self.retraining}."] if self.retraining else []
         return lines + ([f"MLflow run: {self.link.url}"] if self.link else [])
+
+    def settled(self) -> Self:
+        """This receipt, unless something is still owed."""
+        if self.owed:
+            unfinished = Unfinished("\n".join(self.owed))
+            unfinished.receipt = self
+            raise unfinished
+        return self
 
 
 class Unfinished(TidegaugeError):
