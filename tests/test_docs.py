@@ -79,6 +79,10 @@ def tutorial(tmp_path_factory, prefect_server):
             retraining = deploy(runpy.run_path("late.py")["retrain"], "retrain")
             for line in lines:
                 printed.write(f"$ {line}\n")
+                if line.startswith("tidegauge backtest"):  # The run after it has every detector.
+                    quick = Path("orders.yaml").read_text() + "detectors: [scan]\n"
+                    Path("quick.yaml").write_text(quick)
+                    line = line.replace("orders.yaml", "quick.yaml")
                 if line.startswith("python"):
                     with mock.patch.object(sys, "argv", words_of(line)):
                         runpy.run_path(sys.argv[0], run_name="__main__")
@@ -100,6 +104,7 @@ def test_config_examples(text, tmp_path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)", text):
         monkeypatch.setenv(name, "sqlite:///a.db" if "DATABASE" in name else "https://example.com")
     monkeypatch.setenv("SLACK_TOKEN", "T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ")
+    monkeypatch.setenv("PAGER", "pagerduty://integration@api")
     least = {"name": "orders", "source": {"path": "orders.parquet"}, "time_column": "at"}
     for example in (
         re.split(r"^(?=source: \{)", text, flags=re.M) if text.count("source:") > 1 else [text]
