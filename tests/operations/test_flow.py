@@ -127,7 +127,7 @@ def test_a_broken_column_hides_no_drift_in_the_others(site, prefect, trainer):
 
 
 @usually_on("postgresql")
-def test_a_check_that_fails_alerts_and_so_does_its_mending(site):
+def test_a_check_that_fails_alerts_and_so_does_its_mending(site, prefect):
     site.configure(columns={"key": "no_such"})
     for _ in range(2):
         with pytest.raises(InputError, match="no_such"):
