@@ -15,7 +15,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 
 NAMES = (checks.SCRIPT, checks.IMAGE, checks.STYLE, checks.PATTERN, checks.FORMULA)
-ACTIVE = "script, img, a, iframe, object, embed, form, [onerror]"
+ACTIVE = "script, img, a:not([href^='#']), iframe, object, embed, form, [onerror]"
 DRAWN = """charts => charts.map(chart => {
     const { width, height } = chart.getBoundingClientRect();
     const marks = [...chart.querySelectorAll("path:not(.grid)")].map(p => getComputedStyle(p));

@@ -9,7 +9,7 @@ from tidegauge.history import Departure, Timeline
 from tidegauge.history.metrics import SHARES, TIE_SCALE, Metric
 from tidegauge.report.charts import period_ticks
 from tidegauge.report.formatting import moment, number, percent
-from tidegauge.report.plots import Mark, Plot, Scale, Tick, band, dots, stems
+from tidegauge.report.plots import Mark, Plot, Scale, Tick, band, dots, round_step, stems
 
 _PAST_PERIODS, _MOST_PERIODS = 42, 120
 _FARTHEST = 4
@@ -49,11 +49,6 @@ def expected_range(departure: Departure, timeline: Timeline) -> Plot:
     scale = Scale.around(shown[np.isfinite(shown)])
     x, y, away = Scale.around(numbers, 0.03)(numbers), scale(values), numbers >= departure.since
     averaged = ", averaged over several periods" * (departure.question != "sudden")
-
-    def label(value: float) -> str:
-        spell = percent if metric.name in _PERCENTAGES else number
-        return spell(float(metric.in_units(np.array(value))))
-
     return Plot(
         caption=f"{_CAPTIONS[metric.name]}{averaged}, and its expected range",
         marks=[
@@ -62,7 +57,7 @@ def expected_range(departure: Departure, timeline: Timeline) -> Plot:
             Mark("dot current", dots(x[away], y[away])),
         ],
         x=period_ticks(timeline.periods, numbers.astype(int).tolist(), x),
-        y=() if metric.name in _UNITLESS else scale.ticks(label),
+        y=() if metric.name in _UNITLESS else _ticks_in_units(metric, scale),
     )
 
 
@@ -110,6 +105,21 @@ def _column_range(name: str, ranges: pl.DataFrame, axis: Scale, ticks: list[Tick
         x=ticks,
         y=scale.ticks(percent if is_share else None),
     )
+
+
+def _ticks_in_units(metric: Metric, scale: Scale) -> list[Tick]:
+    """Round values of the metric's own unit, near evenly spaced places on its scale."""
+    grid = np.linspace(scale.low, scale.high, 101)
+    units, ticks = metric.in_units(grid), list[Tick]()
+    for place in range(10, 100, 20):
+        if (reach := units[place + 10] - units[place - 10]) > 0:
+            step = round_step(reach / 4)
+            value = round(units[place] / step) * step
+            label = percent(value) if metric.name in _PERCENTAGES else number(value, step=step)
+            at = float(np.interp(value, units, np.arange(101))) if value > units[0] else 0
+            if units[0] <= value <= units[-1] and (not ticks or at - ticks[-1].at > 12):
+                ticks.append(Tick(at, label))
+    return ticks
 
 
 def _bounds(metric: Metric) -> tuple[float, float]:
