@@ -75,7 +75,7 @@ def _tags(ranked: list[_State]) -> dict[str, str | None]:
 def _description(ranked: list[_State], before: str) -> str:
     """A paragraph for each monitor that there is room for, above whatever people have written."""
     notes = before.partition(_END)[2].strip() if _END in before else before
-    room, kept = _LONGEST_NOTE - len(notes) - 2 * len(_END), []
+    room, kept = _LONGEST_NOTE - len(notes) - 2 * len(_END), list[str]()
     for each in ranked:
         paragraph = _paragraph(each, named=len(ranked) > 1)
         if (room := room - len(paragraph) - 2) < 0:
