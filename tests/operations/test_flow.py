@@ -159,13 +159,9 @@ def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
     stored = [(check.status, check.backfill) for check in store.read_checks(site.name)]
     assert stored == [(status, True) for status in site.logged()]
     assert site.logged()[-1] == "check_failed"
-<<<<<<< HEAD
     state = store.read_state(site.name)
     assert state == store.MonitorState(listing=state.listing)
     assert state.listing.overdue_at is None
-=======
-    assert store.read_state(site.name).incident is None
->>>>>>> runs
     assert site.webhook.received == []
     assert not flow_runs(prefect, deployment_id)
 

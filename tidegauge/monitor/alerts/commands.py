@@ -33,11 +33,7 @@ def rerun_command(check: Check) -> dict[str, str]:
     """A config's path that could form markup is left out, since a defused one would not run."""
     command = check.command
     if not _PLAIN.fullmatch(command):
-<<<<<<< HEAD
         command = replace(check, config=None if check.from_frame else Path("CONFIG")).command
-=======
-        command = replace(check, config=Path("CONFIG")).command
->>>>>>> runs
     return {"Once that is mended": command}
 
 
