@@ -1,13 +1,16 @@
 """Which channel hears of what, and when a page is resolved."""
 
-import json
+from contextlib import ExitStack
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 import yaml
 
+from tests.operations.published import FORMATS
 from tests.operations.sites import TOKEN, Webhook, command, day, sql, usually_on
 from tests.operations.test_incidents import FIXED, monitor_of, result_of
+from tests.servers import eventually
 from tidegauge.config.check import Check
 from tidegauge.errors import InputError
 from tidegauge.monitor import store
@@ -139,27 +142,41 @@ def test_who_gets_a_recovery_after_a_change(webhook, change):
 
 
 @usually_on("sqlite")
-def test_the_watchdog_keeps_to_filters_and_formats(database, prefect, webhook):
-    from uuid import uuid4
-
-    from prefect.blocks.core import Block
+def test_the_watchdog_sends_each_format_once_and_shows_no_secret(database, prefect, monkeypatch):
+    from apprise.plugins.pagerduty import PAGERDUTY_API_LOOKUP
 
     from tidegauge.flows.watchdog import watch
+    from tidegauge.tasks.routes import emit
 
-    channels = [
-        {"webhook": webhook.url, "statuses": "drift"},
-        {"webhook": webhook.url, "format": "discord", **MAJOR},
-        {"notify": f"pagerduty://{TOKEN}@key?region=eu"},
-    ]
-    watch(monitor := monitor_of(name=uuid4().hex, alerts=channels), uuid4())
-    made = [each for each in prefect.read_automations() if monitor.name in each.name]
-    for each in made:
-        prefect.delete_automation(each.id)
-    discord, pager = next(each for each in made if "no worker" in each.name).actions
-    assert json.loads(discord.payload)["embeds"][0]["url"].endswith(f"/monitors/{monitor.name}")
-    url = Block.load_from_ref(pager.block_document_id).url.get_secret_value()
-    assert all(part in url for part in (TOKEN, "region=eu", "check_failed", "severity=critical"))
-    assert TOKEN not in str([each.model_dump() for each in made])
+    monkeypatch.setattr("tidegauge.flows.watchdog._MISSED_HEARTBEATS", 10 / 180)
+    with ExitStack() as stack:
+        hooks = {name: stack.enter_context(Webhook()) for name in [*FORMATS, "apprise", "drift"]}
+        monkeypatch.setitem(PAGERDUTY_API_LOOKUP, "eu", hooks["apprise"].url)
+        channels = [
+            {"webhook": hooks["drift"].url, "statuses": "drift"},
+            *({"webhook": hooks[n].url, "format": n} for n in ("slack", "teams", "discord")),
+            {"webhook": hooks["slack"].url, "format": "slack", **MAJOR},
+            _pager(hooks["pagerduty"], headers={"X-Key": TOKEN}),
+            {"notify": f"pagerduty://{TOKEN}@{TOKEN}?region=eu"},
+        ]
+        watch(monitor := monitor_of(name=uuid4().hex, alerts=channels), deployment := uuid4())
+        made = [each for each in prefect.read_automations() if monitor.name in each.name]
+        for each in made:
+            stack.callback(prefect.delete_automation, each.id)
+        resource = {"prefect.resource.id": f"prefect.deployment.{deployment}"}
+        emit(event="prefect.deployment.not-ready", resource=resource)
+        eventually(lambda: all(hooks[name].received for name in [*FORMATS, "apprise"]))
+
+    assert hooks.pop("drift").received == []
+    for name, hook in hooks.items():
+        [payload] = hook.received
+        assert f"{monitor.name}: no worker" in FORMATS.get(name, FORMATS["pagerduty"])(payload)[0]
+    page, [headers] = hooks["pagerduty"].received[0], hooks["pagerduty"].headers
+    assert page["dedup_key"] == f"tidegauge/{monitor.name}/check_failed"
+    assert (page["routing_key"], headers["X-Key"]) == (TOKEN, TOKEN)
+    assert headers["Content-Type"] == "application/json"
+    shown = [*made, *prefect.request("POST", "/block_documents/filter").json()]
+    assert TOKEN not in str(shown) + prefect.request("POST", "/events/filter").text
 
 
 @pytest.mark.parametrize(

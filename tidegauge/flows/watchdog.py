@@ -6,7 +6,7 @@ from uuid import NAMESPACE_URL, UUID, uuid5
 
 from prefect import get_client
 from prefect.blocks.core import Block
-from prefect.blocks.notifications import SlackWebhook
+from prefect.blocks.notifications import CustomWebhookNotificationBlock, SlackWebhook
 from prefect.blocks.webhook import Webhook
 from prefect.client.schemas.objects import StateType
 from prefect.events.actions import (
@@ -23,12 +23,11 @@ from tidegauge.config.channel import Channel
 from tidegauge.config.monitor import Monitor
 from tidegauge.flows.failures import REPORTED
 from tidegauge.monitor.alerts.alert import Alert
-from tidegauge.monitor.alerts.endpoints import Endpoint, apprise_pager_url, endpoint_of, split
+from tidegauge.monitor.alerts.endpoints import Endpoint, endpoint_of
 from tidegauge.monitor.alerts.formats import payload_of
 from tidegauge.monitor.alerts.message import watchdog_alert
-from tidegauge.monitor.alerts.pagerduty import dedup_key
-from tidegauge.monitor.alerts.routing import takes
-from tidegauge.tasks.routes import load_notifier
+from tidegauge.monitor.alerts.routing import merged
+from tidegauge.tasks.routes import channel_routes, load_notifier
 from tidegauge.windows import format_duration
 
 _MISSED_HEARTBEATS = 3
@@ -40,12 +39,12 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
     heartbeat = timedelta(seconds=get_current_settings().flows.heartbeat_frequency or 180)
     patience = _MISSED_HEARTBEATS * heartbeat
     deployment = {"prefect.resource.id": f"prefect.deployment.{deployment_id}"}
-    parts = [part for channel in monitor.alerts for part in split(channel)]
-    channels = [part for part in parts if takes(part, "check_failed", None)]
+    channels = [r.channels[0] for r in merged(channel_routes(monitor)) if r.takes("check_failed")]
+    prefix = f"tidegauge-{uuid5(NAMESPACE_URL, monitor.name).hex[:12]}"
 
     def when(trigger: EventTrigger, headline: str, body: str, *first: Action) -> None:
         alert = watchdog_alert(monitor, headline, body)
-        sends = [_action(index, channel, alert) for index, channel in enumerate(channels)]
+        sends = [_action(f"{prefix}-{k}", channel, alert) for k, channel in enumerate(channels)]
         _put(f"tidegauge {monitor.name}: {headline}", trigger, [*first, *sends])
 
     def run_lacks(expect: set[str], *, after: set[str], within: timedelta) -> EventTrigger:
@@ -87,23 +86,36 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
     when(unattended, "no worker", "Nothing is running this monitor. Start its worker or serve it.")
 
 
-def _action(index: int, channel: Channel, alert: Alert) -> CallWebhook | SendNotification:
-    """What has the server send the alert. The channel's URL goes in a block, which is encrypted."""
-    name = f"tidegauge-{uuid5(NAMESPACE_URL, alert.monitor).hex[:12]}-{index}"
-    endpoint, url = endpoint_of(channel), channel.address
-    if endpoint and endpoint.format == "pagerduty" and channel.notify:
-        # A webhook's payload is not encrypted, and would hold the routing key.
-        endpoint, url = None, apprise_pager_url(url, dedup_key(alert), alert.url)
-    if endpoint:
+def _action(name: str, channel: Channel, alert: Alert) -> CallWebhook | SendNotification:
+    """What has the server send the alert. Secrets go in a block, which it stores encrypted."""
+    endpoint = endpoint_of(channel)
+    if endpoint and endpoint.format != "pagerduty":
         webhook = Webhook(url=endpoint.url, headers=endpoint.headers, verify=endpoint.verify)
         payload = _template(endpoint, alert)
         return CallWebhook(block_document_id=_saved(webhook, name), payload=payload)
-    if channel.block:
-        block_id = load_notifier(channel.block)._block_document_id
-        assert block_id
+    if endpoint:
+        headline = alert.title.rpartition(": ")[2].replace(" ", "-")
+        block_id = _saved(_pager(endpoint, alert), f"{name}-{headline}")
+    elif channel.block:
+        block_id = load_notifier(channel.block)._block_document_id  # type: ignore[assignment]
     else:
-        block_id = _saved(SlackWebhook(url=url), name)  # It hands any URL on to Apprise.
+        block_id = _saved(SlackWebhook(url=channel.address), name)  # It hands any URL to Apprise.
     return SendNotification(block_document_id=block_id, subject=alert.title, body=alert.body)
+
+
+def _pager(endpoint: Endpoint, alert: Alert) -> Block:
+    """A block that holds the whole event, since that has the routing key."""
+    headers = {f"header{k}": value for k, value in enumerate(endpoint.headers.values())}
+    event = json.dumps(payload_of(endpoint, alert))
+    return CustomWebhookNotificationBlock(
+        name=alert.title,
+        url="{{url}}",
+        form_data="{{event}}",
+        headers={
+            name: f"{{{{{key}}}}}" for name, key in zip(endpoint.headers, headers, strict=True)
+        },
+        secrets={"url": endpoint.url, "event": event, **headers},
+    )
 
 
 def _saved(block: Block, name: str) -> UUID:

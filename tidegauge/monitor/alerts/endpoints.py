@@ -52,7 +52,10 @@ def endpoint_of(channel: Channel) -> Endpoint | None:
         return Endpoint(channel.webhook_format, channel.address, fields, headers_of(channel))
     if not channel.notify:
         return None
-    plugin = _plugin(channel.address)
+    from apprise import Apprise
+
+    with urls_unlogged():
+        plugin = Apprise.instantiate(channel.address)
     readers = {
         "NotifySlack": _slack,
         "NotifyWorkflows": _teams,
@@ -62,21 +65,6 @@ def endpoint_of(channel: Channel) -> Endpoint | None:
     read = readers.get(type(plugin).__name__)
     # A template is the user's own choice of format.
     return read(plugin) if read and not getattr(plugin, "template", None) else None
-
-
-def apprise_pager_url(url: str, dedup_key: str, link: str | None) -> str:
-    """A ``pagerduty://`` URL with which Apprise itself triggers the page of that key."""
-    plugin = _plugin(url)
-    plugin.dedup, plugin.action, plugin.click = dedup_key, "trigger", plugin.click or link
-    plugin.severity = plugin.severity or "critical"
-    return plugin.url()
-
-
-def _plugin(url: str) -> Any:
-    from apprise import Apprise
-
-    with urls_unlogged():
-        return Apprise.instantiate(url)
 
 
 def _endpoint(
