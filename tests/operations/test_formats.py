@@ -1,9 +1,11 @@
 """What alerts say, and each service's payload as a local receiver gets it."""
 
+import json
 import logging
 import re
 import shlex
 from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
@@ -210,3 +212,35 @@ def test_an_apprise_url_for_pagerduty_triggers_updates_and_resolves(webhook, mon
     shared = {"routing_key": TOKEN, "dedup_key": opened["dedup_key"]}
     assert resolved == shared | {"event_action": "resolve"}
     assert TOKEN not in caplog.text
+
+
+class _SlackAPI(BaseHTTPRequestHandler):
+    """It answers 200 whatever is wrong."""
+
+    def do_POST(self):
+        self.server.received.append(self.rfile.read(int(self.headers["Content-Length"])))
+        error = self.server.statuses.pop(0) if self.server.statuses else None
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"ok": not error, "error": error}).encode())
+
+
+@pytest.mark.parametrize(
+    ("error", "whole", "is_owed"),
+    [
+        ("not_in_channel", [True], True),
+        ("service_unavailable", [True, True], False),
+        ("invalid_blocks", [True, False], False),
+    ],
+)
+def test_slack_refuses_a_bot_by_an_error_code(monkeypatch, no_pauses, error, whole, is_owed):
+    from apprise.plugins.slack import NotifySlack
+
+    with Webhook(error) as slack:
+        slack.RequestHandlerClass = _SlackAPI
+        monkeypatch.setattr(NotifySlack, "api_url", slack.url + "/{}")
+        monitor = monitor_of(alerts={"notify": "slack://xoxb-1-2-abc/#ml"})
+        record_result(Check(monitor, day(0), Path()), result_of("D", day(0), monitor))
+        failures = deliver(monitor, channel_routes(monitor)).failures
+    assert [b"it moved" in each for each in slack.received] == whole
+    assert (error in str(failures), bool(store.pending_alerts("m"))) == (is_owed, is_owed)

@@ -1,6 +1,7 @@
-"""Sending one alert to one endpoint or Apprise URL. No error here quotes the URL or the answer."""
+"""Sending one alert to one endpoint or Apprise URL. No error quotes the URL or an answer's text."""
 
 import json
+import re
 from http import HTTPStatus
 from typing import Any
 
@@ -8,7 +9,7 @@ import httpx
 from pydantic_core import to_json
 
 from tidegauge.config.channel import Channel
-from tidegauge.errors import InputError, TransientError
+from tidegauge.errors import InputError, TidegaugeError, TransientError
 from tidegauge.monitor.alerts import pagerduty
 from tidegauge.monitor.alerts.alert import Alert
 from tidegauge.monitor.alerts.endpoints import Endpoint
@@ -16,6 +17,14 @@ from tidegauge.monitor.alerts.formats import payload_of
 
 SECONDS = 10
 _TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_SLACK_TRY_AGAIN = (
+    "fatal_error",
+    "internal_error",
+    "rate_limited",
+    "ratelimited",
+    "request_timeout",
+    "service_unavailable",
+)
 _BAD_CONTENT = (400, 413, 422)
 _TONES = {"test": "info", "notice": "info", "drift": "warning"}  # In Apprise's words.
 _REMEDIES = {
@@ -52,13 +61,13 @@ def _post(endpoint: Endpoint, payload: dict[str, Any], key: str) -> None:
         ) as response:
             status = response.status_code
             is_api = status == HTTPStatus.OK and response.url.path.endswith("/chat.postMessage")
-            refused = is_api and not json.loads(response.read()).get("ok")
+            answer = json.loads(response.read()) if is_api else {"ok": True}
     except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
         raise InputError("the URL or a header is malformed; correct it") from None
     except httpx.HTTPError as error:
         raise TransientError(f"no answer ({type(error).__name__})") from None
-    if refused:
-        raise Rejected("Slack refused it; check the token, and that the bot is in the channel")
+    if not answer.get("ok"):
+        raise _slack_error(str(answer.get("error")))
     if status >= 500 or status in _TRY_AGAIN:
         raise TransientError(f"it answered {status}")
     if status in _BAD_CONTENT:
@@ -66,6 +75,16 @@ def _post(endpoint: Endpoint, payload: dict[str, Any], key: str) -> None:
         raise Rejected(f"it answered {status}; {remedy}")
     if status >= 300:
         raise InputError(f"it answered {status}; check the URL and headers")
+
+
+def _slack_error(code: str) -> TidegaugeError:
+    """Only a fault in the message calls for its short form, which has no causes."""
+    said = f"Slack answered {code if re.fullmatch('[a-z_]{1,50}', code) else 'with an error'}"
+    if code in _SLACK_TRY_AGAIN:
+        return TransientError(said)
+    if "blocks" in code or code == "msg_too_long":
+        return Rejected(said)
+    return InputError(f"{said}; check the token, and that the bot is in the channel")
 
 
 def notify(channel: Channel, alert: Alert) -> None:
