@@ -101,6 +101,21 @@ def test_an_incident_has_one_page_which_is_resolved_however_it_ends(webhook, win
     assert {event["dedup_key"] for event in webhook.received} == {"tidegauge/m"}
 
 
+@pytest.mark.parametrize(
+    ("filters", "windows", "actions"),
+    [
+        (MAJOR, "!mmD", "trigger resolve trigger"),
+        ({"statuses": "check_failed"}, "!DD!", "trigger resolve trigger"),
+        (MAJOR, "D!m", "trigger trigger"),
+    ],
+)
+def test_a_failures_page_ends_with_the_failure_though_drift_goes_on(
+    webhook, filters, windows, actions
+):
+    _run(monitor_of(alerts=[_pager(webhook, **filters)]), windows)
+    assert _actions(webhook) == actions
+
+
 def test_a_resolve_that_fails_is_owed_until_it_arrives(database, webhook):
     monitor = monitor_of(alerts=[_pager(webhook)])
     _run(monitor, "D")

@@ -114,7 +114,9 @@ def _catch_up(name: str, route: Route, backlog: store.Backlog) -> list[str]:
             *failures,
             f"{route.name} did not get its alert, which the next run sends again: {why}",
         ]
-    return failures + (_close(name, route) if told and not backlog.is_open else [])
+    # A pager that never took this drift was paged for an untested window, and one is now tested.
+    is_mended = route.pages and backlog.drift and not route.takes("drift", backlog.drift)
+    return failures + (_close(name, route) if told and (is_mended or not backlog.is_open) else [])
 
 
 def _close(name: str, route: Route) -> list[str]:

@@ -9,6 +9,7 @@ from tidegauge.monitor.store.records import PendingAlert
 from tidegauge.monitor.store.rows import select_outbox
 from tidegauge.monitor.store.session import transaction
 from tidegauge.monitor.store.tables import recipients, states
+from tidegauge.results import Severity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +22,14 @@ class Backlog:
         The keys of the channels that were told of an incident, and not yet of its end.
     is_open
         True if an incident is still open after the last alert in the outbox.
+    drift
+        If that incident's status is drift, the highest severity that it has had.
     """
 
     outbox: list[PendingAlert]
     told: set[str]
     is_open: bool
+    drift: Severity | None
 
 
 def read_backlog(monitor_name: str, channels: Collection[str]) -> Backlog:
@@ -46,7 +50,9 @@ def read_backlog(monitor_name: str, channels: Collection[str]) -> Backlog:
             for key, told in now.items():
                 row = {"monitor": monitor_name, "channel": key, "told": told}
                 connection.execute(recipients.insert(), row)
-    return Backlog(outbox=outbox, told={key for key in now if now[key]}, is_open=is_open)
+    drift = incident.severity if incident and incident.status == "drift" else None
+    told_keys = {key for key in now if now[key]}
+    return Backlog(outbox=outbox, told=told_keys, is_open=is_open, drift=drift)
 
 
 def mark_untold(monitor_name: str, channel: str) -> None:
