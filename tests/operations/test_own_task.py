@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from mlflow import MlflowClient
+from mlflow.exceptions import ENDPOINT_NOT_FOUND, MlflowException
 
 import tidegauge
 from tests.operations.sites import Site, Webhook, command, day, flow_runs, table, usually_on
@@ -183,3 +184,14 @@ def test_a_shared_experiment_shows_each_monitors_latest_state(caller, mlflow_ser
 
     caller.check(rows(2), 2, name="trips", **shared)
     assert not {"since", "cause"} & client.get_experiment(experiment).tags.keys()
+
+
+def test_an_old_server_and_long_notes_do_not_fail_a_check(caller, mlflow_server, monkeypatch):
+    def absent(*_):
+        raise MlflowException("404 Not Found", ENDPOINT_NOT_FOUND)
+
+    monkeypatch.setattr(MlflowClient, "delete_experiment_tag", absent)
+    client, notes = MlflowClient(mlflow_server), {"mlflow.note.content": "a" * 4990}
+    experiment = client.create_experiment(caller.config["name"], tags=notes | {"since": "May"})
+    caller.check(rows(1), 1)
+    assert (notes | {"since": ""}).items() <= client.get_experiment(experiment).tags.items()

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 from pydantic import ValidationError
 
 from tidegauge.status import MonitorStatus, most_urgent_first
@@ -82,7 +83,8 @@ def _description(ranked: list[_State], before: str) -> str:
             kept.append(f"And {len(ranked) - len(kept)} more.")
             break
         kept.append(paragraph)
-    return "\n\n".join(filter(None, [*kept, _END, notes]))
+    text = "\n\n".join(filter(None, [*kept, _END, notes]))
+    return text if len(text) <= _LONGEST_NOTE else notes  # MLflow would cut their end off.
 
 
 def _paragraph(state: _State, *, named: bool) -> str:
@@ -109,5 +111,8 @@ def _write(
     for key, text in wanted.items():
         if text and text != tags.get(key):
             client.set_experiment_tag(experiment_id, key, text)
-        elif not text and key in tags:
-            client.delete_experiment_tag(experiment_id, key)
+        elif not text and tags.get(key):
+            try:
+                client.delete_experiment_tag(experiment_id, key)
+            except MlflowException:  # The first servers of MLflow 3 cannot delete one.
+                client.set_experiment_tag(experiment_id, key, "")
