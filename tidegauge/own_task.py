@@ -1,5 +1,6 @@
 """A monitor's check of a data frame, from the caller's own task or script."""
 
+import logging
 import os
 import sys
 from collections.abc import Mapping
@@ -21,6 +22,8 @@ from tidegauge.monitor.host import Host
 from tidegauge.monitor.receipt import Receipt
 from tidegauge.reading import Batch
 from tidegauge.windows import to_utc
+
+_LOG = logging.getLogger("tidegauge")
 
 
 def check(
@@ -77,7 +80,18 @@ def check(
     else:
         host = _plain_host(monitor)
     batch = Batch(frame, is_dated=as_of is not None)
-    return run_check(this, host, backfill=backfill, batch=batch).settled()
+    receipt = run_check(this, host, backfill=backfill, batch=batch)
+    _warn(this, receipt)
+    return receipt.settled()
+
+
+def _warn(this: Check, receipt: Receipt) -> None:
+    """A store that is new at every call cannot know it, so only the caller's log can show it."""
+    if receipt.result.awaits_history:
+        hint = "If it never grows, keep the store between calls with TIDEGAUGE_DATABASE_URL."
+        _LOG.warning("%s: %s %s", this.title, receipt.result.summary, hint)
+    for delay in receipt.delays:
+        _LOG.warning("%s: %s", this.title, delay)
 
 
 def _is_in_prefect() -> bool:

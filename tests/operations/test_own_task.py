@@ -83,6 +83,18 @@ def test_one_day_a_call_is_silent_for_a_week_and_then_catches_faults(caller, mon
     assert (news[0], news[-1]) == (("opened", "drift"), ("recovered", "no_drift"))
 
 
+def test_a_history_that_never_fills_or_is_lost_is_told_once(caller, caplog):
+    for number in (-60, -30, -29):
+        caller.check(rows(number), number)
+    assert "TIDEGAUGE_DATABASE_URL" in caplog.text
+    assert caller.check(rows(*range(-9, 1)), 0).status == "no_drift"
+    for number in (1, 2):
+        caller.check(rows(number), number, columns={"categorical": ["city"]})
+    never, lost = caller.webhook.received
+    assert never["title"].endswith("2025-03-01: too little history")
+    assert (lost["kind"], "started afresh" in lost["text"]) == ("notice", True)
+
+
 def test_what_a_frame_lacks_or_has_only_late_rows_of_stays_as_it_was(caller):
     seeded = pl.concat([rows(-20, size=3), rows(*range(-12, -4), *range(-3, 1))])
     assert caller.check(seeded, 0).detectors

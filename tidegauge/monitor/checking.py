@@ -14,6 +14,7 @@ from tidegauge.monitor.host import Host
 from tidegauge.monitor.memory import Memory, recall, remember
 from tidegauge.monitor.publishing import publish_result
 from tidegauge.monitor.receipt import Receipt
+from tidegauge.monitor.waiting import with_wait_noted
 from tidegauge.reading import Batch, Past
 from tidegauge.schema import Schema
 from tidegauge.validation import Suite, with_expected_columns
@@ -57,7 +58,7 @@ def _detect(
     ruled = host.run(pull, monitor=wider, schema=None, past=None, **given) if wider else samples
     state = pipeline.check(samples, host, Suite(monitor, ruled.current))
     result = state.result.model_copy(update={"monitor": monitor.name})
-    state = replace(state, result=with_version_noted(result, past.serving))
+    state = replace(state, result=with_wait_noted(with_version_noted(result, past.serving), check))
     receipt = publish_result(check, state, samples.scored, host, backfill=backfill)
     if following.news:
         store.save_promotion(monitor.name, following.news)

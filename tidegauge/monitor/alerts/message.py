@@ -22,6 +22,7 @@ _TOPICS = {
     "promotion": "a new version of the model",
     "is judged": "how the new version does",
     OVERDUE: "labels are missing",
+    "no history": "too little history",
     "failed rule": "a validation rule failed",
 }
 _NO_LINK = "MLflow did not answer. The result is kept, and a later run will log it."
