@@ -80,6 +80,14 @@ def test_a_late_first_alert_stands_alone_and_an_unsent_one_is_explained(webhook)
     assert "began on 2025-03-31." in alert["text"]
 
 
+def test_news_that_is_sent_without_its_alert_names_no_model(webhook):
+    monitor = monitor_of(alerts=[{"webhook": webhook.url, "statuses": "notice"}])
+    news = {"notices": {"failed rule 1": "Warning: `tip` has nulls."}}
+    record_result(Check(monitor, day(0)), result_of("D", day(0), monitor).model_copy(update=news))
+    deliver(monitor, channel_routes(monitor))
+    assert webhook.received[0]["title"] == "m 2025-03-31: news"
+
+
 def test_one_address_listed_twice_takes_what_either_entry_does(webhook):
     entries = [{"webhook": webhook.url, "statuses": each} for each in ("drift", "invalid_data")]
     _run(monitor_of(alerts=entries), "Dx?")

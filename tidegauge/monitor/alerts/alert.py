@@ -113,7 +113,7 @@ class Alert(BaseModel):
 
     def as_news(self) -> Self:
         """Its changes of schema and notices alone, for a channel that does not take the rest."""
-        headline = "the schema changed" if self.schema_changes else "news of the model"
+        headline = "the schema changed" if self.schema_changes else "news"
         verdict = {"pvalue", "pvalues", "effect", "severity", "columns", "causes", "performance"}
         fields = self.model_dump(exclude=verdict | {"commands", "incident_since"})
         title = f"{self.title.partition(': ')[0]}: {headline}"
