@@ -45,9 +45,9 @@ class ModelStatus(BaseModel):
 
 
 class RecentCheck(BaseModel):
-    """A window's end, its name, and its status or, if it has drifted, its severity."""
+    """A window's end as addresses have it, its name, and the tone of its check."""
 
-    window_end: datetime
+    stamp: str
     label: str
     tone: str
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
 from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.losses import Loss, follow_loss, is_undecided
-from tidegauge.results import Outcome, Result, Severity, severity_of
+from tidegauge.results import Outcome, Result, Severity, rank_of, severity_of
 from tidegauge.windows import Window
 
 AlertKind = Literal["opened", "changed", "worse", "reminder", "recovered", "notice"]
@@ -78,7 +78,7 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
     kind = _due_alert(incident, "drift", end, monitor)
     incident = incident or Incident(status="drift", last_alert_at=end)
     material = result.severity != "negligible"
-    severity = max(filter(None, [incident.severity, result.severity]), key=_rank, default=None)
+    severity = max(filter(None, [incident.severity, result.severity]), key=rank_of, default=None)
     if (
         not kind
         and material
@@ -241,13 +241,9 @@ def _rose(incident: Incident, severity: Severity | None, monitor: Monitor) -> bo
     """Whether it has grown severe enough for another channel, or since it was acknowledged."""
     if not (severity and incident.severity):
         return False
-    passed = range(_rank(incident.severity) + 1, _rank(severity) + 1)
-    is_routed = any(_rank(channel.min_severity) in passed for channel in monitor.alerts)
+    passed = range(rank_of(incident.severity) + 1, rank_of(severity) + 1)
+    is_routed = any(rank_of(channel.min_severity) in passed for channel in monitor.alerts)
     return is_routed or bool(passed and incident.acknowledgement)
-
-
-def _rank(severity: Severity) -> int:
-    return get_args(Severity).index(severity)
 
 
 def _due_alert(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from tidegauge.config.addresses import stamp
 from tidegauge.monitor.incidents import Incident
 from tidegauge.results import Metric, PastCheck
 from tidegauge.status import Listing, ModelStatus, MonitorStatus, RecentCheck
@@ -21,7 +22,7 @@ def status_of(
 ) -> MonitorStatus:
     """The ``live`` checks are those that were not backfills, and only they decide the state."""
     strip = [
-        RecentCheck(window_end=check.as_of, label=check.label(listing.timezone), tone=check.tone)
+        RecentCheck(stamp=stamp(check.as_of), label=check.label(listing.timezone), tone=check.tone)
         for check in recent
     ]
     status = MonitorStatus(monitor=name, recent=strip, **dict(listing))

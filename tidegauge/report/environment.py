@@ -23,10 +23,21 @@ _FILTERS = "figure harm many moment number percent place sentence span verdict"
 TEMPLATES.filters |= {name: getattr(formatting, name) for name in _FILTERS.split()}
 TEMPLATES.filters |= {name: getattr(advice, name) for name in ("advice", "headline", "subhead")}
 TEMPLATES.filters |= {"sketch": charts.sketch, "metric_name": performance.metric_name}
-TEMPLATES.filters |= {"ago": ago, "as_typed": as_typed, "quoted": shlex.quote}
+TEMPLATES.filters |= {
+    "strip": formatting.strip,
+    "ago": ago,
+    "as_typed": as_typed,
+    "quoted": shlex.quote,
+}
 TEMPLATES.tests["bars"] = lambda chart: isinstance(chart, plots.Bars)
 TEMPLATES.globals |= {"version": version("tidegauge"), "inline": False, "reproduce": None}
 TEMPLATES.globals |= {"brief": False, "refresh": False, "addresses": addresses}
+
+
+def compile_templates() -> None:
+    """For a server, so that its first answers are as quick as the rest."""
+    for name in TEMPLATES.list_templates():
+        TEMPLATES.get_template(name)
 
 
 def page(title: str, body: str, context: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Formatting numbers, times and verdicts for the pages."""
 
+import html
 import math
 import re
 from datetime import datetime, time
@@ -7,7 +8,9 @@ from zoneinfo import ZoneInfo
 
 from markupsafe import Markup, escape
 
+from tidegauge.config.addresses import monitor_path
 from tidegauge.results import TABLE_KINDS, Backtest, Finding, Result, WindowSummary, format_metric
+from tidegauge.status import MonitorStatus
 from tidegauge.windows import DAY
 
 
@@ -55,6 +58,18 @@ def many(count: int, noun: str) -> str:
 def sentence(text: str) -> Markup:
     """Escaped text, with what stands between backticks set as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def strip(status: MonitorStatus) -> Markup:
+    """A link for each of a monitor's latest checks. A template is slow for thousands of them."""
+    path = html.escape(monitor_path(status.monitor))
+    return Markup(
+        "".join(
+            f'<a class="{html.escape(each.tone)}" tabindex="-1" title="{html.escape(each.label)}" '
+            f'href="{path}/checks/{html.escape(each.stamp)}"></a>'
+            for each in status.recent
+        )
+    )
 
 
 def day(moment: datetime) -> str:

@@ -126,6 +126,8 @@ def _bounds(metric: Metric) -> tuple[float, float]:
     """The values that a metric can take, which its expected range may pass."""
     if metric.name in SHARES:
         return 0, math.pi
+    if metric.name == "decimals":
+        return 0, math.inf
     if metric.name in ("correlation", "agreement"):
         return -math.asin(TIE_SCALE), math.asin(TIE_SCALE)
     return {"empty": (0, 1), "gap": (0, 1), "variety": (-math.inf, 0)}.get(

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-import polars as pl
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
@@ -27,7 +26,7 @@ def monitor(request: Request) -> HTMLResponse:
     status, before = _status(request), _before(request)
     checks = store.read_past(status.monitor, CHECKS_A_PAGE + 1, before=before)
     latest = store.read_ranges(status.monitor, 7, before=before)
-    ranged = pl.concat(latest)["column"].unique().to_list() if latest else []
+    ranged = [] if latest is None else latest.collect()["column"].unique().to_list()
     shown, has_earlier = checks[-CHECKS_A_PAGE:], len(checks) > CHECKS_A_PAGE
     return HTMLResponse(site.monitor(status, shown, ranged, before=before, has_earlier=has_earlier))
 
@@ -35,7 +34,7 @@ def monitor(request: Request) -> HTMLResponse:
 def column(request: Request) -> HTMLResponse:
     status, name = _status(request), request.query_params.get("name", "")
     periods = store.read_ranges(status.monitor, CHECKS_A_PAGE, before=_before(request))
-    if not periods or (ranges := pl.concat(periods).filter(column=name)).is_empty():
+    if periods is None or (ranges := periods.filter(column=name).collect()).is_empty():
         raise HTTPException(404, "This monitor has no expected range for such a column.")
     return HTMLResponse(site.column(status, name, ranges))
 

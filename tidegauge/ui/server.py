@@ -11,6 +11,7 @@ from tidegauge.config.addresses import PAGES_PORT
 from tidegauge.config.ports import LOOPBACK
 from tidegauge.errors import InputError
 from tidegauge.monitor.statuses import read_statuses
+from tidegauge.report.environment import compile_templates
 from tidegauge.ui.access import Access
 from tidegauge.ui.app import application
 
@@ -27,6 +28,7 @@ def serving(
     """
     app = application(Access.configured(host), mlflow=mlflow)
     read_statuses()  # This creates or migrates the store, so that no request has to.
+    compile_templates()
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
     )

@@ -2,7 +2,6 @@
 
 import zlib
 from datetime import datetime
-from io import BytesIO
 
 import polars as pl
 from sqlalchemy import select
@@ -61,10 +60,10 @@ def save_ranges(monitor_name: str, found: pl.DataFrame, current_start: datetime)
 
 def read_ranges(
     monitor_name: str, count: int, *, before: datetime | None = None
-) -> list[pl.DataFrame]:
-    """The expected ranges of so many of the latest periods, oldest first."""
+) -> pl.LazyFrame | None:
+    """The expected ranges of so many of the latest periods, if there are any."""
     query = select(ranges.c.ranges).filter_by(monitor=monitor_name)
     query = query.where(ranges.c.start < before) if before else query
     with transaction(monitor_name) as connection:
         stored = connection.scalars(query.order_by(ranges.c.start.desc()).limit(count)).all()
-    return [pl.read_ipc(BytesIO(period)) for period in reversed(stored)]
+    return pl.scan_ipc(list(stored)) if stored else None
