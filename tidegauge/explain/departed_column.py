@@ -110,9 +110,10 @@ class DepartedColumn:
             sentence = f"{count:,} {'value is' if count == 1 else 'values are'} far outside its"
             return Cause("outliers", f"{sentence} past range", count / len(after))
         if plain.kind != "rounding" and lead.metric.name == "decimals":
-            decimals = f"its number of decimals went from {lead.forecast:.1f} to {lead.value:.1f}"
-            shifted = f" ({plain.sentence})" * (plain.kind == "shift")
-            return Cause("rounding", decimals + shifted, plain.effect)
+            was, now = (f"{round(each, 1):g}" for each in (lead.forecast, lead.value))
+            shifted = f"{plain.sentence}, and " * (plain.kind == "shift")
+            sentence = f"{shifted}its number of decimals went from {was} to {now}"
+            return Cause("rounding", sentence, plain.effect)
         # One period's rows may not show what several periods add up to.
         lagging = lead.question != "sudden" and lead.metric.name in ("bulk", "spread")
         return None if lagging and plain.kind != "rounding" else plain

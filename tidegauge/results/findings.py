@@ -4,12 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from tidegauge.results.record import Record
-from tidegauge.results.severity import (
-    Severity,
-    rank_of,
-    severity_of,
-    severity_of_loss,
-)
+from tidegauge.results.severity import Severity, rank_of, severity_of, severity_of_loss
 
 Role = Literal["feature", "prediction", "target"]
 FindingKind = Literal[

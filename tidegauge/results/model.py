@@ -3,9 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from tidegauge.results.findings import (
-    Segment,
-)
+from tidegauge.results.findings import Segment
 from tidegauge.results.record import Record
 
 METRIC_NAMES = {

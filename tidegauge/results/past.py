@@ -4,22 +4,11 @@ from datetime import datetime
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from tidegauge.results.findings import (
-    ColumnResult,
-    Finding,
-)
-from tidegauge.results.model import (
-    Metric,
-    ModelSummary,
-)
+from tidegauge.results.findings import ColumnResult, Finding
+from tidegauge.results.model import Metric, ModelSummary
 from tidegauge.results.record import Record
-from tidegauge.results.result import (
-    Outcome,
-    Result,
-)
-from tidegauge.results.severity import (
-    Severity,
-)
+from tidegauge.results.result import Outcome, Result
+from tidegauge.results.severity import Severity
 from tidegauge.windows import Window
 
 

@@ -5,20 +5,10 @@ from typing import Any, Literal
 
 from pydantic import Field, field_serializer
 
-from tidegauge.results.findings import (
-    TABLE_KINDS,
-    ColumnResult,
-    Finding,
-    SegmentResult,
-)
-from tidegauge.results.model import (
-    Metric,
-    ModelSummary,
-)
+from tidegauge.results.findings import TABLE_KINDS, ColumnResult, Finding, SegmentResult
+from tidegauge.results.model import Metric, ModelSummary
 from tidegauge.results.record import Record
-from tidegauge.results.severity import (, rank_of
-    Severity,
-)
+from tidegauge.results.severity import Severity, rank_of
 
 Status = Literal["drift", "no_drift", "invalid_data", "insufficient_data"]
 Outcome = Status | Literal["check_failed"]
