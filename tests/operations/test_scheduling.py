@@ -128,7 +128,7 @@ def test_a_killed_check_and_a_dead_worker_are_each_told_once(site, prefect, pool
                 "2025-04-02T00:00:00Z",
             )
             eventually(lambda: [run for run in site.runs() if run.info.status == "FAILED"])
-            assert prefect.read_flow_run(killed.id).name == f"Check failed: {site.name} 2025-04-01"
+            assert prefect.read_flow_run(killed).name == f"Check failed: {site.name} 2025-04-01"
 
             monkeypatch.setattr("tidegauge.flows.watchdog._MISSED_HEARTBEATS", 15 / 180)
             command("deploy", site.config, "--pool", pool)
