@@ -132,6 +132,14 @@ def test_a_frame_of_another_window_is_refused_and_never_stored(caller):
     assert caller.profiled() == {1: 400}
 
 
+def test_a_failure_in_the_first_week_ends_with_the_next_valid_frame(caller):
+    with pytest.raises(InputError):
+        caller.check(rows(2), 1)
+    caller.check(rows(2), 2)
+    assert [kind for kind, _ in caller.webhook.news] == ["opened", "recovered"]
+    assert store.read_status(caller.config["name"]).verdict == "Too little history"
+
+
 def test_what_needs_prefect_or_a_source_is_refused_before_the_work(caller, tmp_path):
     needy = {"retrain": {"deployment": "a/b"}, "alerts": [{"block": "slack-webhook/ml"}]}
     with pytest.raises(InputError, match=r"alerts.0 \(block\) and retrain; call"):

@@ -26,6 +26,8 @@ class Step:
 def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     """Take the next window's result. Taking the same one again changes nothing."""
     assert result.current.start
+    if incident and _is_mended_early(incident, result):
+        return Step(None, "recovered")
     step = (_advance_model if result.model else _advance)(incident, result, monitor)
     step = _dated(incident, step, result.current.start)
     if not (incident and incident.accepted):
@@ -34,6 +36,14 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
         return replace(step, incident=replace(step.incident or incident, accepted=True))
     after = step.incident or replace(incident, status="no_drift", alert_open=False)
     return Step(replace(after, accepted=False, retrained=True), step.alert, retrain=True)
+
+
+def _is_mended_early(incident: Incident, result: Result) -> bool:
+    """Whether valid rows follow an untested window, while a monitor of frames awaits a history."""
+    is_untested = incident.status in ("check_failed", "invalid_data")
+    has_drifted = incident.drifting_since or incident.accepted
+    is_valid = result.awaits_history and result.current.rows_seen
+    return bool(is_untested and is_valid and not has_drifted)
 
 
 def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
