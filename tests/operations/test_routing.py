@@ -115,6 +115,8 @@ def test_an_incident_has_one_page_which_is_resolved_however_it_ends(webhook, win
         (MAJOR, "!mmD", "trigger resolve trigger"),
         ({"statuses": "check_failed"}, "!DD!", "trigger resolve trigger"),
         (MAJOR, "D!m", "trigger trigger"),
+        (MAJOR, "DDD....mD", "trigger resolve trigger"),
+        (MAJOR, "DDD.!mD", "trigger resolve trigger resolve trigger"),
     ],
 )
 def test_a_failures_page_ends_with_the_failure_though_drift_goes_on(

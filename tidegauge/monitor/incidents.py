@@ -88,7 +88,8 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
     kind = _due_alert(incident, "drift", end, monitor)
     incident = incident or Incident(status="drift", last_alert_at=end)
     material = result.severity != "negligible"
-    severity = max(filter(None, [incident.severity, result.severity]), key=rank_of, default=None)
+    told = incident.severity if incident.alert_open else None
+    severity = max(filter(None, [told, result.severity]), key=rank_of, default=None)
     if (
         not kind
         and material
@@ -135,7 +136,9 @@ def _dated(before: Incident | None, step: Step, start: datetime) -> Step:
     if not (after := step.incident) or after is before:
         return step
     if not after.is_open:
-        return replace(step, incident=replace(after, since=None, acknowledgement=None))
+        return replace(
+            step, incident=replace(after, since=None, severity=None, acknowledgement=None)
+        )
     since = min(before.since, start) if before and before.is_open and before.since else start
     return replace(step, incident=replace(after, since=since))
 
