@@ -15,6 +15,7 @@ from tests.operations.sites import Site, Webhook, command, day, flow_runs, table
 from tidegauge.config.ports import free_port
 from tidegauge.errors import InputError, TidegaugeError
 from tidegauge.monitor import store
+from tidegauge.monitor.acceptance import accept
 from tidegauge.monitor.memory import recall
 from tidegauge.own_task import _parse
 from tidegauge.windows import DAY
@@ -119,6 +120,8 @@ def test_a_training_file_or_a_source_gives_the_reference(caller, tmp_path):
     caller.check(rows(*range(-9, 1)), 0, **own)
     result = caller.check(rows(1).with_columns(pl.col("km") + 3), 1, **own)
     assert (result.status, result.reference.rows_used > 0) == ("drift", True)
+    accept(_parse(caller.config | own))
+    assert caller.check(rows(2).with_columns(pl.col("km") + 3), 2, **own).status == "no_drift"
 
 
 def test_a_frame_of_another_window_is_refused_and_never_stored(caller):

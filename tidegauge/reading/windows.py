@@ -238,6 +238,7 @@ def settings_digest(monitor: Monitor) -> str:
     settings = monitor.model_dump(include={"time_column", "unit", "columns", "segments"})
     if not monitor.source.is_given:  # Its history cannot be read again, and these do not harm it.
         del settings["segments"], settings["columns"]["ignore"]
+        sources, parsing = sources[:1], parsing[:1]
     settings |= {"outputs": monitor.outputs} if monitor.performance else {}
     given = settings, monitor.windows.period, parsing, [source.identify() for source in sources]
     return hashlib.sha256(repr(given).encode()).hexdigest()[:16]
