@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from tidegauge.config.check import Check
-from tidegauge.config.load import load_monitor
+from tidegauge.config.load import load_monitor, parse_monitor
 from tidegauge.config.monitor import Monitor
-from tidegauge.config.redaction import Secrets, without_login
-from tidegauge.config.variables import Variables
+from tidegauge.config.redaction import without_login
 from tidegauge.errors import InputError
 from tidegauge.monitor.alerts.routing import routes_of
 from tidegauge.monitor.checking import run_check
@@ -65,7 +64,7 @@ def check(
     'Too little history'
     """
     path = None if isinstance(config, Mapping) else _path(config)
-    monitor = load_monitor(path) if path else _parse(config)
+    monitor = parse_monitor(config) if isinstance(config, Mapping) else load_monitor(_path(config))
     if not hasattr(type(frame), "columns"):
         raise InputError(f"frame is a {type(frame).__name__}; give a Polars or pandas frame")
     if run_url and not run_url.startswith(("http://", "https://")):
@@ -119,21 +118,6 @@ def _path(config: Any) -> Path:
             "the frame"
         )
     return Path(config).expanduser().absolute()
-
-
-def _parse(config: Any) -> Monitor:
-    """As a file in the working directory would be read."""
-    if "extends" in config:
-        raise InputError("extends works only in a YAML file; give its path, or merge the mappings")
-    environment = Variables()
-    given = environment.expand(dict(config))
-    try:
-        if environment.missing:
-            raise InputError("\n".join(environment.missing))
-        return Monitor.parse(given, folder=Path.cwd(), variables=environment.used)
-    except InputError as error:
-        problems = str(error).replace("Field required", "is missing; add it")
-        raise InputError(Secrets(environment.used).hide(problems)) from None
 
 
 def _moment(given: object, timezone: str) -> datetime:

@@ -12,12 +12,12 @@ from mlflow.exceptions import ENDPOINT_NOT_FOUND, MlflowException
 
 import tidegauge
 from tests.operations.sites import Site, Webhook, command, day, flow_runs, table, usually_on
+from tidegauge.config.load import parse_monitor
 from tidegauge.config.ports import free_port
 from tidegauge.errors import InputError, TidegaugeError
 from tidegauge.monitor import store
 from tidegauge.monitor.acceptance import accept
 from tidegauge.monitor.memory import recall
-from tidegauge.own_task import _parse
 from tidegauge.windows import DAY
 
 
@@ -43,7 +43,7 @@ class Caller:
 
     def profiled(self) -> dict[int, int | None]:
         """The rows of each stored day."""
-        profiles = recall(_parse(self.config), day(30)).past.profiles
+        profiles = recall(parse_monitor(self.config), day(30)).past.profiles
         return {(start - day(-1)).days: each and each.rows for start, each in profiles.items()}
 
     def runs(self, experiment: str | None = None) -> list:
@@ -120,7 +120,7 @@ def test_a_training_file_or_a_source_gives_the_reference(caller, tmp_path):
     caller.check(rows(*range(-9, 1)), 0, **own)
     result = caller.check(rows(1).with_columns(pl.col("km") + 3), 1, **own)
     assert (result.status, result.reference.rows_used > 0) == ("drift", True)
-    accept(_parse(caller.config | own))
+    accept(parse_monitor(caller.config | own))
     assert caller.check(rows(2).with_columns(pl.col("km") + 3), 2, **own).status == "no_drift"
 
 

@@ -1,7 +1,7 @@
 """From a config file to a monitor."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from textwrap import indent
 from typing import Any
@@ -19,9 +19,7 @@ def load_monitor(path: str | os.PathLike[str]) -> Monitor:
     environment, layers = Variables(), Layers()
     try:
         layers = read_layers(path, environment)
-        given = environment.expand(layers.settings)
-        if environment.missing:
-            raise InputError("\n".join(environment.missing))
+        given = _expanded(layers.settings, environment)
         _anchor_files(given, layers)
         monitor = Monitor.parse(given, folder=path.absolute().parent, variables=environment.used)
         _anchor_sources(monitor, layers)
@@ -29,12 +27,35 @@ def load_monitor(path: str | os.PathLike[str]) -> Monitor:
     except OSError as error:
         problems = f"{error.strerror}; give the path of a monitor's YAML file"
     except ValueError as error:
-        problems = str(error).replace("Field required", "is missing; add it")
+        problems = _worded(error)
     problems = "\n".join(map(layers.attribute, problems.splitlines()))
     problems = Secrets(environment.used).hide(problems)
     raise InputError(
         f"{path}:" + (f"\n{indent(problems, '  ')}" if "\n" in problems else f" {problems}")
     )
+
+
+def parse_monitor(settings: Mapping[str, Any]) -> Monitor:
+    """A config that is given as a mapping, as a file in the working directory would be read."""
+    if "extends" in settings:
+        raise InputError("extends works only in a YAML file; give its path, or merge the mappings")
+    environment = Variables()
+    try:
+        given = _expanded(dict(settings), environment)
+        return Monitor.parse(given, folder=Path.cwd(), variables=environment.used)
+    except InputError as error:
+        raise InputError(Secrets(environment.used).hide(_worded(error))) from None
+
+
+def _expanded(settings: dict[str, Any], environment: Variables) -> dict[str, Any]:
+    given = environment.expand(settings)
+    if environment.missing:
+        raise InputError("\n".join(environment.missing))
+    return given
+
+
+def _worded(error: ValueError) -> str:
+    return str(error).replace("Field required", "is missing; add it")
 
 
 def load_monitors(paths: Iterable[Path]) -> dict[Path, Monitor]:
