@@ -244,3 +244,8 @@ def test_slack_refuses_a_bot_by_an_error_code(monkeypatch, no_pauses, error, who
         failures = deliver(monitor, channel_routes(monitor)).failures
     assert [b"it moved" in each for each in slack.received] == whole
     assert (error in str(failures), bool(store.pending_alerts("m"))) == (is_owed, is_owed)
+
+
+def test_a_login_in_the_pages_address_reaches_no_alert(monkeypatch):
+    monkeypatch.setenv("TIDEGAUGE_UI_URL", f"https://ana:{TOKEN}@pages.example")
+    assert message.watchdog_alert(monitor_of(), "a", "b").url == "https://pages.example/monitors/m"

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from tidegauge import pipeline
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
-from tidegauge.config.redaction import without_login
 from tidegauge.monitor.alerts.routing import Route
 from tidegauge.monitor.links import check_url
 from tidegauge.monitor.receipt import Receipt
@@ -43,4 +42,4 @@ class Host(pipeline.Runner):
             "page_url": check_url(check),
             "run_url": check.run_url,
         }
-        return {**self.tags, **{key: without_login(text) for key, text in own.items() if text}}
+        return {**self.tags, **{key: text for key, text in own.items() if text}}

@@ -5,12 +5,13 @@ import os
 from tidegauge.config.addresses import LOCAL_URL, URL_VARIABLE, check_path
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
+from tidegauge.config.redaction import without_login
 from tidegauge.tracking.backend import is_local
 
 
 def pages_url(monitor: Monitor) -> str | None:
     """Where the pages are, if that is known. A local MLflow has them beside it."""
-    url = monitor.ui_url or os.environ.get(URL_VARIABLE, "").strip()
+    url = monitor.ui_url or without_login(os.environ.get(URL_VARIABLE, "").strip())
     return url.rstrip("/") or (LOCAL_URL if is_local(monitor.tracking) else None)
 
 

@@ -10,7 +10,6 @@ from tidegauge.check_state import CheckState
 from tidegauge.config.addresses import monitor_path
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
-from tidegauge.config.redaction import without_login
 from tidegauge.errors import InputError, TidegaugeError, TransientError
 from tidegauge.monitor import store
 from tidegauge.monitor.links import pages_url
@@ -84,5 +83,5 @@ def _log_status(monitor: Monitor) -> None:
     """The store's status is that of the latest window, whichever window has just been checked."""
     if (status := store.read_status(monitor.name)) and status.window_end:
         url = pages_url(monitor)
-        url = url and f"{without_login(url)}/{monitor_path(monitor.name)}"
+        url = url and f"{url}/{monitor_path(monitor.name)}"
         tracking.show_status(status, monitor, url=url, lock=store.lock)

@@ -6,7 +6,6 @@ from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
 
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
-from tidegauge.config.redaction import without_login
 from tidegauge.errors import InputError
 from tidegauge.monitor import store
 from tidegauge.monitor.alerts.text import defuse
@@ -52,6 +51,6 @@ def summarise(check: Check, receipt: Receipt) -> None:
     result, link, page = receipt.result, receipt.link, check_url(check)
     lines = [f"## {check.title}", "", defuse(result.summary), ""]
     lines += [f"- {defuse(cause)}" for cause in result.causes[:10]]
-    lines += ["", f"[Open the report](<{without_login(page)}>)"] if page else []
+    lines += ["", f"[Open the report](<{page}>)"] if page else []
     lines += ["", f"[Open the run in MLflow]({link.url})" if link else "Not in MLflow yet."]
     create_markdown_artifact("\n".join(lines), description=result.status)
