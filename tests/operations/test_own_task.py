@@ -94,6 +94,7 @@ def test_a_history_that_never_fills_or_is_lost_is_told_once(caller, caplog):
     never, lost = caller.webhook.received
     assert never["title"].endswith("2025-03-01: too little history")
     assert (lost["kind"], "started afresh" in lost["text"]) == ("notice", True)
+    assert store.read_status(caller.config["name"]).verdict == "Too little history"
 
 
 def test_what_a_frame_lacks_or_has_only_late_rows_of_stays_as_it_was(caller):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from tidegauge.config.addresses import stamp
 from tidegauge.monitor.incidents import Incident
-from tidegauge.results import Metric, PastCheck
+from tidegauge.results import TOO_LITTLE_HISTORY, Metric, PastCheck
 from tidegauge.status import Listing, ModelStatus, MonitorStatus, RecentCheck
 
 RECENT_CHECKS = 30
@@ -61,7 +61,8 @@ def _state(incident: Incident | None, checks: Sequence[PastCheck]) -> dict[str, 
             "acknowledged_at": silence and silence.at,
             "acknowledged_until": silence and silence.until,
         }
-    check = next((each for each in reversed(checks) if not each.excused), checks[-1])
+    telling = (each for each in checks if not each.excused or each.verdict == TOO_LITTLE_HISTORY)
+    check = [checks[-1], *telling][-1]
     if incident and check.alerting and check.status == "drift":
         return {"status": "no_drift", "tone": "no_drift", "verdict": "Drift accepted"}
     return _finding(check)
