@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, computed_field
 
@@ -108,6 +109,15 @@ class MonitorStatus(Listing):
         """Whether someone has silenced the open incident."""
         has_lapsed = self.acknowledged_until and self.acknowledged_until < datetime.now(UTC)
         return bool(self.acknowledged_at and not has_lapsed)
+
+    @property
+    def old_window(self) -> str | None:
+        """The latest window's last day, if it was checked so much later that this could mislead."""
+        if not (self.last_check and self.window_end):
+            return None
+        last = self.window_end.astimezone(ZoneInfo(self.timezone)) - timedelta(microseconds=1)
+        is_old = self.last_check - self.window_end > 2 * max(self.period, timedelta(days=1))
+        return f"{last:%Y-%m-%d}" if is_old else None
 
     @property
     def needs_attention(self) -> bool:

@@ -31,6 +31,13 @@ def test_mappings_merge_lists_replace_and_null_resets(write):
     assert (monitor.columns.ignore, monitor.cooldown) == (("y",), timedelta(7))
 
 
+def test_a_channel_never_inherits_anothers_headers(write):
+    write("a.yaml", BASE + "alerts: {webhook: 'https://a.test', headers: {Authorization: x}}")
+    own = "name: m\nextends: a.yaml\nalerts: {webhook: 'https://b.test'}"
+    [channel] = load_monitor(write("m.yaml", own)).alerts
+    assert (channel.address, channel.headers) == ("https://b.test", {})
+
+
 def test_paths_start_at_the_file_that_has_them(write, tmp_path):
     model = "columns: {prediction: p, target: y, key: k}\nperformance: {labels: y.csv}\n"
     write("all.yaml", BASE + model + "validation: {suite: s.json}")

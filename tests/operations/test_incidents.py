@@ -209,7 +209,9 @@ def _invalid(window: str, end: datetime, monitor: Monitor) -> Result:
     rules = [Expectation(description="is present", passed=False, column=name) for name in broken]
     rules += [
         Expectation(description="is present", passed=True, column="sound"),
-        Expectation(description="a warning", passed=False, column=f"{end}", suite="user"),
+        Expectation(
+            description="a warning", passed=False, column=f"{end}", suite="user", critical=False
+        ),
     ]
     update = {"status": "invalid_data", "alerting": True, "validation": rules}
     return result_of(letter or "x", end, monitor).model_copy(update=update)

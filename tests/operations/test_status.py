@@ -21,6 +21,7 @@ from tidegauge.monitor.acceptance import accept
 from tidegauge.monitor.acknowledging import acknowledge
 from tidegauge.monitor.listing import list_scheduled
 from tidegauge.monitor.recording import record_backfill, record_failure, record_result
+from tidegauge.results import Expectation
 from tidegauge.windows import DAY
 
 ALERTS = {"opened": "O", "changed": "C", "worse": "W", "reminder": "r", "recovered": "R"}
@@ -51,6 +52,7 @@ def listed(capsys, *configs):
         ("..", "no_drift", None, None),
         (".DDD", "drift", day(0), "it moved"),
         (".D-", "drift", day(0), "it moved"),
+        (".D" + "-" * 31, "drift", day(0), "it moved"),
         (".-", "no_drift", None, None),
         (".D!", "check_failed", day(0), "it broke"),
         (".!D", "drift", day(0), "it moved"),
@@ -70,6 +72,53 @@ def test_status_gives_the_incident_and_its_first_window(
     assert found["last_check"] == listed(capsys, "m")[0]["last_check"] is not None
 
 
+@pytest.mark.parametrize(
+    ("letters", "again", "rerun", "verdict"),
+    [
+        (".!!", 1, ".", "Check failed"),
+        (".xx", 1, ".", "Invalid data"),
+        (".!!", 2, ".", "No drift"),
+        (".!", 1, "-", "No drift"),
+        (".!", 2, "-", "Check failed"),
+        (".D!", 2, "-", "Check failed"),
+    ],
+)
+def test_a_rerun_ends_an_incident_only_if_no_trouble_is_left(home, letters, again, rerun, verdict):
+    record(letters, monitor_of())
+    record(rerun, monitor_of(), first=again)
+    status = store.read_status("m")
+    assert (status.verdict, status.alerting) == (verdict, verdict != "No drift")
+    assert (store.pending_alerts("m")[-1].alert.kind == "recovered") != status.alerting
+
+
+def test_a_backfill_hides_no_live_check(home):
+    monitor = monitor_of()
+    record("D!", monitor)
+    for number in (0, 1):
+        record_backfill(Check(monitor, day(number)), result_of(".", day(number), monitor))
+    assert [each.status for each in store.read_past("m", 5)] == ["drift", "check_failed"]
+
+
+def test_a_second_fault_breaks_the_silence(home):
+    monitor = monitor_of()
+
+    def alert_for(number, letter, **changes):
+        result = result_of(letter, day(number), monitor).model_copy(update=changes)
+        record_result(Check(monitor, day(number)), result)
+        acknowledge("m")
+        return store.read_past("m", 1)[0].alert
+
+    [first] = result_of("D", day(0), monitor).findings
+    second = first.model_copy(update={"columns": ("b",), "broken_pipeline": True, "since": day(0)})
+    assert (alert_for(0, "D"), alert_for(2, "D", findings=[first, second])) == ("opened", "worse")
+    rules = [
+        Expectation(description="", passed=False, column=name, suite="user", critical=name != "b")
+        for name in "abc"
+    ]
+    alerts = [alert_for(3 + k, "x", validation=rules[: k + 1]) for k in range(3)]
+    assert alerts == ["changed", None, "worse"]
+
+
 def test_only_the_latest_real_check_decides_the_status(database):
     monitor = monitor_of()
     record("..D", monitor)
@@ -81,6 +130,7 @@ def test_only_the_latest_real_check_decides_the_status(database):
     assert [each.tone for each in status.recent[-2:]] == ["major", "no_drift"]
     assert status.unsent_alerts == len(store.pending_alerts("m")) > 0
     accept(monitor)
+    record("D", monitor, first=2)  # A retry of the accepted window.
     status = store.read_status("m")
     assert (status.status, status.since, status.alerting) == ("no_drift", None, False)
 

@@ -1,5 +1,6 @@
 """``tidegauge mark``"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from cyclopts import Parameter
 from tidegauge.cli.options import MonitorName, Time
 from tidegauge.cli.status import known_status
 from tidegauge.config.load import load_monitor
+from tidegauge.config.names import name_in
 from tidegauge.errors import InputError
 from tidegauge.history import Label, Mark
 from tidegauge.monitor import store
@@ -39,7 +41,7 @@ def mark(
     label
         An expected stretch, such as a sale, also raises no drift alert. Ordinary undoes a mark.
     """
-    if Path(config).expanduser().is_file():
+    if _is_config(config):
         monitor = load_monitor(config)
         name, zone, period = monitor.name, monitor.windows.timezone, monitor.windows.period
     else:
@@ -53,3 +55,13 @@ def mark(
         end = shift(start, period, zone)
     store.add_mark(name, Mark(start, end, label))
     print(f"{name}: {Window(((start, end),)).label(zone)} {_OUTCOMES[label]}.")
+    if (now := store.read_status(name)) and now.alerting:
+        ack = f"tidegauge ack {shlex.quote(name)}"
+        print(f"Its incident stays open until an ordinary window. To silence it: {ack}")
+
+
+def _is_config(given: str) -> bool:
+    try:
+        return bool(name_in(Path(given).expanduser()))
+    except InputError:
+        return False

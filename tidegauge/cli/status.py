@@ -1,14 +1,16 @@
 """``tidegauge status``. It imports little, so that it answers at once."""
 
 import json as json_format
+import unicodedata
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
 from cyclopts import Parameter
 
-from tidegauge.config.names import Nameless, monitor_name
+from tidegauge.config.names import Nameless, name_in
 from tidegauge.errors import InputError
 from tidegauge.monitor.statuses import read_status, read_statuses
 from tidegauge.status import MonitorStatus, ago, most_urgent_first
@@ -38,30 +40,40 @@ def status(
 
 def known_status(given: str) -> MonitorStatus:
     """That of the monitor with this config or name, which must be in the store."""
-    name = monitor_name(given)
-    if not (found := read_status(name)):
+    status = _look_up(given, {})
+    if not (status.recent or status.config or status.retired):
+        raise InputError(f"{status.monitor} has been neither checked nor scheduled yet")
+    return status
+
+
+def _look_up(given: str, known: dict[str, MonitorStatus]) -> MonitorStatus:
+    """A config comes before a name, and may not have been run yet."""
+    try:
+        name = name_in(Path(given).expanduser())
+    except InputError as error:
+        name = unicodedata.normalize("NFC", given)
+        if found := known.get(name) or read_status(name):
+            return found
+        if Path(given).suffix.lower() in (".yaml", ".yml") or Path(given).is_file():
+            raise error from None
         raise InputError(
             f"the store has no monitor named {name!r}; `tidegauge status` lists them, and "
             "TIDEGAUGE_HOME or TIDEGAUGE_DATABASE_URL chooses the store"
-        )
-    return found
+        ) from None
+    return known.get(name) or read_status(name) or MonitorStatus(monitor=name)
 
 
 def _named(configs: tuple[str, ...]) -> list[MonitorStatus]:
-    """A glob may also match a file of shared defaults. A config may not have been run yet."""
-    known, found = {each.monitor: each for each in read_statuses()}, {}
+    """A glob may also match files of shared defaults."""
+    known, found, nameless = {each.monitor: each for each in read_statuses()}, {}, []
     for given in configs:
         try:
-            name = monitor_name(given)
-        except Nameless:
-            if len(configs) > 1:
-                continue
-            raise
-        found[name] = known.get(name) or (
-            known_status(given)
-            if name == given
-            else read_status(name) or MonitorStatus(monitor=name)
-        )
+            status = _look_up(given, known)
+            found[status.monitor] = status
+        except Nameless as error:
+            nameless.append(error)
+    if not found:
+        raise nameless[0]
     return most_urgent_first(list(found.values()))
 
 
@@ -80,6 +92,7 @@ def _table(statuses: list[MonitorStatus]) -> Iterator[str]:
 def _cells(each: MonitorStatus) -> tuple[str, ...]:
     now, zone = datetime.now(UTC), ZoneInfo(each.timezone)
     since = f"{each.since.astimezone(zone):%Y-%m-%d %H:%M}" if each.since else ""
+    last = ago(each.last_check, now) if each.last_check else ""
     due = ago(each.next_check, now) if each.next_check else "no schedule"
     if each.overdue:
         due = f"OVERDUE, due {due}" if each.next_check else "OVERDUE"
@@ -87,6 +100,6 @@ def _cells(each: MonitorStatus) -> tuple[str, ...]:
         each.monitor,
         each.verdict + ", acknowledged" * each.acknowledged + ", retired" * each.retired,
         since.removesuffix(" 00:00"),
-        ago(each.last_check, now) if each.last_check else "",
+        last + f", for {each.old_window}" * bool(each.old_window),
         due,
     )

@@ -49,7 +49,8 @@ class Layers:
         self.origins[key] = file
         if not isinstance(over, dict):
             return over
-        merged = dict(under) if isinstance(under, dict) else {}
+        # One channel stands for a list of one, and another's headers must not go to its address.
+        merged = dict(under) if isinstance(under, dict) and key != "alerts" else {}
         for name in _excluded_by(over) if key in SOURCES else ():
             merged.pop(name, None)
         for name, value in over.items():

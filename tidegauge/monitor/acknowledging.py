@@ -1,5 +1,6 @@
 """Silencing a monitor's open incident, and taking a monitor off the status pages."""
 
+import math
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -17,7 +18,9 @@ def acknowledge(monitor_name: str, duration: timedelta | None = None) -> None:
         latest = max((end for end in state.outcomes if end <= now), default=now)
         silence = Acknowledgement(at=now)
         if duration:
-            silence = Acknowledgement(at=now, until=now + duration, last_window=latest + duration)
+            period = state.listing.period
+            last_window = latest + math.ceil(duration / period) * period
+            silence = Acknowledgement(at=now, until=now + duration, last_window=last_window)
         state.incident = replace(state.incident, acknowledgement=silence)
 
 

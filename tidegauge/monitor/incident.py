@@ -12,7 +12,7 @@ class Acknowledgement:
     """Someone knows of the incident, so it sends no reminders.
 
     If it is for a limited time, it lapses at ``until``, or with a window that ends after
-    ``last_window``. The two agree unless the monitor is catching up on past windows.
+    ``last_window``. That comes first only while the monitor catches up on past windows.
     """
 
     at: datetime

@@ -8,7 +8,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
 from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.losses import Loss, follow_loss, is_undecided
-from tidegauge.results import Outcome, Result, Severity, rank_of, severity_of
+from tidegauge.results import Finding, Outcome, Result, Severity, rank_of, severity_of
 from tidegauge.windows import Window
 
 AlertKind = Literal["opened", "changed", "worse", "reminder", "recovered", "notice"]
@@ -30,7 +30,7 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
     step = _dated(incident, step, result.current.start)
     if not (incident and incident.accepted):
         return step
-    if result.pvalue is None or _is_new_fault(incident, result):
+    if result.pvalue is None or _is_new_fault(incident, result.findings[:1]):
         return replace(step, incident=replace(step.incident or incident, accepted=True))
     after = step.incident or replace(incident, status="no_drift", alert_open=False)
     return Step(replace(after, accepted=False, retrained=True), step.alert, retrain=True)
@@ -120,6 +120,12 @@ def advance_failed(incident: Incident | None, window: Window, monitor: Monitor) 
     return _dated(incident, step, window.start)
 
 
+def advance_mended(incident: Incident) -> Step:
+    """End an incident of failed checks alone, on a window that ran but could not be judged."""
+    resting = replace(incident, status="no_drift", alert_open=False, had_quiet_window=True)
+    return Step(replace(resting, since=None, acknowledgement=None), "recovered")
+
+
 def _dated(before: Incident | None, step: Step, start: datetime) -> Step:
     """An incident that opens dates from this window. One that ends is no longer acknowledged."""
     if not (after := step.incident) or after is before:
@@ -143,8 +149,8 @@ def _advance_unchecked(
 
 
 def broken_columns(result: Result) -> list[str]:
-    """The columns of failed derived expectations. A user's rule may be no more than a warning."""
-    failed = (each for each in result.validation if each.suite == "derived" and not each.passed)
+    """The columns of the failed rules that make the data invalid."""
+    failed = (each for each in result.validation if each.critical and not each.passed)
     return [each.column for each in failed if each.column is not None]
 
 
@@ -204,15 +210,15 @@ def _has_absorbed(incident: Incident, result: Result) -> bool:
 
 
 def _is_repeat(incident: Incident, result: Result) -> bool:
-    new = _has_new_cause(incident.columns, result) or _is_new_fault(incident, result)
+    new = _has_new_cause(incident.columns, result) or _is_new_fault(incident, result.findings[:1])
     return is_absorbing(incident, result) and not new
 
 
-def _is_new_fault(incident: Incident, result: Result) -> bool:
-    """Whether the history shows a broken pipeline that began after the last alert."""
+def _is_new_fault(incident: Incident, findings: list[Finding]) -> bool:
+    """Whether any of them is a broken pipeline that began after the last alert."""
     return any(
         each.since >= incident.last_alert_at and (each.columns[0], each.kind) not in incident.faults
-        for each in result.findings[:1]
+        for each in findings
         if each.broken_pipeline and each.since
     )
 
@@ -233,7 +239,7 @@ def _has_new_cause(known: frozenset[str], result: Result) -> bool:
 def _is_worse(incident: Incident, result: Result) -> bool:
     """So that a small or false alarm does not use up the alert that a real one needs."""
     effect = result.effect or 0
-    new = _has_new_cause(incident.columns, result) or _is_new_fault(incident, result)
+    new = _has_new_cause(incident.columns, result) or _is_new_fault(incident, result.findings)
     return effect > 2 * incident.effect or new
 
 

@@ -31,7 +31,9 @@ def after_check(listing: Listing, check: Check, checked: Sequence[datetime]) -> 
     monitor, windows, now = check.monitor, check.monitor.windows, datetime.now(UTC)
     if not monitor.schedule:
         step = check.as_of - max((end for end in checked if end < check.as_of), default=check.as_of)
-        overdue_at = now + 2 * max(step, windows.current)
+        is_new = all(end < check.as_of for end in checked if end <= now)
+        overdue_at = None if is_new or listing.schedule else listing.overdue_at
+        overdue_at = overdue_at or now + 2 * max(step, windows.current)
         return described(monitor, check.config).model_copy(update={"overdue_at": overdue_at})
     latest = min(max([check.as_of, *checked]), windows.latest(now))
     arrival = shift(latest, windows.period, windows.timezone) + windows.delay

@@ -10,10 +10,10 @@ from tidegauge.config.check import Check
 from tidegauge.monitor import listing, store
 from tidegauge.monitor.alerts.message import failure_alert, notice_alert, result_alert
 from tidegauge.monitor.incident import Incident
-from tidegauge.monitor.incidents import Step, advance, advance_failed, is_absorbing
+from tidegauge.monitor.incidents import Step, advance, advance_failed, advance_mended, is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.performance.summary import NO_VERDICT, OVERDUE
-from tidegauge.results import FAILED_RULE, Outcome, Result
+from tidegauge.results import FAILED_RULE, TOO_LITTLE_HISTORY, Outcome, Result
 from tidegauge.status import Listing
 from tidegauge.tracking import RunLink
 
@@ -35,7 +35,10 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
         alert = notice_alert(check, news, link) if changes or notices else None
         if is_latest:
             before = _without_lapsed_silence(state.incident, as_of)
-            step = advance(before, result, monitor)
+            is_mended = before and _is_mended(state, as_of, result)
+            step = (
+                advance_mended(before) if before and is_mended else advance(before, result, monitor)
+            )
             _note_step(state, as_of, step if monitor.retrain else replace(step, retrain=False))
             state.incident = step.incident
             if step.retrain and step.incident and monitor.retrain:
@@ -116,9 +119,27 @@ def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerti
     later = [outcomes for end, outcomes in state.outcomes.items() if as_of < end <= now]
     if any(outcomes & _TESTED for outcomes in later):
         return True
-    repeated = status in state.outcomes.get(as_of, ())
-    before_the_alert = not alerting and state.incident and as_of < state.incident.last_alert_at
-    return bool(later and (repeated or before_the_alert))
+    incident, repeated = state.incident, status in state.outcomes.get(as_of, ())
+    if not incident:
+        return bool(later and repeated)
+    if repeated and not incident.is_open and state.acceptance and as_of <= state.acceptance.after:
+        return True
+    goes_on = as_of < incident.last_alert_at or any(incident.status in each for each in later)
+    return bool(later and (repeated or (goes_on and not alerting)))
+
+
+def _is_mended(state: MonitorState, as_of: datetime, result: Result) -> bool:
+    """Whether a window without a verdict shows that the failures, and nothing else, are over.
+
+    A closed day does so only as a rerun, since it may not reach the step that failed.
+    """
+    incident = state.incident
+    if not (result.is_excused and incident and incident.status == "check_failed"):
+        return False
+    earlier = (found for end, found in state.outcomes.items() if end > (incident.since or end))
+    is_rerun = "check_failed" in state.outcomes.get(as_of, ())
+    only_failures = all(found <= {"check_failed"} for found in earlier)
+    return only_failures and (is_rerun or result.verdict == TOO_LITTLE_HISTORY)
 
 
 def _is_unreported(state: MonitorState, as_of: datetime, status: Outcome) -> bool:

@@ -1,17 +1,25 @@
 """Keeping what the status pages show of a check."""
 
+from functools import partial
+
 from tidegauge import report
 from tidegauge.check_state import CheckState
 from tidegauge.config.check import Check
 from tidegauge.monitor import store
 
 
-def keep_report(check: Check, state: CheckState) -> str:
-    """Store the check's report and its columns' expected ranges. Gives the report."""
-    name, ranges = check.monitor.name, state.assessment.ranges if state.assessment else None
-    store.save_report(name, check.as_of, "")  # Should drawing fail, an earlier run's must not show.
-    page = report.render(state, reproduce=check.command, timezone=check.monitor.windows.timezone)
-    store.save_report(name, check.as_of, page)
+def keep_report(check: Check, state: CheckState, *, backfill: bool = False) -> str:
+    """Draw the check's report, and store it with its columns' expected ranges.
+
+    A backfill leaves those of a live check as they are, since its alert links to them.
+    """
+    name, end, timezone = check.monitor.name, check.as_of, check.monitor.windows.timezone
+    draw = partial(report.render, state, reproduce=check.command, timezone=timezone)
+    if backfill and not all(run.backfill for run in store.read_checks(name, first=end, last=end)):
+        return draw()
+    store.save_report(name, end, "")  # Should drawing fail, an earlier run's must not show.
+    store.save_report(name, end, page := draw())
+    ranges = state.assessment.ranges if state.assessment else None
     if ranges is not None and len(ranges):
         store.save_ranges(name, ranges, check.window.start)
     return page

@@ -19,15 +19,27 @@ def status_of(
     *,
     recent: Sequence[PastCheck],
     live: Sequence[PastCheck],
+    troubled: Sequence[PastCheck],
 ) -> MonitorStatus:
-    """The ``live`` checks are those that were not backfills, and only they decide the state."""
+    """Each list holds the latest checks of its kind, oldest first.
+
+    Parameters
+    ----------
+    live
+        Those that were not backfills, which alone decide the state.
+    troubled
+        Those with the status of the open incident.
+    """
     strip = [
         RecentCheck(stamp=stamp(check.as_of), label=check.label(listing.timezone), tone=check.tone)
         for check in recent
     ]
     status = MonitorStatus(monitor=name, recent=strip, **dict(listing))
     live = [check for check in live if check.as_of <= datetime.now(UTC)] or live
-    return status.model_copy(update=_latest(live[-1]) | _state(incident, live)) if live else status
+    if not live:
+        return status
+    state = _open(incident, troubled) if incident and incident.is_open else _closed(incident, live)
+    return status.model_copy(update=_latest(live[-1]) | state)
 
 
 def _latest(check: PastCheck) -> dict[str, object]:
@@ -48,19 +60,21 @@ def _latest(check: PastCheck) -> dict[str, object]:
     }
 
 
-def _state(incident: Incident | None, checks: Sequence[PastCheck]) -> dict[str, object]:
+def _open(incident: Incident, troubled: Sequence[PastCheck]) -> dict[str, object]:
+    check = next((each for each in reversed(troubled) if each.alerting), None)
+    unexplained = {"verdict": "Incident open", "tone": incident.status}
+    silence = incident.acknowledgement
+    return (_finding(check) if check else dict[str, object](unexplained)) | {
+        "status": incident.status,
+        "alerting": True,
+        "since": incident.since,
+        "acknowledged_at": silence and silence.at,
+        "acknowledged_until": silence and silence.until,
+    }
+
+
+def _closed(incident: Incident | None, checks: Sequence[PastCheck]) -> dict[str, object]:
     """A closed day or a holiday says nothing new, so an earlier window speaks for the monitor."""
-    if incident and incident.is_open:
-        troubled = (check for check in reversed(checks) if check.alerting)
-        check = next((each for each in troubled if each.status == incident.status), checks[-1])
-        silence = incident.acknowledgement
-        return _finding(check) | {
-            "status": incident.status,
-            "alerting": True,
-            "since": incident.since,
-            "acknowledged_at": silence and silence.at,
-            "acknowledged_until": silence and silence.until,
-        }
     check = next((each for each in reversed(checks) if not each.excused), checks[-1])
     if incident and check.alerting and check.status == "drift":
         return {"status": "no_drift", "tone": "no_drift", "verdict": "Drift accepted"}

@@ -20,7 +20,7 @@ from tidegauge.windows import DAY
 
 def enqueue(check: Check, state: CheckState, tags: dict[str, str]) -> None:
     """Store all that MLflow is to get, and what the status pages show."""
-    page = keep_report(check, state)
+    page = keep_report(check, state, backfill="backfill" in tags)
     with TemporaryDirectory(prefix="tidegauge-") as folder:
         tracking.save(state, check.monitor, Path(folder), check_id=check.id, report=page, tags=tags)
         store.add_upload(check.monitor.name, check.as_of, Path(folder))

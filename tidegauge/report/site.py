@@ -55,7 +55,7 @@ def check(
     shown: PastCheck,
     report: str,
     *,
-    other_runs: Sequence[tuple[datetime | None, Result | str | None]],
+    other_runs: Sequence[tuple[datetime | None, bool, Result | str | None]],
     previous_end: datetime | None,
     next_end: datetime | None,
 ) -> str:

@@ -12,6 +12,7 @@ from tidegauge.report.formatting import moment, number, percent
 from tidegauge.report.performance import Course, metric_name, metric_scale
 from tidegauge.report.plots import Mark, Plot, Scale, Tick, band, dots, line, shaded, steps
 from tidegauge.results import PastCheck
+from tidegauge.windows import DAY, shift
 
 _MOST_SLOTS = 400
 _DARKEST_EFFECT = 0.3
@@ -113,9 +114,13 @@ class Timeline:
         untested = self._worst(lambda check: check.pvalue is None and not check.excused)
         unchecked = Mark("solid unchecked", steps(100 * untested))
         spaced = np.unique(np.linspace(0, len(self._firsts) - 1, 3).round().astype(int))
-        starts = [self.checks[first].start or self.checks[first].as_of for first in self._firsts]
-        x = [Tick(float(self._x[slot]), moment(starts[slot], self._timezone)) for slot in spaced]
+        x = [Tick(float(self._x[k]), self._date(self.checks[self._firsts[k]])) for k in spaced]
         return Plot(caption=caption, marks=[unchecked, *marks, *self._summaries], x=x, y=y)
+
+    def _date(self, check: PastCheck) -> str:
+        """Where the window's last day begins, or the window itself if it is shorter."""
+        last_day = shift(check.as_of, -DAY, self._timezone)
+        return moment(max(check.start or last_day, last_day), self._timezone)
 
     @cached_property
     def _summaries(self) -> list[Mark]:

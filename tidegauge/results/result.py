@@ -74,12 +74,16 @@ class Example(Record):
 
 
 class Expectation(Record):
-    """One validation rule and whether the current window met it. It holds no cell values."""
+    """One validation rule and whether the current window met it. It holds no cell values.
+
+    A rule that is not ``critical`` may fail without making the data invalid.
+    """
 
     description: str
     passed: bool
     column: str | None = None
     suite: Literal["derived", "user"] = "derived"
+    critical: bool = True
 
     @property
     def sentence(self) -> str:

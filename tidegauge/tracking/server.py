@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tidegauge.config.ports import LOOPBACK
 from tidegauge.tracking.backend import Backend
@@ -27,5 +27,8 @@ def running(backend: Backend, *, port: int) -> Iterator[subprocess.Popen]:
     with subprocess.Popen(command, env=os.environ | settings) as process:
         try:
             yield process
+        except KeyboardInterrupt:  # It got Ctrl-C too, and a second signal would break its exit.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
         finally:
             process.terminate()

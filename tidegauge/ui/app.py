@@ -53,6 +53,7 @@ def application(access: Access, *, mlflow: str | None = None) -> Starlette:
         ],
         exception_handlers={HTTPException: _explain, TidegaugeError: _explain},
     )
+    app.router.redirect_slashes = False  # Its redirect would drop the prefix of a proxy.
     app.state.mlflow = mlflow
     return app
 

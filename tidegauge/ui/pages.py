@@ -46,7 +46,7 @@ def check(request: Request) -> HTMLResponse:
         raise HTTPException(404, "This monitor has checked no window that ends then.")
     shown = checks.pop()
     runs = store.read_checks(name, first=shown.as_of, last=shown.as_of)
-    result = next((run.result for run in reversed(runs) if run.result), None)
+    result = next((run.result for run in runs if run.checked_at == shown.checked_at), None)
     page = result and (
         store.read_report(name, shown.as_of)
         or report.render(CheckState(result=result), timezone=status.timezone)
@@ -57,7 +57,7 @@ def check(request: Request) -> HTMLResponse:
             status,
             shown,
             page or "",
-            other_runs=[(run.checked_at, run.result or run.error) for run in others],
+            other_runs=[(run.checked_at, run.backfill, run.result or run.error) for run in others],
             previous_end=checks[0].as_of if checks else None,
             next_end=store.window_after(name, shown.as_of),
         )

@@ -47,12 +47,19 @@ def check_own(
     expectations, problems, notices = [], [], {}
     for rule, outcome in zip(counts + others, outcomes, strict=True):
         column, description = rule["kwargs"].get("column"), monitor.secrets.hide(describe(rule))
+        passed, critical = outcome.passed, _severity(rule) == "critical"
         expectations.append(
-            Expectation(description=description, passed=outcome.passed, column=column, suite="user")
+            Expectation(
+                description=description,
+                passed=passed,
+                column=column,
+                suite="user",
+                critical=critical,
+            )
         )
-        if not outcome.passed and _severity(rule) == "critical":
+        if not passed and critical:
             problems.append(_problem(rule, description, outcome))
-        elif not outcome.passed and _severity(rule) == "warning":
+        elif not passed and _severity(rule) == "warning":
             digest = hashlib.sha256(f"{column} {description}".encode()).hexdigest()[:12]
             notices[f"{FAILED_RULE} {digest}"] = f"Warning: {_problem(rule, description, outcome)}."
     return expectations, problems, notices

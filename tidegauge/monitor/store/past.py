@@ -22,16 +22,19 @@ def select_past(
     count: int,
     *,
     before: datetime | None = None,
-    backfills: bool = True,
+    **only: object,
 ) -> list[PastCheck]:
-    """The latest run of each window. A failure never hides a verdict."""
-    own = [checks.c.monitor == monitor_name, *([] if backfills else [~checks.c.backfill])]
+    """The latest run of each window, among those whose columns have the values in ``only``.
+
+    A backfill never hides a live run, and otherwise a failure never hides a verdict.
+    """
+    own = [checks.c[name] == value for name, value in (only | {"monitor": monitor_name}).items()]
     own += [checks.c.window_end < before] if before else []
     latest = select(checks.c.window_end).where(*own).distinct().order_by(checks.c.window_end.desc())
     if not (ends := connection.scalars(latest.limit(count)).all()):
         return []
     runs = select(*checks.c[_RUN]).where(*own, checks.c.window_end >= ends[-1])
-    order = checks.c.window_end, checks.c.status != "check_failed", checks.c.id
+    order = checks.c.window_end, ~checks.c.backfill, checks.c.status != "check_failed", checks.c.id
     shown = {run.window_end: run for run in connection.execute(runs.order_by(*order))}
     notes = select(windows.c.window_end, *windows.c[_NOTES]).filter_by(monitor=monitor_name)
     found = connection.execute(notes.where(windows.c.window_end.between(ends[-1], ends[0])))
@@ -60,8 +63,12 @@ def refresh_status(connection: Connection, monitor_name: str, listing: Listing) 
     recent = select_past(connection, monitor_name, RECENT_CHECKS)
     live = recent
     if any(check.backfill for check in recent):
-        live = select_past(connection, monitor_name, RECENT_CHECKS, backfills=False) or recent
-    status = status_of(monitor_name, listing, incident, recent=recent, live=live)
+        live = select_past(connection, monitor_name, RECENT_CHECKS, backfill=False) or recent
+    troubled = []
+    if incident and incident.is_open:
+        only = {"backfill": False, "status": incident.status}
+        troubled = select_past(connection, monitor_name, RECENT_CHECKS, before=None, **only)
+    status = status_of(monitor_name, listing, incident, recent=recent, live=live, troubled=troubled)
     connection.execute(monitors.delete().filter_by(monitor=monitor_name))
     connection.execute(monitors.insert().values(monitor=monitor_name, status=status))
 
