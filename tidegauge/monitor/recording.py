@@ -13,7 +13,7 @@ from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.incidents import Step, advance, advance_failed, advance_mended, is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.performance.summary import NO_VERDICT, OVERDUE
-from tidegauge.results import FAILED_RULE, TOO_LITTLE_HISTORY, Outcome, Result
+from tidegauge.results import FAILED_RULE, Outcome, Result
 from tidegauge.status import Listing
 from tidegauge.tracking import RunLink
 
@@ -137,9 +137,7 @@ def _is_mended(state: MonitorState, as_of: datetime, result: Result) -> bool:
     if not (result.is_excused and incident and incident.status == "check_failed"):
         return False
     earlier = (found for end, found in state.outcomes.items() if end > (incident.since or end))
-    is_rerun = "check_failed" in state.outcomes.get(as_of, ())
-    only_failures = all(found <= {"check_failed"} for found in earlier)
-    return only_failures and (is_rerun or result.verdict == TOO_LITTLE_HISTORY)
+    return as_of in state.outcomes and all(found == {"check_failed"} for found in earlier)
 
 
 def _is_unreported(state: MonitorState, as_of: datetime, status: Outcome) -> bool:
