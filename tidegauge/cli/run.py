@@ -14,6 +14,7 @@ from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import TidegaugeError, TransientError
+from tidegauge.monitor.links import check_url
 from tidegauge.tracking.backend import is_local
 from tidegauge.windows import parse_duration
 
@@ -94,7 +95,9 @@ def print_receipt(receipt: "Receipt", monitor: Monitor, *, stderr: bool = False)
         from tidegauge.monitor.alerts.delivery import why_silent
 
         done.insert(0, f"No alert: {why_silent(monitor, receipt.result)}.")
+    if (end := receipt.result.current.end) and (page := check_url(Check(monitor, end))):
+        done.append(f"Report: {page}")
     if receipt.link and is_local(monitor.tracking):
-        done.append("The link works while `tidegauge ui` is running.")
+        done.append("The links work while `tidegauge ui` is running.")
     say(*[""] * bool(done and not stderr), *done, stderr=stderr)
     say(*(f"tidegauge: {line}" for line in receipt.delays + receipt.owed), stderr=True)

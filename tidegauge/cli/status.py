@@ -30,7 +30,10 @@ def status(
     """
     statuses = _named(configs) if configs else read_statuses()
     if json:
-        listed = [each.model_dump(mode="json", exclude={"recent", "tone"}) for each in statuses]
+        listed = [
+            {"monitor": each.monitor} | each.model_dump(mode="json", exclude={"recent", "tone"})
+            for each in statuses
+        ]
         print(json_format.dumps({"monitors": listed}, indent=2))
     elif statuses:
         print("\n".join(_table(statuses)))

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from tidegauge.config.ports import LOOPBACK
 from tidegauge.tracking.backend import Backend
@@ -22,13 +22,11 @@ def running(backend: Backend, *, port: int) -> Iterator[subprocess.Popen]:
         "PYTHONWARNINGS": "ignore",  # Of MLflow's dependencies, which a reader cannot act on.
     }
     options = ["--host", LOOPBACK, "--port", str(port), "--workers", "1"]
-    quiet = ["--uvicorn-opts", "--log-level warning"]
+    # MLflow passes Ctrl-C on to uvicorn, which has had it already and would log a traceback.
+    quiet = ["--uvicorn-opts", "--log-level critical"]
     command = [sys.executable, "-P", "-m", "mlflow", "server", *options, *quiet]
     with subprocess.Popen(command, env=os.environ | settings) as process:
         try:
             yield process
-        except KeyboardInterrupt:  # It got Ctrl-C too, and a second signal would break its exit.
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(5)
         finally:
             process.terminate()

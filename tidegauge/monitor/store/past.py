@@ -3,17 +3,28 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from pydantic import Field
+from sqlalchemy import Connection, Row, select, type_coerce
 
 from tidegauge.monitor.standing import RECENT_CHECKS, status_of
-from tidegauge.monitor.store.tables import checks, monitors, states, windows
-from tidegauge.results import PastCheck
+from tidegauge.monitor.store.tables import Document, checks, monitors, states, windows
+from tidegauge.results import Example, Expectation, PastCheck, Result
 from tidegauge.status import Listing
 
 _NOTES = ("start", "alert", "retrain", "incident_since", "mlflow_url", "run_url")
-_RUN = ("window_end", "checked_at", "status", "backfill", "error", "result")
+_RUN = ("window_end", "checked_at", "status", "backfill", "error")
 _VERDICTS = {"insufficient_data": "Too little data"}
 _ONLY_IN_MLFLOW = "Version 1 kept only the status of this check. Its result is in MLflow."
+
+
+class ResultOutline(Result):
+    """A result without its longest lists, which no timeline shows. No JSON has their aliases."""
+
+    validation: list[Expectation] = Field([], validation_alias="unread")
+    examples: list[Example] = Field([], validation_alias="unread")
+
+
+_OUTLINE = type_coerce(checks.c.result, Document(ResultOutline)).label("result")
 
 
 def select_past(
@@ -33,7 +44,7 @@ def select_past(
     latest = select(checks.c.window_end).where(*own).distinct().order_by(checks.c.window_end.desc())
     if not (ends := connection.scalars(latest.limit(count)).all()):
         return []
-    runs = select(*checks.c[_RUN]).where(*own, checks.c.window_end >= ends[-1])
+    runs = select(*checks.c[_RUN], _OUTLINE).where(*own, checks.c.window_end >= ends[-1])
     order = checks.c.window_end, ~checks.c.backfill, checks.c.status != "check_failed", checks.c.id
     shown = {run.window_end: run for run in connection.execute(runs.order_by(*order))}
     notes = select(windows.c.window_end, *windows.c[_NOTES]).filter_by(monitor=monitor_name)
