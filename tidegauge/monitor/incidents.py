@@ -8,7 +8,19 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.config.operations import Retrain
 from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.losses import Loss, follow_loss, is_undecided
-from tidegauge.results import Finding, Outcome, Result, Severity, rank_of, severity_of
+from tidegauge.monitor.novelty import (
+    broken_columns,
+    has_absorbed,
+    has_new_cause,
+    has_risen,
+    is_absorbing,
+    is_new_fault,
+    is_repeat,
+    is_worse,
+    lasting_faults,
+    shifted_columns,
+)
+from tidegauge.results import Outcome, Result, rank_of, severity_of
 from tidegauge.windows import Window
 
 AlertKind = Literal["opened", "changed", "worse", "reminder", "recovered", "notice"]
@@ -32,7 +44,7 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
     step = _dated(incident, step, result.current.start)
     if not (incident and incident.accepted):
         return step
-    if result.pvalue is None or _is_new_fault(incident, result.findings[:1]):
+    if result.pvalue is None or is_new_fault(incident, result.findings[:1]):
         return replace(step, incident=replace(step.incident or incident, accepted=True))
     after = step.incident or replace(incident, status="no_drift", alert_open=False)
     return Step(replace(after, accepted=False, retrained=True), step.alert, retrain=True)
@@ -83,7 +95,7 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
     if result.status != "drift":
         return _advance_unchecked(incident, result.status, end, monitor)
 
-    if incident and incident.had_quiet_window and not _is_repeat(incident, result):
+    if incident and incident.had_quiet_window and not is_repeat(incident, result):
         incident = None
     kind = _due_alert(incident, "drift", end, monitor)
     incident = incident or Incident(status="drift", last_alert_at=end)
@@ -93,7 +105,7 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
     if (
         not kind
         and material
-        and (_is_worse(incident, result) or _rose(incident, severity, monitor))
+        and (is_worse(incident, result) or has_risen(incident, severity, monitor))
     ):
         kind = "worse" if incident.alert_open else "opened"
     if kind:
@@ -102,7 +114,7 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
             columns=incident.columns.union(shifted_columns(result)),
             effect=max(incident.effect, result.effect or 0),
         )
-    faults = _faults(incident, result)
+    faults = lasting_faults(incident, result)
     incident = replace(
         incident, status="drift", severity=severity, had_quiet_window=False, faults=faults
     )
@@ -161,17 +173,6 @@ def _advance_unchecked(
     return Step(alerted if kind else incident, kind)
 
 
-def broken_columns(result: Result) -> list[str]:
-    """The columns of the failed rules that make the data invalid."""
-    failed = (each for each in result.validation if each.critical and not each.passed)
-    return [each.column for each in failed if each.column is not None]
-
-
-def shifted_columns(result: Result) -> list[str]:
-    """The columns of the findings, strongest first."""
-    return [column for finding in result.findings for column in finding.columns]
-
-
 def _advance_invalid(
     incident: Incident | None, result: Result, end: datetime, monitor: Monitor
 ) -> Step:
@@ -181,7 +182,7 @@ def _advance_invalid(
     if incident and incident.status == "invalid_data" and incident.broken_columns is not None:
         effect = result.findings[0].effect if result.findings else 0
         material = effect >= monitor.min_effect and severity_of(effect) != "negligible"
-        new_finding = material and _has_new_cause(incident.shifted_columns, result)
+        new_finding = material and has_new_cause(incident.shifted_columns, result)
         if new_finding or broken - incident.broken_columns:
             step = Step(_alerted(incident, end, monitor), "worse")
         if not step.alert:
@@ -205,64 +206,8 @@ def _advance_quiet(incident: Incident | None, result: Result) -> Step:
     kept = resting if is_absorbing(incident, result) else None
     # A change that has become the baseline is over as an incident, but the data is not back.
     settled = result.history and not incident.columns.isdisjoint(result.history.settled)
-    outlasted = incident.status == "drift" and _has_absorbed(incident, result)
+    outlasted = incident.status == "drift" and has_absorbed(incident, result)
     return Step(kept, "recovered" if incident.alert_open and not (settled or outlasted) else None)
-
-
-def is_absorbing(incident: Incident, result: Result) -> bool:
-    """Whether the reference holds rows from both before and after the drift began."""
-    start, since, end = result.reference.start, incident.drifting_since, result.reference.end
-    return bool(start and since and end and start < since < end)
-
-
-def _has_absorbed(incident: Incident, result: Result) -> bool:
-    """Whether the whole reference lies between the start of the drift and the current window."""
-    start, since, end = result.reference.start, incident.drifting_since, result.reference.end
-    now = result.current.start
-    return bool(start and since and end and now and since <= start and end <= now)
-
-
-def _is_repeat(incident: Incident, result: Result) -> bool:
-    new = _has_new_cause(incident.columns, result) or _is_new_fault(incident, result.findings[:1])
-    return is_absorbing(incident, result) and not new
-
-
-def _is_new_fault(incident: Incident, findings: list[Finding]) -> bool:
-    """Whether any of them is a broken pipeline that began after the last alert."""
-    return any(
-        each.since >= incident.last_alert_at and (each.columns[0], each.kind) not in incident.faults
-        for each in findings
-        if each.broken_pipeline and each.since
-    )
-
-
-def _faults(incident: Incident, result: Result) -> frozenset[tuple[str, str]]:
-    """A finding that names no one column may rest on any earlier fault."""
-    drifting, joint = shifted_columns(result), any(f.kind == "joint" for f in result.findings)
-    lasting = (fault for fault in incident.faults if joint or fault[0] in drifting)
-    return frozenset(lasting).union(
-        (f.columns[0], f.kind) for f in result.findings if f.broken_pipeline
-    )
-
-
-def _has_new_cause(known: frozenset[str], result: Result) -> bool:
-    return bool(result.findings) and known.isdisjoint(result.findings[0].columns)
-
-
-def _is_worse(incident: Incident, result: Result) -> bool:
-    """So that a small or false alarm does not use up the alert that a real one needs."""
-    effect = result.effect or 0
-    new = _has_new_cause(incident.columns, result) or _is_new_fault(incident, result.findings)
-    return effect > 2 * incident.effect or new
-
-
-def _rose(incident: Incident, severity: Severity | None, monitor: Monitor) -> bool:
-    """Whether it has grown severe enough for another channel, or since it was acknowledged."""
-    if not (severity and incident.severity):
-        return False
-    passed = range(rank_of(incident.severity) + 1, rank_of(severity) + 1)
-    is_routed = any(rank_of(channel.min_severity) in passed for channel in monitor.alerts)
-    return is_routed or bool(passed and incident.acknowledgement)
 
 
 def _due_alert(

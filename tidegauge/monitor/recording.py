@@ -10,7 +10,8 @@ from tidegauge.config.check import Check
 from tidegauge.monitor import listing, store
 from tidegauge.monitor.alerts.message import failure_alert, notice_alert, result_alert
 from tidegauge.monitor.incident import Incident
-from tidegauge.monitor.incidents import Step, advance, advance_failed, advance_mended, is_absorbing
+from tidegauge.monitor.incidents import Step, advance, advance_failed, advance_mended
+from tidegauge.monitor.novelty import is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.performance.summary import NO_VERDICT, OVERDUE
 from tidegauge.results import FAILED_RULE, Outcome, Result

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from tidegauge.config.addresses import stamp
-from tidegauge.monitor.incidents import Incident
+from tidegauge.monitor.incident import Incident
 from tidegauge.results import TOO_LITTLE_HISTORY, Metric, PastCheck
 from tidegauge.status import Listing, ModelStatus, MonitorStatus, RecentCheck
 

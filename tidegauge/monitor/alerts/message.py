@@ -12,8 +12,9 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.monitor.alerts.alert import LEADS, Alert
 from tidegauge.monitor.alerts.commands import incident_commands, rerun_command
 from tidegauge.monitor.alerts.text import bullets, defuse
-from tidegauge.monitor.incidents import AlertKind, broken_columns, shifted_columns
+from tidegauge.monitor.incidents import AlertKind
 from tidegauge.monitor.links import check_url, pages_url
+from tidegauge.monitor.novelty import broken_columns, shifted_columns
 from tidegauge.performance.summary import OVERDUE
 from tidegauge.results import Result
 from tidegauge.tracking import RunLink
