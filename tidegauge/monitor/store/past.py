@@ -20,8 +20,8 @@ _ONLY_IN_MLFLOW = "Version 1 kept only the status of this check. Its result is i
 class ResultOutline(Result):
     """A result without its longest lists, which no timeline shows. No JSON has their aliases."""
 
-    validation: list[Expectation] = Field([], validation_alias="unread")
-    examples: list[Example] = Field([], validation_alias="unread")
+    validation: list[Expectation] = Field([], validation_alias="unread_validation")
+    examples: list[Example] = Field([], validation_alias="unread_examples")
 
 
 _OUTLINE = type_coerce(checks.c.result, Document(ResultOutline)).label("result")
