@@ -63,8 +63,10 @@ def check(
     >>> check({"name": "prices", "time_column": "at"}, day, as_of="2025-03-31").result.verdict
     'Too little history'
     """
-    path = None if isinstance(config, Mapping) else _path(config)
-    monitor = parse_monitor(config) if isinstance(config, Mapping) else load_monitor(_path(config))
+    if isinstance(config, Mapping):
+        path, monitor = None, parse_monitor(config)
+    else:
+        monitor = load_monitor(path := _path(config))
     if not hasattr(type(frame), "columns"):
         raise InputError(f"frame is a {type(frame).__name__}; give a Polars or pandas frame")
     if run_url and not run_url.startswith(("http://", "https://")):

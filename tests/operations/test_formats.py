@@ -134,7 +134,7 @@ def test_the_commands_run_as_pasted_and_mark_this_window(windows, end, written):
     monitor = monitor_of(name="_web orders_", windows=windows)
     check = Check(monitor, end, Path())
     record_result(check, result_of("D", end, monitor))
-    [pending] = store.pending_alerts(monitor.name)
+    [pending] = store.read_state(monitor.name).outbox
     pasted = re.findall(r": tidegauge (.*)", pending.alert.text)
     assert [command(*shlex.split(each)) for each in pasted] == [0, 0, 0]
     assert f"--to {written} " in pasted[-1]
@@ -243,7 +243,7 @@ def test_slack_refuses_a_bot_by_an_error_code(monkeypatch, no_pauses, error, who
         record_result(Check(monitor, day(0), Path()), result_of("D", day(0), monitor))
         failures = deliver(monitor, channel_routes(monitor)).failures
     assert [b"it moved" in each for each in slack.received] == whole
-    assert (error in str(failures), bool(store.pending_alerts("m"))) == (is_owed, is_owed)
+    assert (error in str(failures), bool(store.read_state("m").outbox)) == (is_owed, is_owed)
 
 
 def test_a_login_in_the_pages_address_reaches_no_alert(monkeypatch):

@@ -67,7 +67,7 @@ def test_a_channel_gets_what_passes_its_filters_and_the_end_of_that(
 ):
     _run(monitor_of(alerts=[{"webhook": webhook.url, **filters}], windows=FIXED), windows)
     assert " ".join(kind for kind, _ in webhook.news) == kinds
-    assert store.pending_alerts("m") == []
+    assert store.read_state("m").outbox == []
 
 
 def test_a_late_first_alert_stands_alone_and_an_unsent_one_is_explained(webhook):

@@ -88,7 +88,7 @@ def test_a_rerun_ends_an_incident_only_if_no_trouble_is_left(home, letters, agai
     record(rerun, monitor_of(), first=again)
     status = store.read_status("m")
     assert (status.verdict, status.alerting) == (verdict, verdict != "No drift")
-    assert (store.pending_alerts("m")[-1].alert.kind == "recovered") != status.alerting
+    assert (store.read_state("m").outbox[-1].alert.kind == "recovered") != status.alerting
 
 
 def test_a_backfill_hides_no_live_check(home):
@@ -128,7 +128,7 @@ def test_only_the_latest_real_check_decides_the_status(database):
     status = store.read_status("m")
     assert (status.status, status.since, status.window_end) == ("drift", day(1), day(2))
     assert [each.tone for each in status.recent[-2:]] == ["major", "no_drift"]
-    assert status.unsent_alerts == len(store.pending_alerts("m")) > 0
+    assert status.unsent_alerts == len(store.read_state("m").outbox) > 0
     accept(monitor)
     record("D", monitor, first=2)  # A retry of the accepted window.
     status = store.read_status("m")

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from cyclopts import Parameter
 
+from tidegauge.cli.escaping import printable
 from tidegauge.config.names import Nameless, name_in
 from tidegauge.errors import InputError
 from tidegauge.monitor.statuses import read_status, read_statuses
@@ -87,7 +88,7 @@ def _table(statuses: list[MonitorStatus]) -> Iterator[str]:
     for row, each in zip(rows, [None, *statuses], strict=True):
         yield "  ".join(map(str.ljust, row, widths)).rstrip()
         if each and each.alerting and each.cause:
-            yield "  " + "".join(c if c.isprintable() else repr(c)[1:-1] for c in each.cause)
+            yield "  " + printable(each.cause)
         if each and each.unsent_alerts:
             yield f"  Alerts that a channel has yet to get: {each.unsent_alerts}"
 

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from tidegauge.cli.escaping import printable
 from tidegauge.results import (
     METRIC_NAMES,
     TABLE_KINDS,
@@ -32,8 +33,8 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 
 def plain_text(text: str, style: str = "") -> Text:
-    """Text with no control characters, which a terminal would obey."""
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style=style)
+    """Text that is read as neither markup nor control characters."""
+    return Text(printable(text), style=style)
 
 
 def say(*lines: str, stderr: bool = False) -> None:

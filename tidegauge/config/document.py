@@ -1,6 +1,7 @@
 """YAML as a config needs it: bounded, with no repeated keys and no surprising types."""
 
 import re
+from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
@@ -41,6 +42,12 @@ class _Loader(yaml.SafeLoader):
         if getattr(event := self.peek_event(), "tag", None):
             raise InputError(f"line {event.start_mark.line + 1} has a !tag; remove it or quote it")
         return super().compose_node(parent, index)
+
+
+def read_file(path: Path) -> Any:
+    """As ``read_document``, without reading more of a large file than it takes to refuse it."""
+    with path.open("rb") as file:
+        return read_document(file.read(MAX_BYTES + 1))
 
 
 def read_document(content: bytes) -> Any:

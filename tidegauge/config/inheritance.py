@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tidegauge.config.document import MAX_BYTES, read_document
+from tidegauge.config.document import read_file
 from tidegauge.config.variables import Variables
 from tidegauge.errors import InputError
 
@@ -68,8 +68,7 @@ class Layers:
                 f"extends goes past {MAX_LEVELS} levels or {MAX_FILES} files; use fewer"
             )
         try:
-            with file.open("rb") as opened:
-                written = read_document(opened.read(MAX_BYTES + 1))
+            written = read_file(file)
             if is_shared and written is None:
                 written = {}
             if not isinstance(written, dict):

@@ -13,12 +13,11 @@ class Nameless(InputError):
 
 
 def name_in(path: Path) -> str:
-    from tidegauge.config.document import MAX_BYTES, read_document
+    from tidegauge.config.document import read_file
     from tidegauge.config.variables import Variables
 
     try:
-        with path.open("rb") as file:
-            written = read_document(file.read(MAX_BYTES + 1))
+        written = read_file(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; {_REMEDY}") from None
     except InputError as error:

@@ -1,10 +1,18 @@
 """Where the servers that tidegauge starts listen."""
 
 import socket
+from ipaddress import ip_address
 
 from tidegauge.errors import InputError
 
 LOOPBACK = "127.0.0.1"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def free_port(port: int = 0, *, remedy: str = "") -> int:

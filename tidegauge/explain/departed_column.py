@@ -135,7 +135,7 @@ class DepartedColumn:
                 "shape", "outside the range that its history leads one to expect", 0.1, False
             )
         metric, ends = moved.metric, np.array([moved.forecast, moved.value])
-        was, now = figures(*(metric.centre + metric.unit * np.sinh(ends)).tolist())
+        was, now = figures(*metric.in_units(ends).tolist())
         effect = math.erf(1.3 * np.ptp(ends) / 2**1.5)
         return Cause("shift", f"typical value {was} to {now}{lately}", effect, False)
 

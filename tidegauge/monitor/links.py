@@ -2,7 +2,7 @@
 
 import os
 
-from tidegauge.config.addresses import LOCAL_URL, URL_VARIABLE, check_path
+from tidegauge.config.addresses import LOCAL_URL, URL_VARIABLE, check_path, monitor_path
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.redaction import without_login
@@ -13,6 +13,11 @@ def pages_url(monitor: Monitor) -> str | None:
     """Where the pages are, if that is known. A local MLflow has them beside it."""
     url = monitor.ui_url or without_login(os.environ.get(URL_VARIABLE, "").strip())
     return url.rstrip("/") or (LOCAL_URL if is_local(monitor.tracking) else None)
+
+
+def monitor_url(monitor: Monitor) -> str | None:
+    url = pages_url(monitor)
+    return url and f"{url}/{monitor_path(monitor.name)}"
 
 
 def check_url(check: Check) -> str | None:

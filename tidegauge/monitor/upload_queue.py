@@ -7,12 +7,11 @@ from tempfile import TemporaryDirectory
 
 from tidegauge import tracking
 from tidegauge.check_state import CheckState
-from tidegauge.config.addresses import monitor_path
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError, TidegaugeError, TransientError
 from tidegauge.monitor import store
-from tidegauge.monitor.links import pages_url
+from tidegauge.monitor.links import monitor_url
 from tidegauge.monitor.reports import keep_report
 from tidegauge.windows import DAY
 
@@ -82,6 +81,4 @@ def _log_revisions(monitor: Monitor) -> None:
 def _log_status(monitor: Monitor) -> None:
     """The store's status is that of the latest window, whichever window has just been checked."""
     if (status := store.read_status(monitor.name)) and status.window_end:
-        url = pages_url(monitor)
-        url = url and f"{url}/{monitor_path(monitor.name)}"
-        tracking.show_status(status, monitor, url=url, lock=store.lock)
+        tracking.show_status(status, monitor, url=monitor_url(monitor), lock=store.lock)

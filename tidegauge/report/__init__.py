@@ -1,9 +1,8 @@
 """Self-contained HTML pages: no script, no request, and users' text escaped throughout."""
 
 from tidegauge.check_state import CheckState
-from tidegauge.report import formatting
 from tidegauge.report.backtest import Details, render_backtest
-from tidegauge.report.check import describe
+from tidegauge.report.check import describe, describe_findings
 from tidegauge.report.environment import TEMPLATES, page
 
 __all__ = ["Details", "render", "render_backtest", "render_brief", "render_inline"]
@@ -21,7 +20,7 @@ def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "
     """
     result = state.result
     files = " against ".join(filter(None, reversed(state.files)))
-    title = ": ".join(filter(None, [result.monitor or files, formatting.verdict(result)]))
+    title = ": ".join(filter(None, [result.monitor or files, result.verdict]))
     return page(title, "check.html", describe(state, timezone) | {"reproduce": reproduce})
 
 
@@ -32,4 +31,6 @@ def render_inline(state: CheckState) -> str:
 
 def render_brief(state: CheckState, timezone: str) -> str:
     """The verdict and findings as a fragment, for a page that has the styles."""
-    return TEMPLATES.get_template("check.html").render(describe(state, timezone), brief=True)
+    return TEMPLATES.get_template("check.html").render(
+        describe_findings(state, timezone), brief=True
+    )

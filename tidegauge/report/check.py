@@ -25,10 +25,21 @@ _BINS, _PAIR_BINS, _SKETCH_BINS = 36, 24, 24
 
 def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
     """The variables of ``check.html``."""
-    result, prepared = state.result, state.prepared
-    names = _ranked(result)
+    prepared, names = state.prepared, _ranked(state.result)
     drawn = names[:_COLUMNS_DRAWN]
     rows = np.arange(len(prepared.order) if prepared else 0)
+    return describe_findings(state, timezone) | {
+        "columns": [bin_most_changed(prepared, n, _SKETCH_BINS, rows) for n in drawn if prepared],
+        "undrawn": names[_COLUMNS_DRAWN:],
+        "chance": {n: evidence.null_distribution(e) for n, e in (state.evidence or {}).items()},
+        "representation": evidence.representation(state),
+        "settings": _settings(prepared) if prepared else "",
+    }
+
+
+def describe_findings(state: CheckState, timezone: str) -> dict[str, object]:
+    """Those that its brief form needs."""
+    result, prepared = state.result, state.prepared
     timezone = prepared.periods.timezone if prepared and prepared.periods else timezone
     findings, model = drifts(result), result.model
     return {
@@ -42,15 +53,10 @@ def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
         "news": [each for each in result.notices.values() if not model or each != model.sentence],
         "unit": _unit(result),
         "cards": [(each, _charts(state, each)) for each in findings[:_FINDINGS_DRAWN]],
-        "columns": [bin_most_changed(prepared, n, _SKETCH_BINS, rows) for n in drawn if prepared],
-        "undrawn": names[_COLUMNS_DRAWN:],
         "flagged": {name: each for each in reversed(findings) for name in _named(each, result)},
         "most_severe": most_severe(findings) if findings else None,
         "began": lambda finding: day(finding.since.astimezone(ZoneInfo(timezone))),
         "files": state.files,
-        "chance": {n: evidence.null_distribution(e) for n, e in (state.evidence or {}).items()},
-        "representation": evidence.representation(state),
-        "settings": _settings(prepared) if prepared else "",
     }
 
 

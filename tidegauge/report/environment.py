@@ -19,7 +19,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_FILTERS = "figure harm many moment number percent place sentence span verdict"
+_FILTERS = "figure harm many moment number percent place sentence span"
 TEMPLATES.filters |= {name: getattr(formatting, name) for name in _FILTERS.split()}
 TEMPLATES.filters |= {name: getattr(advice, name) for name in ("advice", "headline", "subhead")}
 TEMPLATES.filters |= {"sketch": charts.sketch, "metric_name": performance.metric_name}

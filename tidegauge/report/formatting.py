@@ -1,4 +1,4 @@
-"""Formatting numbers, times and verdicts for the pages."""
+"""Formatting numbers, times and findings for the pages."""
 
 import html
 import math
@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from markupsafe import Markup, escape
 
 from tidegauge.config.addresses import monitor_path
-from tidegauge.results import TABLE_KINDS, Backtest, Finding, Result, WindowSummary, format_metric
+from tidegauge.results import TABLE_KINDS, Backtest, Finding, WindowSummary, format_metric
 from tidegauge.status import MonitorStatus
 from tidegauge.windows import DAY
 
@@ -113,11 +113,6 @@ def span(window: WindowSummary | Backtest, timezone: str) -> str:
 def figure(value: float | None) -> str:
     """A metric, or a dash while it is unknown."""
     return "\N{EN DASH}" if value is None else format_metric(value)
-
-
-def verdict(result: Result) -> str:
-    """The outcome in a few words."""
-    return result.verdict
 
 
 def harm(finding: Finding) -> str:

@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import os
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 from typing import Self
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -12,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
 from tidegauge.config.addresses import URL_VARIABLE
+from tidegauge.config.ports import is_loopback
 from tidegauge.errors import InputError
 from tidegauge.report import site
 
@@ -82,13 +82,6 @@ class Access:
     def _session(self) -> str:
         """It follows from the token, so that a new token signs everyone out."""
         return hmac.new(self.token.encode(), b"session", hashlib.sha256).hexdigest()
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _same(given: str, secret: str) -> bool:

@@ -1,13 +1,13 @@
 """An alert, to programs as fields and to people as text."""
 
 from datetime import datetime
-from ipaddress import ip_address
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict
 
+from tidegauge.config.ports import is_loopback
 from tidegauge.monitor.alerts.text import bullets
 from tidegauge.monitor.incidents import AlertKind
 from tidegauge.results import Metric, Outcome, Severity
@@ -126,9 +126,7 @@ class Alert(BaseModel):
 
 
 def _is_loopback(url: str) -> bool:
-    host = ""
     try:
-        host = urlsplit(url).hostname or ""
-        return ip_address(host).is_loopback
+        return is_loopback(urlsplit(url).hostname or "")
     except ValueError:
-        return host == "localhost"
+        return False

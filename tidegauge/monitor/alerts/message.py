@@ -6,14 +6,13 @@ from typing import Any
 from uuid import NAMESPACE_URL, uuid4, uuid5
 from zoneinfo import ZoneInfo
 
-from tidegauge.config.addresses import monitor_path
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.monitor.alerts.alert import LEADS, Alert
 from tidegauge.monitor.alerts.commands import incident_commands, rerun_command
 from tidegauge.monitor.alerts.text import bullets, defuse
 from tidegauge.monitor.incidents import AlertKind
-from tidegauge.monitor.links import check_url, pages_url
+from tidegauge.monitor.links import check_url, monitor_url
 from tidegauge.monitor.novelty import broken_columns, shifted_columns
 from tidegauge.performance.summary import OVERDUE
 from tidegauge.results import Result
@@ -96,8 +95,7 @@ def monitor_alert(monitor: str, headline: str, body: str, **fields: Any) -> Aler
 
 def watchdog_alert(monitor: Monitor, headline: str, body: str) -> Alert:
     """An alert that Prefect sends for a check that cannot, such as one whose worker is dead."""
-    root = pages_url(monitor)
-    url = root and f"{root}/{monitor_path(monitor.name)}"
+    url = monitor_url(monitor)
     return monitor_alert(
         monitor.name, headline, body, kind="notice", status="check_failed", url=url
     )
@@ -154,7 +152,7 @@ def _alert(
     alert = Alert(
         id=uuid5(NAMESPACE_URL, f"{check.id} {fields['status']} {facts}"),
         monitor=check.monitor.name,
-        title=f"{check.monitor.name} {check.label}: {headline}",
+        title=f"{check.title}: {headline}",
         text="",
         url=check_url(check),
         check_id=check.id,

@@ -4,16 +4,13 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import get_args
 
 from tidegauge.config.channel import Channel
 from tidegauge.config.monitor import Monitor
 from tidegauge.monitor.alerts.alert import Alert
 from tidegauge.monitor.alerts.channels import notify, post
 from tidegauge.monitor.alerts.endpoints import endpoint_of, headers_of, split
-from tidegauge.results import Severity
-
-_RANKS: tuple[Severity, ...] = get_args(Severity)
+from tidegauge.results import Severity, rank_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +57,7 @@ def takes(channel: Channel, status: str, severity: Severity | None, *, pages: bo
         return False
     if status == "notice":  # News must be asked for where it could wake someone.
         return bool(channel.statuses) or not (pages or channel.min_severity != "negligible")
-    return _RANKS.index(severity or "major") >= _RANKS.index(channel.min_severity)
+    return rank_of(severity or "major") >= rank_of(channel.min_severity)
 
 
 def routes_of(monitor: Monitor, *, send_to_block: Callable[[Channel, Alert], None]) -> list[Route]:

@@ -14,7 +14,7 @@ from tidegauge.monitor.store.checks import (
 )
 from tidegauge.monitor.store.history import add_mark, read_marks, read_profiles, save_profiles
 from tidegauge.monitor.store.locks import lock
-from tidegauge.monitor.store.outbox import mark_sent, mark_skipped, pending_alerts, remove_sent
+from tidegauge.monitor.store.outbox import mark_sent, mark_skipped, remove_sent
 from tidegauge.monitor.store.promotions import read_promotions, save_promotion
 from tidegauge.monitor.store.recipients import Backlog, mark_untold, read_backlog
 from tidegauge.monitor.store.records import (
@@ -58,7 +58,6 @@ __all__ = [
     "mark_sent",
     "mark_skipped",
     "mark_untold",
-    "pending_alerts",
     "pending_uploads",
     "read_backlog",
     "read_checks",

@@ -9,12 +9,6 @@ from tidegauge.monitor.store.rows import replace_outbox, select_outbox
 from tidegauge.monitor.store.session import transaction
 
 
-def pending_alerts(monitor_name: str) -> list[PendingAlert]:
-    """The outbox, oldest first."""
-    with transaction(monitor_name) as connection:
-        return select_outbox(connection, monitor_name)
-
-
 def mark_sent(
     monitor_name: str, channel: str, sent: UUID, *, lost: Collection[UUID], told: bool
 ) -> None:
