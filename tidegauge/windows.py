@@ -6,6 +6,7 @@ durations are elapsed time. Neither depends on the host's time zone.
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -158,6 +159,18 @@ class Periods:
         origin = self.origin or to_utc(_A_MONDAY, self.timezone)
         clock = "UTC" if self.length % DAY else self.timezone
         return (_on_clock(origin, clock) + index * self.length).astimezone(UTC)
+
+    def numbers(self, window: Window) -> list[int]:
+        """The numbers of the periods that the window touches."""
+        spans = (self.index(pl.Series([start, end - TICK])) for start, end in window.spans)
+        return sorted({k for first, last in spans for k in range(first, last + 1)})
+
+    def window(self, numbers: Collection[int]) -> Window:
+        """The periods of those numbers, with neighbours joined into one span."""
+        chosen = set(numbers)
+        firsts = map(self.start, sorted(k for k in chosen if k - 1 not in chosen))
+        ends = map(self.start, sorted(k + 1 for k in chosen if k + 1 not in chosen))
+        return Window(tuple(zip(firsts, ends, strict=True)))
 
     def floor(self, moment: datetime) -> datetime:
         """When the period that holds ``moment`` begins, in UTC."""

@@ -20,7 +20,7 @@ from tests.sources.tables import PASSWORD, monitor
 from tidegauge.config.ports import free_port
 from tidegauge.config.source import Source
 from tidegauge.errors import InputError, TransientError
-from tidegauge.reading.windows import open_source
+from tidegauge.reading.opening import open_source
 from tidegauge.sources.databases import open_database
 from tidegauge.sources.sql.statements import origin_of
 from tidegauge.windows import Window

@@ -9,7 +9,7 @@ import pytest
 from tests.servers import recorded
 from tests.sources.tables import START, assert_same_rows, events, monitor
 from tidegauge.errors import InputError
-from tidegauge.reading.windows import open_source
+from tidegauge.reading.opening import open_source
 from tidegauge.sources import formats
 from tidegauge.windows import DAY, Window
 

@@ -11,7 +11,8 @@ from tidegauge.explain.departed_column import Cause, DepartedColumn
 from tidegauge.explain.formatting import percents
 from tidegauge.history import Assessment, Departure, Timeline
 from tidegauge.history.metrics import from_arcsine, from_tie_scale
-from tidegauge.history.profiles import as_numbers, level_hashes
+from tidegauge.history.profiles import level_hashes
+from tidegauge.history.profiling import as_numbers
 from tidegauge.history.tail import tail_pvalue
 from tidegauge.results import Finding, Segment
 from tidegauge.windows import Window

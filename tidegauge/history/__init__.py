@@ -2,7 +2,7 @@
 
 from tidegauge.history.assessment import Assessment, assess
 from tidegauge.history.causes import Departure
-from tidegauge.history.profiles import Profile, profile_periods
+from tidegauge.history.profiles import Profile
 from tidegauge.history.timeline import Label, Mark, Timeline
 
 __all__ = [
@@ -13,5 +13,4 @@ __all__ = [
     "Profile",
     "Timeline",
     "assess",
-    "profile_periods",
 ]

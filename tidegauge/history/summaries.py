@@ -1,5 +1,7 @@
 """The compiled loops that summarise a period's cells."""
 
+import zlib
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,15 +15,27 @@ FILLED, COLLISION, DECIMALS, LOW, HIGH, MEANS = range(6)
 """The columns of ``Profile.summary``. ``BLOCKS`` of them start at ``MEANS``."""
 MIX = np.uint64(0x9E3779B97F4A7C15)
 _MOST_DECIMALS = 7
+_CRC_TABLE = np.array([zlib.crc32(bytes([k]), 2**32 - 1) ^ (2**32 - 1) for k in range(256)], "u4")
 
 
 @jit
-def row_hashes(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    hashes = np.zeros(bits.shape[1], np.uint64)
+def mix_rows(hashes: NDArray[np.uint64], bits: NDArray[np.uint64]) -> None:
+    """Mix columns x rows of cells into the hash of each row."""
     for column in range(len(bits)):
         for row in range(len(hashes)):
             mixed = (hashes[row] ^ bits[column, row] ^ (bits[column, row] >> np.uint64(32))) * MIX
             hashes[row] = mixed ^ (mixed >> np.uint64(29))
+
+
+@jit
+def crc32s(data: NDArray[np.uint8], lengths: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """What ``zlib.crc32`` gives for each of the strings that lie end to end in ``data``."""
+    hashes, start = np.empty(len(lengths), np.uint32), 0
+    for row, length in enumerate(lengths):
+        crc = np.uint32(0xFFFFFFFF)
+        for byte in data[start : start + length]:
+            crc = np.uint32(_CRC_TABLE[(crc ^ byte) & 255] ^ (crc >> 8))
+        hashes[row], start = crc ^ 0xFFFFFFFF, start + length
     return hashes
 
 

@@ -10,8 +10,9 @@ from tidegauge.check_state import Samples
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.history import Profile, Timeline
+from tidegauge.reading.profiles import TablePeriods, count_periods, row_periods
 from tidegauge.reading.samples import require_named
-from tidegauge.reading.timelines import Past, count_rows, horizon, monitor_timeline
+from tidegauge.reading.timelines import Past, horizon, monitor_timeline
 from tidegauge.schema import Schema
 from tidegauge.schema.roles import infer_roles
 from tidegauge.sources.names import unread
@@ -29,9 +30,9 @@ def batch_timeline(
     A frame says nothing of the earlier periods that it lacks, and a few late rows are not their
     period. So an earlier profile gives way only to one of at least as many rows.
     """
-    if not (timeline := monitor_timeline(samples, rows, monitor, bounds, past)):
+    if not (timeline := monitor_timeline(samples, TablePeriods(rows), monitor, bounds, past)):
         return None
-    counts, assumed = count_rows(rows, samples), set()
+    counts, assumed = count_periods(row_periods(rows, samples)), set()
     first, profiles = _first_whole(counts), dict[int, Profile | None]()
     for k, found in timeline.profiles.items():
         start, is_current = bounds.periods.start(k), k >= timeline.first_current

@@ -17,6 +17,9 @@ from tidegauge.history.timeline import FEWEST_PERIODS
 from tidegauge.reading import windows
 from tidegauge.reading.batch_history import batch_timeline, require_aligned, without_reference
 from tidegauge.reading.labels import open_labels
+from tidegauge.reading.opening import open_source
+from tidegauge.reading.profiles import TablePeriods
+from tidegauge.reading.samples import for_drift
 from tidegauge.reading.scored import read_scored
 from tidegauge.reading.serving import monitor_timing
 from tidegauge.reading.timelines import Past, horizon, monitor_timeline
@@ -49,16 +52,16 @@ class Batch:
         self._require_window(given, monitor, bounds)
         own = source = None
         if monitor.reference:
-            own = windows.open_source(monitor.reference, monitor, bounds.reference)
+            own = open_source(monitor.reference, monitor, bounds.reference)
         if monitor.source.is_given:
             span = windows.span_to_read(monitor, bounds, past)
-            source = windows.open_source(monitor.source, monitor, span, once=True)
+            source = open_source(monitor.source, monitor, span, once=True)
         elif past:
             require_aligned(monitor, bounds, past)
         reference, known = own or source or given, schema or Schema()
         is_alone = reference is given and _lacks_reference(given, monitor, bounds)
         reference = _without_rows(given, known, monitor) if is_alone else reference
-        samples = windows.cut_windows(reference, given, monitor, bounds, seed, known, None)
+        samples = windows.cut_windows(reference, given, monitor, bounds, seed, known)
         if past is None:
             return samples
         samples = without_reference(samples, known, bounds, past) if is_alone else samples
@@ -131,7 +134,7 @@ def _timeline(
 ) -> Timeline | None:
     def within(table: Table, window: Window) -> Table:
         rows = cut(table, monitor.time_column, window)
-        return windows.for_drift([rows], monitor.settings)[0][0]
+        return for_drift([rows], monitor.settings)[0][0]
 
     first, current = bounds.periods.start(horizon(monitor, bounds)[0]), bounds.current
     rows = within(given, current if source else Window(((first, current.end),)))
@@ -139,7 +142,7 @@ def _timeline(
     if not (source and timeline):
         return timeline
     rows = within(source, Window(((first, current.start),)))
-    earlier = monitor_timeline(samples, rows, monitor, bounds, past)
+    earlier = monitor_timeline(samples, TablePeriods(rows), monitor, bounds, past)
     assert earlier
     own = {k: p for k, p in timeline.profiles.items() if k >= timeline.first_current}
     before = {k: p for k, p in earlier.profiles.items() if k < timeline.first_current}
@@ -167,7 +170,7 @@ def _with_scored(
     whole = windows.covering(timing.served)
     if monitor.source.is_given:
         before = Window(((whole.start, bounds.current.start),))
-        source = windows.open_source(monitor.source, monitor, before, once=True)
+        source = open_source(monitor.source, monitor, before, once=True)
         parts = source.rows, cut(given, time, bounds.current).rows
         served = source.having(pl.concat(parts, how="diagonal_relaxed")).held()
     labels = open_labels(monitor, whole)

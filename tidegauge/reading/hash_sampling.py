@@ -4,6 +4,8 @@ So a sample is the same from any source and in any order. Equal rows get differe
 they would be kept or dropped together.
 """
 
+import zlib
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -13,26 +15,27 @@ from tidegauge.schema import Schema, apply_schema
 from tidegauge.sources.table import Table, fold
 
 Bits = NDArray[np.uint64]
+_UNSALTED = np.uint64(0)
 
 
-def row_hashes(table: Table, schema: Schema, seed: np.random.SeedSequence) -> Bits:
+def row_hashes(table: Table, schema: Schema, seed: np.random.SeedSequence | None = None) -> Bits:
     """One pass over the rows, of which only a batch is held and typed."""
-    hashed = table.rows.map_batches(
-        lambda batch: pl.DataFrame({"hash": _hash_rows(apply_schema(schema, batch, table).frame)}),
-        schema={"hash": pl.UInt64},
-        projection_pushdown=False,
-        streamable=True,
-    )
-    hashes = table.collect(hashed).to_series().to_numpy(writable=True)
+
+    def hashed(batch: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame({"hash": _hash_rows(apply_schema(schema, batch, table).frame)})
+
+    hashes = table.mapped(hashed, {"hash": pl.UInt64()}).to_series().to_numpy(writable=True)
     ranked = np.sort(hashes)
     order = np.argsort(hashes) if (ranked[1:] == ranked[:-1]).any() else np.arange(len(hashes))
-    return _number_copies(hashes, order, seed.generate_state(1, np.uint64)[0])
+    return _number_copies(
+        hashes, order, seed.generate_state(1, np.uint64)[0] if seed else _UNSALTED
+    )
 
 
 def _hash_rows(batch: pl.DataFrame) -> Bits:
     """The same for the same values, in whichever of its types a source gives a column."""
     hashes = np.zeros(len(batch), np.uint64)
-    for name in sorted(batch.columns, key=fold):
+    for name in batch.columns:
         values = batch[name].alias("cell")
         if isinstance(values.dtype, pl.Date | pl.Datetime):
             values = values.dt.epoch("us")
@@ -40,7 +43,7 @@ def _hash_rows(batch: pl.DataFrame) -> Bits:
             values = values.cast(pl.List(pl.Float32))
         if not values.dtype.is_numeric() and values.dtype not in (pl.Boolean, pl.Null):
             values = pl.select(pl.when(values.is_not_null()).then(values.hash())).to_series()
-        _absorb(hashes, np.array(values.cast(pl.Float64).to_numpy()))
+        _absorb(hashes, values.cast(pl.Float64).to_numpy(), zlib.crc32(fold(name).encode()))
     return hashes
 
 
@@ -53,15 +56,16 @@ def _scramble(bits: np.uint64) -> np.uint64:
 
 
 @jit
-def _absorb(hashes: Bits, values: NDArray[np.float64]) -> None:
-    """Mix in a column. A fraction counts by 32 bits, since text may have kept no more."""
-    for row in range(len(values)):
-        value = values[row]
-        value = value if value == np.floor(value) else np.float64(np.float32(value))
-        values[row] = value + 0.0 if value == value else -np.inf
-    bits = values.view(np.uint64)
-    for row in range(len(values)):
-        hashes[row] = _scramble(hashes[row] + np.uint64(1)) ^ bits[row]
+def _absorb(hashes: Bits, values: NDArray[np.float64], column: int) -> None:
+    """Add a column. A fraction counts by 32 bits, since text may have kept no more.
+
+    A null adds nothing, so that a new column leaves the hashes of earlier rows as they were.
+    """
+    salt = _scramble(np.uint64(column))
+    for row, value in enumerate(values):
+        rounded = value if value == np.floor(value) else np.float64(np.float32(value))
+        mixed = _scramble(np.float64(rounded + 0.0).view(np.uint64) ^ salt)
+        hashes[row] += mixed if value == value else np.uint64(0)
 
 
 @jit

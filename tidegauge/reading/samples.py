@@ -82,6 +82,20 @@ def read_samples(
     return Samples(reference, current, schema, settings, periods, seed)
 
 
+def for_drift(tables: Sequence[Table], settings: Settings) -> tuple[list[Table], Settings]:
+    """A watched model's target is never tested, and its scores are tested as predictions."""
+    if not settings.performance:
+        return list(tables), settings
+    names = [name for table in tables[:2] for name in table.schema]
+    outputs = tuple(match_names(settings.outputs, names).values())
+    targets = [*settings.columns.target]
+    lists = {part: names for part, names in settings.columns if isinstance(names, tuple)}
+    others = {part: tuple(n for n in names if n not in targets) for part, names in lists.items()}
+    columns = settings.columns.model_copy(update=others | {"prediction": outputs})
+    kept = [each.without(match_names(targets, list(each.schema)).values()) for each in tables]
+    return kept, settings.model_copy(update={"columns": columns})
+
+
 def typed_columns(table: Table, names: list[str], schema: Schema, timezone: str) -> pl.DataFrame:
     """Those columns alone, from all of the table's rows."""
     twins = match_names(names, list(table.schema)).values()
@@ -113,7 +127,11 @@ def _sample(
             frame = frame.with_columns(_whole_paths(unnamed(frame, name), table).alias(name))
         if name in frame:
             limit_pixels(frame[name], f"{table.name}: column {name!r}")
-    sample = Sample(frame=frame, seen=table.size, window=window, positions=positions, strays=strays)
+    seen = table.size
+    if table.sampled:
+        seen, drawn = table.sampled
+        positions = drawn if positions is None else drawn[positions]
+    sample = Sample(frame=frame, seen=seen, window=window, positions=positions, strays=strays)
     return replace(sample, stored=_as_stored(rows, frame, table, schema, settings))
 
 

@@ -25,31 +25,32 @@ def choose_rows(
     """The rows to keep of each window, or None for all. ``periods`` numbers each row's period.
 
     Where rows are the unit, each window keeps what it can. Periods share one cap, and entities
-    one rate.
+    one rate. A period's sample does not depend on the seed, so that it serves many checks.
     """
-    sizes, budget = [table.size for table in tables], _budget(tables[0], schema, settings)
+    sizes, budget = [table.size for table in tables], row_budget(tables[0], schema, settings)
     if max(sizes) <= budget:
         return [None, None]
     groups, quotas = [np.zeros(size, np.int64) for size in sizes], [budget, budget]
+    cap = 0
     if schema.unit != "row" and min(sizes):
         quotas = [round(size * budget / max(sizes)) for size in sizes]
     if periods and all(sizes):
         labels = [
             (side - side.min() + 1 if side.count() else side).fill_null(0) for side in periods
         ]
-        if cap := _cap([side.unique_counts().cast(pl.Int64).to_numpy() for side in labels], budget):
+        if cap := period_cap([side.unique_counts().to_list() for side in labels], budget):
             groups, quotas = [side.to_numpy() for side in labels], [cap, cap]
 
     def choose(side: int, table: Table) -> Positions | None:
         if np.bincount(groups[side]).max(initial=0) <= quotas[side]:
             return None
-        hashes = row_hashes(table, schema, np.random.SeedSequence([seed, side]))
+        hashes = row_hashes(table, schema, None if cap else np.random.SeedSequence([seed, side]))
         return _lowest(hashes, groups[side], quotas[side])
 
     return [choose(*each) for each in enumerate(tables)]
 
 
-def _budget(table: Table, schema: Schema, settings: Settings) -> int:
+def row_budget(table: Table, schema: Schema, settings: Settings) -> int:
     """The most rows a window may keep: fewer if they are slow to encode, or very wide."""
     dtypes = {
         n: table.schema[t] for n, t in match_names([*schema.columns], [*table.schema]).items()
@@ -68,7 +69,7 @@ def _budget(table: Table, schema: Schema, settings: Settings) -> int:
     return min(budget, max(MOST_CELLS // max(cells, 1), _FEWEST_WIDE_ROWS))
 
 
-def _cap(sizes: list[NDArray[np.int64]], budget: int) -> int:
+def period_cap(sizes: list[list[int]], budget: int) -> int:
     """The most rows a period may keep for a window to fit, whichever periods it is dealt."""
     most = max(np.count_nonzero(window) for window in sizes)
     largest = np.sort(np.concatenate(sizes))[-most:]

@@ -1,4 +1,4 @@
-"""Profile the periods that a check looks back on, from all of their rows."""
+"""The periods that a check looks back on, and which of them need a new profile."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,18 +9,20 @@ import polars as pl
 
 from tidegauge.check_state import Samples
 from tidegauge.config.monitor import Monitor
-from tidegauge.dtypes import match_names, unnamed
-from tidegauge.history import Label, Mark, Profile, Timeline, profile_periods
-from tidegauge.reading.samples import typed_columns, without_absent_columns
-from tidegauge.schema import apply_schema
+from tidegauge.dtypes import unnamed
+from tidegauge.history import Label, Mark, Profile, Timeline
+from tidegauge.reading.profiles import (
+    WholePeriods,
+    count_periods,
+    profile_frame,
+    profile_table,
+    row_periods,
+)
 from tidegauge.schema.records import with_fields
-from tidegauge.sources.limits import MOST_CELLS
-from tidegauge.sources.names import unread
 from tidegauge.sources.table import Table
-from tidegauge.windows import DAY, Bounds, Periods, Window, shift
+from tidegauge.windows import DAY, Bounds, Periods, shift
 
 _USUAL_PERIODS, MOST_PERIODS = 182, 1000
-_CELLS_AT_ONCE = 30_000_000
 
 
 class Serving(NamedTuple):
@@ -85,29 +87,31 @@ def unread_since(monitor: Monitor, bounds: Bounds, past: Past) -> datetime:
 
 
 def monitor_timeline(
-    samples: Samples, rows: Table, monitor: Monitor, bounds: Bounds, past: Past
+    samples: Samples, rows: WholePeriods, monitor: Monitor, bounds: Bounds, past: Past
 ) -> Timeline | None:
-    """Bring the profiles up to date from ``rows``, which are whole periods.
+    """Bring the profiles up to date.
 
-    A period is profiled again if it is in the current window or its rows have changed. One that
+    A period is profiled again if it is the last or its rows have changed. An earlier period that
     the source has dropped, as it may drop old rows, keeps its profile.
     """
     periods, numbers = bounds.periods, horizon(monitor, bounds)
-    if monitor.unit not in (None, "period") or monitor.time_column not in rows.schema:
+    if monitor.unit not in (None, "period"):
         return None
     starts = {k: periods.start(k) for k in numbers}
     first_current = min(k for k in numbers if starts[k] >= bounds.current.start)
     profiles = {k: past.profiles.get(starts[k]) for k in numbers}
-    row_periods = _row_periods(rows, samples)
-    counts, checksums = _count(row_periods), _checksums(rows.without(unread(monitor)), row_periods)
-    outdated = {
-        k: counts.get(k, 0)
-        for k, known in profiles.items()
-        if k >= first_current
-        or (k in counts and (counts[k], checksums.get(k, 0)) != _signature(known))
-    }
-    for k, profile in _profile(rows, samples, outdated).items():
-        profiles[k] = profile and replace(profile, checksum=checksums.get(k, 0))
+    signatures = rows.signatures(samples)
+
+    def is_outdated(k: int) -> bool:
+        known, found = profiles[k], signatures.get(k)
+        if k >= first_current and (k == -1 or not (found and found.checksum)):
+            return True
+        return found is not None and found != (known and (known.rows, known.checksum))
+
+    outdated = list(filter(is_outdated, numbers))
+    fresh = rows.profiles(samples, {k: signatures[k].rows for k in outdated if k in signatures})
+    for k in outdated:
+        profiles[k] = replace(fresh[k], checksum=signatures[k].checksum) if k in fresh else None
     labels = {k: _label(starts[k], periods, monitor, past.marks) for k in numbers}
     excluded = frozenset(
         k
@@ -136,10 +140,6 @@ def monitor_timeline(
     )
 
 
-def _signature(profile: Profile | None) -> tuple[int, int]:
-    return (profile.rows, profile.checksum) if profile else (0, 0)
-
-
 def _label(start: datetime, periods: Periods, monitor: Monitor, marks: Sequence[Mark]) -> Label:
     """That of the latest mark on any part of a period, or else what the calendar says."""
     for mark in reversed(marks):
@@ -159,10 +159,10 @@ def table_timeline(samples: Samples, tables: Iterable[Table]) -> Timeline | None
         in_record = sample.positions is not None and time not in table.schema
         sides.append((with_fields(table, samples.schema.records) if in_record else table, sample))
     counts = [
-        _count(
+        count_periods(
             periods.index(unnamed(sample.frame, time))
             if sample.positions is None
-            else _row_periods(table, samples)
+            else row_periods(table, samples)
         )
         for table, sample in sides
     ]
@@ -174,7 +174,7 @@ def table_timeline(samples: Samples, tables: Iterable[Table]) -> Timeline | None
     before, after = (
         profile_frame(sample.frame, samples)
         if sample.positions is None
-        else _profile(table, samples, rows)
+        else profile_table(table, samples, rows)
         for (table, sample), rows in zip(sides, counts, strict=True)
     )
     # Tables are often cut within a period, or are some periods picked from many.
@@ -183,7 +183,7 @@ def table_timeline(samples: Samples, tables: Iterable[Table]) -> Timeline | None
         profiles=dict.fromkeys(range(min(before), max(before))) | {**before, **after},
         first_current=min(after),
         uncounted=frozenset([min(after), max(after)] if len(after) > 1 else []),
-        reference=[profile for profile in before.values() if profile and len(after) > 1],
+        reference=list(before.values()) if len(after) > 1 else [],
         is_sample=True,
     )
 
@@ -197,74 +197,3 @@ def with_current(samples: Samples, frame: pl.DataFrame) -> Samples:
     uncounted = timeline.uncounted.union(changed if len(frame) < samples.current.seen else ())
     timeline = replace(timeline, profiles=timeline.profiles | changed, uncounted=uncounted)
     return replace(samples, timeline=timeline)
-
-
-def profile_frame(frame: pl.DataFrame, samples: Samples) -> dict[int, Profile]:
-    """The periods of typed rows. Rows without a time column are one period."""
-    time, periods, by = samples.schema.time_column, samples.periods, samples.settings.segments
-    if time is None or time not in frame or not unnamed(frame, time).count():
-        zeros = pl.zeros(len(frame), eager=True)
-        return profile_periods(frame, samples.schema, zeros, zeros, by)
-    frame = frame.filter(unnamed(frame, time).is_not_null())
-    elapsed = periods.elapsed(unnamed(frame, time))
-    length = periods.length // timedelta(microseconds=1)
-    return profile_periods(frame, samples.schema, elapsed // length, elapsed % length / length, by)
-
-
-def count_rows(table: Table, samples: Samples) -> dict[int, int]:
-    """How many rows each period has, by its number."""
-    return _count(_row_periods(table, samples))
-
-
-def _row_periods(table: Table, samples: Samples) -> pl.Series:
-    """The number of each row's period."""
-    schema, periods = samples.schema, samples.periods
-    times = typed_columns(table, [schema.time_column or ""], schema, periods.timezone)
-    return periods.index(times.to_series().alias("time"))
-
-
-def _count(row_periods: pl.Series) -> dict[int, int]:
-    return dict(row_periods.drop_nulls().value_counts().iter_rows())
-
-
-def _checksums(table: Table, row_periods: pl.Series) -> dict[int, int]:
-    """Of each period's rows in any order, unless they are too many to read for that alone."""
-    if not 0 < len(row_periods) * len(table.schema) <= MOST_CELLS:
-        return {}
-    hashes = table.collect(table.rows.select(pl.struct(pl.all()).hash() // 2**32)).to_series()
-    rows = pl.DataFrame({"period": row_periods, "hash": hashes})
-    return dict(rows.group_by("period").sum().iter_rows())
-
-
-def _profile(table: Table, samples: Samples, counts: dict[int, int]) -> dict[int, Profile | None]:
-    """Profile the periods that are counted, reading as many at once as fit."""
-    found: dict[int, Profile | None] = dict.fromkeys(counts)
-    wanted = sorted(k for k, rows in counts.items() if rows)
-    name = match_names([samples.schema.time_column or ""], list(table.schema)).popitem()[1]
-    dated = table.schema[name] == pl.Datetime and table.schema[name].time_zone  # type: ignore[attr-defined]
-    numbers = None if dated or not wanted else _row_periods(table, samples)
-    while wanted:
-        cells = pl.Series([counts[k] for k in wanted]).cum_sum() * len(table.schema)
-        count = max(int((cells <= _CELLS_AT_ONCE).sum()), 1)
-        batch, wanted = wanted[:count], wanted[count:]
-        if numbers is None:  # A filter on the time column lets a scan skip row groups.
-            inside = _window_of(batch, samples.periods).holds(table.column(name))
-        else:
-            inside = pl.lit(numbers.is_in(batch))
-        part = table.having(table.rows.filter(inside))
-        step = 1 + cells[count - 1] // (5 * _CELLS_AT_ONCE)
-        part = with_fields(part.having(part.rows.gather_every(step)), samples.schema.records)
-        part = part.without(set(samples.settings.columns.ignore))
-        rows = without_absent_columns(part.collect(), part)
-        typed = apply_schema(samples.schema, rows, part, samples.periods.timezone).frame
-        for k, profile in profile_frame(typed, samples).items():
-            found[k] = profile.scaled_to(counts[k]) if step > 1 else profile
-    return found
-
-
-def _window_of(numbers: list[int], periods: Periods) -> Window:
-    """Those periods, with neighbours joined into one span."""
-    firsts = [k for k in numbers if k - 1 not in numbers]
-    lasts = [k for k in numbers if k + 1 not in numbers]
-    spans = ((periods.start(a), periods.start(b + 1)) for a, b in zip(firsts, lasts, strict=True))
-    return Window(tuple(spans))

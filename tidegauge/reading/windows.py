@@ -4,30 +4,34 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
-
-import polars as pl
 
 from tidegauge.check_state import Samples
 from tidegauge.config.monitor import Monitor
 from tidegauge.config.settings import Settings
-from tidegauge.config.source import Parsing, Source
-from tidegauge.dtypes import match_names
+from tidegauge.config.source import Parsing
 from tidegauge.performance.scored import Scored
+from tidegauge.reading.incremental import IncrementalPeriods
 from tidegauge.reading.labels import open_labels
-from tidegauge.reading.samples import read_samples
+from tidegauge.reading.opening import Reader, open_source
+from tidegauge.reading.profiles import TablePeriods
+from tidegauge.reading.samples import for_drift, read_samples
 from tidegauge.reading.scored import read_scored
 from tidegauge.reading.serving import monitor_timing, table_timing
-from tidegauge.reading.timelines import Past, monitor_timeline, table_timeline, unread_since
+from tidegauge.reading.timelines import (
+    Past,
+    horizon,
+    monitor_timeline,
+    table_timeline,
+    unread_since,
+)
 from tidegauge.schema import Schema
-from tidegauge.schema.event_time import cut, with_utc_times, without_far_rows
-from tidegauge.sources.databases import open_database
+from tidegauge.schema.event_time import cut, with_utc_times
 from tidegauge.sources.files import open_files
 from tidegauge.sources.frames import from_memory
-from tidegauge.sources.functions import call_function
 from tidegauge.sources.limits import MOST_CELLS
-from tidegauge.sources.names import require_headers, respell, unread
-from tidegauge.sources.pruning import Near
+from tidegauge.sources.names import blank_unread, require_headers, respell
 from tidegauge.sources.table import Table
 from tidegauge.windows import Bounds, Periods, Window
 
@@ -66,20 +70,6 @@ def read_tables(
     return replace(samples, scored=scored)
 
 
-def for_drift(tables: Sequence[Table], settings: Settings) -> tuple[list[Table], Settings]:
-    """A watched model's target is never tested, and its scores are tested as predictions."""
-    if not settings.performance:
-        return list(tables), settings
-    names = [name for table in tables[:2] for name in table.schema]
-    outputs = tuple(match_names(settings.outputs, names).values())
-    targets = [*settings.columns.target]
-    lists = {part: names for part, names in settings.columns if isinstance(names, tuple)}
-    others = {part: tuple(n for n in names if n not in targets) for part, names in lists.items()}
-    columns = settings.columns.model_copy(update=others | {"prediction": outputs})
-    kept = [each.without(match_names(targets, list(each.schema)).values()) for each in tables]
-    return kept, settings.model_copy(update={"columns": columns})
-
-
 def _open_table(data: Any, name: str, parsing: Parsing) -> Table:
     """Open a path, or wrap what is in memory."""
     if isinstance(data, str | os.PathLike):
@@ -102,15 +92,17 @@ def pull(
     monitor.require_source()
     own = open_source(monitor.reference, monitor, bounds.reference) if monitor.reference else None
     timing = monitor_timing(monitor, bounds, past, own) if past and monitor.performance else None
-    span = span_to_read(monitor, bounds, past)
+    reader, known = Reader(monitor.source, monitor), schema or Schema()
+    span, rows = span_to_read(monitor, bounds, past), None
     whole = covering(span, timing.served if timing else None)
-    # Each step of the tests scans what is opened, so a far longer stretch is opened apart.
-    span = span if whole.end - whole.start > 2 * (span.end - span.start) else whole
-    rows = open_source(monitor.source, monitor, span, once=True)
-    samples = cut_windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+    if not (samples := _pull_new(own, reader, monitor, bounds, seed, known, past)):
+        # Each step of the tests scans what is opened, so a far longer stretch is opened apart.
+        span = span if whole.end - whole.start > 2 * (span.end - span.start) else whole
+        rows = reader.rows(span, once=True)
+        samples = _pull_whole(own, rows, monitor, bounds, seed, known, past)
     if not timing:
         return samples
-    rows = rows if span == whole else open_source(monitor.source, monitor, whole, once=True)
+    rows = rows if rows and span == whole else reader.rows(whole, once=True)
     labels = open_labels(monitor, whole)
     return replace(
         samples, scored=read_scored(rows, own, labels, samples, monitor.settings, timing)
@@ -145,7 +137,9 @@ class HeldSource:
         if monitor.performance:
             spans += [monitor_timing(monitor, b, Past(), self._own(b)).served for b in ends]
         self._span = covering(*spans)
-        self._rows = self._hold(open_source(monitor.source, monitor, self._span))
+        self._reader = Reader(monitor.source, monitor)
+        rows = self._reader.rows(self._span)
+        self._rows, self._is_large = self._hold(rows), _is_large(rows)
         self._labels = open_labels(monitor, self._span)
 
     def pull(
@@ -153,7 +147,9 @@ class HeldSource:
     ) -> Samples:
         """The same samples as ``pull`` gives, but without the labels that were not due then."""
         monitor, own, rows = self._monitor, self._own(bounds), self._rows
-        samples = cut_windows(own or rows, rows, monitor, bounds, seed, schema or Schema(), past)
+        given = monitor, bounds, seed, schema or Schema(), past
+        samples = self._is_large and _pull_new(own, self._reader, *given)
+        samples = samples or _pull_whole(own, rows, *given)
         return replace(samples, scored=self.scored(bounds, samples, past)) if past else samples
 
     def scored(
@@ -175,62 +171,78 @@ class HeldSource:
 
     def _hold(self, table: Table) -> Table:
         """In memory, unless it is so large that scanning it again for each check is the way."""
-        if table.size * len(table.schema) > MOST_CELLS:
-            return table
-        skipped = unread(self._monitor) & set(table.schema)
-        return table.having(table.rows.with_columns(pl.lit(None).alias(n) for n in skipped)).held()
+        return table if _is_large(table) else blank_unread(table, self._monitor).held()
 
 
-def open_source(
-    source: Source, monitor: Monitor, window: Window | None, *, once: bool = False
-) -> Table:
-    """A source's rows in the window, with UTC times. Without a window it may have no times.
-
-    With ``once``, text is held rather than parsed again for each step that follows.
-    """
-    time = monitor.time_column
-
-    def trim(file: Table) -> Table:
-        return without_far_rows(file, time, window) if window else file
-
-    if source.url:
-        table = open_database(source, monitor, window)
-    elif source.function:
-        table = call_function(source, window)
-    else:
-        assert source.path, "a model's version is resolved before its data is read"
-        table = open_files(source.path, source, trim, Near(time, window) if window else None)
-    table = respell(trim(table) if once else table, monitor)
-    if not table.schema:
-        table = table.having(pl.LazyFrame(schema={time: pl.Null}))
-    if window is None and time not in table.schema:
-        return table
-    table = with_utc_times(table, time, monitor.windows.timezone, near=window)
-    return cut(table, time, window) if window else table
+def _is_large(table: Table) -> bool:
+    return table.size * len(table.schema) > MOST_CELLS
 
 
 def cut_windows(
-    reference: Table,
-    current: Table,
-    monitor: Monitor,
-    bounds: Bounds,
-    seed: int,
-    known: Schema,
-    past: Past | None,
+    reference: Table, current: Table, monitor: Monitor, bounds: Bounds, seed: int, known: Schema
 ) -> Samples:
     windows = bounds.reference, bounds.current
     tables = [
         cut(table, monitor.time_column, window) if window else table
         for table, window in zip((reference, current), windows, strict=True)
     ]
+    tables, settings = for_drift(tables, monitor.settings)
+    return read_samples(tables, windows, _usable(known, monitor), settings, bounds.periods, seed)
+
+
+def _usable(known: Schema, monitor: Monitor) -> Schema:
+    """The schema, or an empty one if the settings that it was inferred under have changed."""
     config = settings_digest(monitor)
-    known = known if known.config == config else Schema(config=config)
-    (*tables, current), settings = for_drift([*tables, current], monitor.settings)
-    samples = read_samples(tables, windows, known, settings, bounds.periods, seed)
+    return known if known.config == config else Schema(config=config)
+
+
+def _pull_whole(
+    own: Table | None,
+    rows: Table,
+    monitor: Monitor,
+    bounds: Bounds,
+    seed: int,
+    known: Schema,
+    past: Past | None,
+) -> Samples:
+    """The windows and the timeline, from a table that has all their rows."""
+    samples = cut_windows(own or rows, rows, monitor, bounds, seed, known)
     if past is None:
         return samples
-    rows = cut(current, monitor.time_column, span_to_read(monitor, bounds, past))
-    return replace(samples, timeline=monitor_timeline(samples, rows, monitor, bounds, past))
+    rows = cut(rows, monitor.time_column, span_to_read(monitor, bounds, past))
+    periods = TablePeriods(for_drift([rows], monitor.settings)[0][0])
+    return replace(samples, timeline=monitor_timeline(samples, periods, monitor, bounds, past))
+
+
+def _pull_new(
+    own: Table | None,
+    reader: Reader,
+    monitor: Monitor,
+    bounds: Bounds,
+    seed: int,
+    known: Schema,
+    past: Past | None,
+) -> Samples | None:
+    """The same from the cache and the periods that have changed, if the source can tell which."""
+    span, periods = span_to_read(monitor, bounds, past), bounds.periods
+    reference = bounds.reference if own is None else bounds.current
+    assert reference
+    windows = [periods.numbers(reference), periods.numbers(bounds.current)]
+    is_cut_by_period = monitor.unit in (None, "period") and periods.window(windows[0]) == reference
+    if not is_cut_by_period or (parts := reader.parts(span)) is None:
+        return None
+    watched = set(periods.numbers(span)).intersection(horizon(monitor, bounds) if past else ())
+    numbers, known = watched.union(*windows), _usable(known, monitor)
+    rows = IncrementalPeriods(reader, parts, monitor, periods, numbers, known)
+    if own is None:
+        rolls = isinstance(monitor.windows.reference, timedelta)
+        tables = rows.update(windows, range(windows[0][0], 0) if rolls else ())
+    else:
+        rows.update([], ())
+        tables = [own, reader.rows(bounds.current, once=True)]
+    samples = cut_windows(tables[0], tables[1], monitor, bounds, seed, known)
+    timeline = past and monitor_timeline(samples, rows, monitor, bounds, past)
+    return replace(samples, timeline=timeline)
 
 
 def settings_digest(monitor: Monitor) -> str:

@@ -1,8 +1,11 @@
 """Open a file, folder or glob as one table."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
@@ -14,55 +17,116 @@ from tidegauge.sources.formats import READERS, SUFFIXES
 from tidegauge.sources.lakes import LAKE_FORMATS, lake_around, lake_at
 from tidegauge.sources.listing import Place, locate
 from tidegauge.sources.names import require_headers
-from tidegauge.sources.pruning import Near, open_near
+from tidegauge.sources.parts import Near, Part
+from tidegauge.sources.pruning import THREADS, Pruner
+from tidegauge.sources.stacking import stack
 from tidegauge.sources.storage import File
-from tidegauge.sources.table import Table, flattened, fold
+from tidegauge.sources.table import Table, flattened
 
 _FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
+_FEWEST_FILES, _FEWEST_BYTES = 20, 2**25  # Less is as quickly read as looked up.
+
+Trim = Callable[[Table], Table]
 
 
-def open_files(
-    path: str,
-    parsing: Parsing,
-    trim: Callable[[Table], Table] = lambda table: table,
-    near: Near | None = None,
-) -> Table:
-    """All the rows at ``path``, or at least those ``near`` a window.
+def open_files(path: str, parsing: Parsing, trim: Trim = lambda table: table) -> Table:
+    """All the rows at ``path``."""
+    return Files(path, parsing).open(trim)
 
-    Files may differ in their columns and types. Where there are several, each passes through
-    ``trim``, so that they need not all fit in memory.
-    """
-    source = parsing if isinstance(parsing, Source) else None
-    name = source.describe() if source else path
-    folder, storage = (source.folder, source.storage) if source else (Path(), Storage())
-    wanted: str | None = source.format if source else None
-    with explained(name, parsing):
-        place = locate(path, folder, storage)
-        if not (lake := lake_at(place, wanted)):
-            kind, files = _data_files(place, wanted, name, parsing)
-            if kind in ("parquet", "json", *LAKE_FORMATS) and files[0].inside.parts:
-                lake = lake_around(place, files)
-        if lake:
-            rows = lake.scan(place, source.delta_version if source else None)
-            return Table(rows=flattened(rows), name=name, parsing=parsing)
-    if kind in LAKE_FORMATS:
-        raise InputError(f"{name} is no {kind} table; give the table's folder, or remove format")
-    if kind == "images":
-        paths = [str(Path(file.location).absolute()) for file in files]
-        return Table(rows=pl.LazyFrame({"image": paths}), name=name, parsing=parsing)
 
-    def read(file: File) -> Table:
-        with explained(f"{name} ({file.inside})" if file.inside.parts else name, parsing):
-            return READERS[kind](file, name, parsing)
+class Files:
+    """What lies at a path, listed once. Files may differ in their columns and types."""
 
-    if len(files) == 1 and not files[0].partitions:
-        table = read(files[0])
-    else:
+    def __init__(self, path: str, parsing: Parsing) -> None:
+        self._parsing, self._source = parsing, parsing if isinstance(parsing, Source) else None
+        source, self._pruner = self._source, cast(Pruner | None, None)
+        self._name = name = source.describe() if source else path
+        folder, storage = (source.folder, source.storage) if source else (Path(), Storage())
+        wanted: str | None = source.format if source else None
         with explained(name, parsing):
-            tables = open_near(files, read, trim, near, parsing)
-            require_headers(list(tables.values()), [files[i].inside for i in tables])
-            table = _stacked(tables, _partitions(files))
-    return replace(table, folders=(Path(files[0].location).parent,))
+            self._place = place = locate(path, folder, storage)
+            self._lake = lake_at(place, wanted)
+            if not self._lake:
+                self._kind, self._files = _data_files(place, wanted, name, parsing)
+                if self._kind in ("parquet", "json", *LAKE_FORMATS) and self._files[0].inside.parts:
+                    self._lake = lake_around(place, self._files)
+        if not self._lake and self._kind in LAKE_FORMATS:
+            raise InputError(
+                f"{name} is no {self._kind} table; give the table's folder, or remove format"
+            )
+
+    def open(self, trim: Trim, near: Near | None = None) -> Table:
+        """All the rows, or at least those ``near`` a window.
+
+        Where there are several files, each passes through ``trim``, so that they need not all fit
+        in memory.
+        """
+        name, parsing = self._name, self._parsing
+        if self._lake:
+            with explained(name, parsing):
+                rows = self._lake.scan(self._place, self._source and self._source.delta_version)
+                return Table(rows=flattened(rows), name=name, parsing=parsing)
+        files = self._files
+        if self._kind == "images":
+            paths = [str(Path(file.location).absolute()) for file in files]
+            return Table(rows=pl.LazyFrame({"image": paths}), name=name, parsing=parsing)
+        if len(files) == 1 and not files[0].partitions:
+            table = self._read(0)
+        else:
+            with explained(name, parsing):
+                table = self._open_several(trim, near)
+        return replace(table, folders=(Path(files[0].location).parent,))
+
+    def parts(self, near: Near) -> list[Part] | None:
+        """The parts with rows in the window, or None if they are unknown or too few to matter."""
+        with explained(self._name, self._parsing):
+            if self._lake and self._source:
+                return self._lake.parts(self._place, self._source, near)
+            return pruner.parts(near) if (pruner := self._pruning(near)) else None
+
+    def _open_several(self, trim: Trim, near: Near | None) -> Table:
+        """The first file with each set of columns is opened too, so pruning changes no schema."""
+        wanted, others = set(range(len(self._files))), set[int]()
+        if near and (pruner := self._pruning(near)):
+            wanted, others = set(pruner.holding(near)), pruner.layouts()
+
+        def read(i: int) -> Table:
+            table = self._read(i)
+            return trim(table) if i in wanted else table.having(table.rows.clear())
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            tables = list(pool.map(read, places := sorted(wanted | others)))
+        require_headers(tables, [self._files[i].inside for i in places])
+        return stack(list(map(self._with_partitions, tables, places)))
+
+    def _pruning(self, near: Near) -> Pruner | None:
+        files = self._files
+        is_small = len(files) < _FEWEST_FILES and sum(f.size for f in files) < _FEWEST_BYTES
+        if self._source and not (self._pruner or is_small or self._kind == "images"):
+            self._pruner = Pruner(
+                files, lambda i: self._with_partitions(self._read(i), i), self._source, near
+            )
+        return self._pruner
+
+    def _read(self, place: int) -> Table:
+        file, name = self._files[place], self._name
+        with explained(f"{name} ({file.inside})" if file.inside.parts else name, self._parsing):
+            return READERS[self._kind](file, name, self._parsing)
+
+    def _with_partitions(self, table: Table, place: int) -> Table:
+        keys = (key for key in self._partitions if table.schema and key.name not in table.schema)
+        added = [pl.lit(key[place], key.dtype).alias(key.name) for key in keys]
+        return table.having(table.rows.with_columns(added)) if added else table
+
+    @cached_property
+    def _partitions(self) -> list[pl.Series]:
+        """Each file's value of each key in the Hive paths, as an integer, a date or text."""
+        columns = []
+        for key in dict.fromkeys(key for file in self._files for key in file.partitions):
+            text = pl.Series(key, [f.partitions.get(key) for f in self._files], dtype=pl.String)
+            guesses = text.cast(pl.Int64, strict=False), text.str.to_date("%F", strict=False), text
+            columns.append(next(g for g in guesses if g.null_count() == text.null_count()))
+        return columns
 
 
 def _data_files(
@@ -89,57 +153,3 @@ def _of_one_format(files: list[File], wanted: str | None, name: str) -> tuple[st
         )
     kind = found.pop() if found else "csv"
     return kind, [file for file, its in zip(files, kinds, strict=True) if its == kind] or files
-
-
-def _partitions(files: list[File]) -> pl.DataFrame:
-    """A row for each file, with the values in its Hive path as integers, dates or text."""
-    keys = dict.fromkeys(key for file in files for key in file.partitions)
-    columns = []
-    for key in keys:
-        text = pl.Series([file.partitions.get(key) for file in files], dtype=pl.String)
-        guesses = text.cast(pl.Int64, strict=False), text.str.to_date("%F", strict=False), text
-        columns.append(next(g for g in guesses if g.null_count() == text.null_count()).alias(key))
-    return pl.DataFrame(columns)
-
-
-def _stacked(tables: dict[int, Table], partitions: pl.DataFrame) -> Table:
-    """One table from many, with each column spelt as in the first that has it."""
-    spelt: dict[str, str] = {}
-    types: dict[str, list[pl.DataType]] = {}
-    parts, loose = [], set[str]()
-    for index, table in tables.items():
-        if not (schema := table.schema):
-            continue
-        names = {name: name if name in types else spelt.get(fold(name), name) for name in schema}
-        rows = table.rows.rename(names).with_columns(
-            pl.lit(values[index], values.dtype).alias(values.name)
-            for values in partitions
-            if values.name not in schema
-        )
-        for old, new in names.items():
-            spelt.setdefault(fold(new), new)
-            types.setdefault(new, []).append(schema[old])
-        loose.update(names[name] for name in table.loose)
-        parts.append(rows)
-    if not parts:
-        return tables[0]
-    # Numbers in one file and text in another become text, to be typed window by window.
-    loose |= {
-        name
-        for name, seen in types.items()
-        if pl.String in seen
-        and any(t.is_numeric() or t.is_temporal() or t == pl.Boolean for t in seen)
-    }
-    rows = pl.concat(parts, how="diagonal_relaxed")
-    # 0.1 in 32 bits is not 0.1 in 64, so the narrower width has to win.
-    widened = [
-        i
-        for i, (name, dtype) in enumerate(rows.collect_schema().items())
-        if dtype == pl.Float64 and pl.Float32 in types.get(name, ())
-    ]
-    return replace(
-        tables[0],
-        rows=rows.with_columns(pl.nth(widened).cast(pl.Float32)) if widened else rows,
-        loose=frozenset(loose),
-        optional=frozenset(name for name, seen in types.items() if len(seen) < len(parts)),
-    )

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import polars as pl
 
+from tidegauge.config.source import Source
 from tidegauge.sources.failures import needing
 from tidegauge.sources.listing import Place
+from tidegauge.sources.parts import Near, Part, bounded_parts, digest
 from tidegauge.sources.storage import File
+from tidegauge.sources.table import fold
 
 LAKE_FORMATS = ("delta", "iceberg")
 # A table that has two logs is read through the first.
@@ -33,6 +36,26 @@ class Lake:
             f"{self.location} is a Hudi table, which is not supported; query it through a "
             "database url such as Trino's or Athena's, or read it with a function source"
         )
+
+    def parts(self, place: Place, source: Source, near: Near) -> list[Part] | None:
+        """The files of a Delta table, if its log says which times each of them holds."""
+        if self.kind != "Delta":
+            return None
+        options = place.s3.polars["storage_options"] if place.s3 else None
+        lake = needing("deltalake", extra="delta")
+        table = lake.DeltaTable(self.location, source.delta_version, storage_options=options)
+        if "deletionVectors" in (table.protocol().reader_features or ()):  # Its files can change.
+            return None
+        files, time = pl.DataFrame(table.get_add_actions(flatten=True)), fold(near.time_column)
+        columns = {fold(column.name): column for column in files}
+        own = columns.get(f"partition.{time}")
+        lows, highs = columns.get(f"min.{time}", own), columns.get(f"max.{time}", own)
+        if lows is None or highs is None or files["num_records"].has_nulls():
+            return None
+        schema = table.schema()
+        versions = (files["path"] + digest(schema.to_json())).to_list()
+        counts = files["num_records"].to_list()
+        return bounded_parts(lows, highs, counts, versions, len(schema.fields), near, source)
 
 
 def lake_at(place: Place, wanted: str | None) -> Lake | None:

@@ -36,12 +36,11 @@ class Disk:
         """The file, or all in the folder or glob, in order of name. Hidden ones are listed too."""
         root = Path(self.root)
         if root.exists() and not root.is_dir():
-            return [File(self.root, PurePosixPath())]
+            return [_local_file(self.root, "")]
         if not self.pattern:
             return self.below(self.root)
-        matches = [root / m for m in glob.glob(self.pattern, root_dir=root, recursive=True)]  # noqa: PTH207
-        found = {match for match in matches if match.is_file()}
-        return _local_files(found.union(*map(_walk, matches)), root)
+        matches = glob.glob(self.pattern, root_dir=root, recursive=True)  # noqa: PTH207
+        return _local_files({path for m in matches for path in _walk(root / m)}, root)
 
     def below(self, folder: str) -> list[File]:
         """All the files in a folder, at any depth."""
@@ -67,24 +66,15 @@ class Bucket:
         if pattern := self.pattern.rstrip("/"):
             wanted = re.compile(f"{glob_translate(pattern)}|{glob_translate(pattern + '/**')}")
             return [file for file in self.below(self.root) if wanted.match(str(file.inside))]
-        if self.s3.arrow.get_file_info(self.root.removeprefix("s3://")).is_file:
-            return [File(self.root, PurePosixPath(), self.s3.arrow, self.s3.polars)]
+        if (info := self.s3.arrow.get_file_info(self.root.removeprefix("s3://"))).is_file:
+            return [self._file(info, "")]
         return self.below(self.root)
 
     def below(self, folder: str) -> list[File]:
         if folder not in self._listed:
-            start, settled = len(folder.removeprefix("s3://")) + 1, time.time() - _SETTLED_SECONDS
-            self._listed[folder] = [
-                File(
-                    f"s3://{info.path}",
-                    PurePosixPath(info.path[start:]),
-                    self.s3.arrow,
-                    self.s3.polars,
-                    f"{info.size} {info.mtime_ns}" if info.mtime_ns / 1e9 < settled else None,
-                )
-                for info in sorted(self._list(folder), key=lambda info: info.path.split("/"))
-                if info.is_file
-            ]
+            start = len(folder.removeprefix("s3://")) + 1
+            infos = sorted(self._list(folder), key=lambda info: info.path.split("/"))
+            self._listed[folder] = [self._file(i, i.path[start:]) for i in infos if i.is_file]
         return self._listed[folder]
 
     def holding(self, child: str, folders: Iterable[str]) -> list[str]:
@@ -101,6 +91,13 @@ class Bucket:
                 if not re.search(FORBIDDEN, str(error)):  # A policy may allow only the root.
                     raise
         return found
+
+    def _file(self, info: Any, inside: str) -> File:
+        is_settled = info.mtime_ns / 1e9 < time.time() - _SETTLED_SECONDS
+        version, s3 = f"{info.size} {info.mtime_ns}" if is_settled else None, self.s3
+        return File(
+            f"s3://{info.path}", PurePosixPath(inside), s3.arrow, s3.polars, version, info.size
+        )
 
     def _list(self, folder: str, *, recursive: bool = True) -> list[Any]:
         from pyarrow.fs import FileSelector
@@ -128,21 +125,26 @@ def _split(path: str) -> tuple[Any, str]:
     return path[:cut], path[cut:]
 
 
-def _walk(top: Path) -> list[Path]:
-    return [Path(at, name) for at, _, names in os.walk(top, followlinks=True) for name in names]
+def _walk(top: Path) -> list[str]:
+    """A file, or all in a folder. Paths are text, since a long history has many of them."""
+    if top.is_file():
+        return [top.as_posix()]
+    walk = os.walk(top, followlinks=True)
+    return [f"{at}/{name}".replace(os.sep, "/") for at, _, names in walk for name in names]
 
 
-def _local_files(paths: Iterable[Path], root: Path) -> list[File]:
-    depth = len(root.parts)
-    return [
-        File(path.as_posix(), PurePosixPath(*path.parts[depth:]), version=_version(path))
-        for path in sorted(paths, key=lambda path: path.parts)
-    ]
+def _local_files(paths: Iterable[str], root: Path) -> list[File]:
+    start = len(root.as_posix().rstrip("/")) + 1
+    return [_local_file(path, path[start:]) for path in sorted(paths, key=lambda p: p.split("/"))]
 
 
-def _version(path: Path) -> str | None:
+def _local_file(path: str, inside: str) -> File:
     """A copy can keep the time of the last write, but not that of the last change."""
+    version, size = None, 0
     with suppress(OSError):
-        status = path.stat()
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return None
+        status = os.stat(path)  # noqa: PTH116
+        version, size = (
+            f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_size}",
+            status.st_size,
+        )
+    return File(path, PurePosixPath(inside), version=version, size=size)

@@ -82,6 +82,12 @@ def with_field_names(settings: Settings, names: list[str], records: Collection[s
     return settings.model_copy(update={"columns": settings.columns.model_copy(update=parts)})
 
 
+def blank_unread(table: Table, settings: Settings) -> Table:
+    """With nulls in the ignored columns, so that they are known to exist but are not read."""
+    names = unread(settings).intersection(table.schema)
+    return table.having(table.rows.with_columns(pl.lit(None).alias(name) for name in names))
+
+
 def unread(settings: Settings) -> set[str]:
     """The ignored columns that do not serve as the time, the unit, the key or a segment."""
     return set(settings.columns.ignore).difference(_needed(settings))

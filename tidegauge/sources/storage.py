@@ -14,6 +14,7 @@ from tidegauge.sources.compression import CODECS, COMPRESSED, decompressed
 
 # A smaller file is parsed once and held. A larger one is scanned, so only its windows are held.
 HELD_BYTES = 2**27
+_TAIL_BYTES = 2**16
 _HIDDEN = re.compile(r"\.|~\$|_[^=]*$|.*_\$folder\$$")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 
@@ -31,6 +32,7 @@ class File:
     store: Any = None
     options: dict[str, Any] = field(default_factory=dict, repr=False)
     version: str | None = None
+    size: int = 0
 
     @cached_property
     def suffix(self) -> str:
@@ -64,6 +66,15 @@ class File:
         return (
             decompressed(content, codec, self.inside.name or Path(path).name) if codec else content
         )
+
+    def tail(self) -> bytes:
+        """The last bytes of the file as it is stored."""
+        from pyarrow.fs import LocalFileSystem
+
+        store, path = self.store or LocalFileSystem(), self.location.removeprefix("s3://")
+        with store.open_input_file(path) as stream:
+            stream.seek(max(stream.size() - _TAIL_BYTES, 0))
+            return stream.read()
 
     def utf8(self, encoding: str | None) -> Path | bytes:
         import chardet

@@ -1,20 +1,29 @@
 """A source that has been opened but perhaps not yet read."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tidegauge.config.source import Parsing, Source
 from tidegauge.dtypes import shape_of
 from tidegauge.errors import InputError
 from tidegauge.sources.failures import explained
 from tidegauge.sources.limits import limit_depth
+
+
+class Sampled(NamedTuple):
+    """How many rows a sample was drawn from, and where each of its own stood among them."""
+
+    rows: int
+    positions: NDArray[np.int64]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +42,8 @@ class Table:
         Whether a column without values is left out, as a key is in JSON.
     folders
         Where the paths that it holds may start.
+    sampled
+        Set if the rows are a sample of their window.
     """
 
     rows: pl.LazyFrame
@@ -43,6 +54,7 @@ class Table:
     optional: frozenset[str] = frozenset()
     sparse: bool = False
     folders: tuple[Path, ...] = ()
+    sampled: Sampled | None = None
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -68,6 +80,13 @@ class Table:
         """Read these rows, or a query on them."""
         with explained(self.name, self.parsing):
             return (self.rows if rows is None else rows).collect()
+
+    def mapped(
+        self, function: Callable[[pl.DataFrame], pl.DataFrame], schema: dict[str, pl.DataType]
+    ) -> pl.DataFrame:
+        """What a function makes of the rows, of which only a few batches are held at a time."""
+        options = {"projection_pushdown": False, "streamable": True}
+        return self.collect(self.rows.map_batches(function, schema=schema, **options))
 
     def held(self) -> Self:
         """Read now, so that it is read once."""

@@ -29,28 +29,37 @@ _TIMES: dict[str, dict[Any, date]] = {
 }
 
 
-def selection(
-    connection: sql.Connection, source: Source, settings: Settings, window: Window | None
-) -> Any:
-    origin = origin_of(source, window, connection.dialect)
-    types = _column_types(connection, origin, settings.time_column)
-    skipped = {fold(name) for name in unread(settings)}
-    # A dialect may not know all reserved words. One that has folded the names quotes them itself.
-    quote = None if connection.dialect.requires_name_normalize else True
-    names = [sql.quoted_name(name, quote) for name in types]
-    columns = [
-        (sql.null() if fold(name) in skipped else sql.column(name)).label(name) for name in names
-    ]
-    times = [name for name in names if fold(name) == fold(settings.time_column or "")]
-    if not window or len(times) != 1:
-        return origin.select(*columns)
-    column: Any = sql.column(times[0])
-    example = _example(connection, origin, column, types[times[0]])
-    ranges = [
-        sql.and_(column >= bound(start), column < bound(end))
-        for start, end in _ranges(example, window, source)
-    ]
-    return origin.select(*columns, where=[sql.or_(*ranges)] if ranges else [])
+class Selection:
+    """What is wanted of a source: the columns that are not ignored, in the rows near a window."""
+
+    def __init__(
+        self, connection: sql.Connection, source: Source, settings: Settings, window: Window | None
+    ) -> None:
+        self._source, self.origin = source, origin_of(source, window, connection.dialect)
+        types = _column_types(connection, self.origin, settings.time_column)
+        skipped = {fold(name) for name in unread(settings)}
+        # A dialect may not know all reserved words. One that has folded the names quotes them.
+        quote = None if connection.dialect.requires_name_normalize else True
+        names = [sql.quoted_name(name, quote) for name in types]
+        self.columns = [
+            (sql.null() if fold(name) in skipped else sql.column(name)).label(name)
+            for name in names
+        ]
+        self.time: Any = None
+        self.where: list[Any] = []
+        times = [name for name in names if fold(name) == fold(settings.time_column or "")]
+        if window and len(times) == 1:
+            self.time = time = sql.column(times[0])
+            self._example = _example(connection, self.origin, time, types[times[0]])
+            ranges = [sql.and_(time >= bound(a), time < bound(b)) for a, b in self.ranges(window)]
+            self.where = [sql.or_(*ranges)] if ranges else []
+
+    def select(self, *columns: Any, limit: int | None = None) -> Any:
+        return self.origin.select(*(columns or self.columns), where=self.where, limit=limit)
+
+    def ranges(self, window: Window) -> list[Sequence[Any]]:
+        """Ranges that hold a window, as the time column stores its values."""
+        return _ranges(self._example, window, self._source)
 
 
 def _column_types(connection: sql.Connection, origin: Origin, time: str | None) -> dict[str, Any]:

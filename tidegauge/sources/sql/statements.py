@@ -25,7 +25,9 @@ class Origin:
     head: Any = None
 
     def select(self, *columns: Any, where: Any = (), limit: int | None = None) -> Any:
-        select = sql.select(*columns).select_from(self.rows).where(*where).limit(limit)
+        return self.headed(sql.select(*columns).select_from(self.rows).where(*where).limit(limit))
+
+    def headed(self, select: Any) -> Any:
         return select if self.head is None else _Headed(self.head, select)
 
 

@@ -1,0 +1,99 @@
+"""What is kept of a period between checks: its row count, a checksum and a sample of its rows.
+
+The sample holds raw cells, so it is stored encrypted. The key comes from bytes of the source and
+is stored nowhere: whoever can open a sample could also read the same rows from the source.
+"""
+
+import hashlib
+import io
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from tidegauge.config.cache import read_cached, write_cached
+from tidegauge.config.source import Source
+from tidegauge.reading.profiles import Signature
+from tidegauge.reading.sampling import Positions
+from tidegauge.sources.table import Table
+
+_NONCE_BYTES, _MOST_BYTES = 12, 2**30
+
+
+@dataclass(frozen=True)
+class Kept:
+    """``table`` has the rows with the lowest hashes, lowest first. ``positions`` are theirs."""
+
+    signature: Signature
+    table: Table
+    positions: Positions
+
+    def head(self, rows: int) -> Self:
+        """A smaller sample, in the order of the source."""
+        order = np.argsort(self.positions[:rows])
+        table = self.table.having(self.table.collect()[order].lazy())
+        return replace(self, table=table, positions=self.positions[order])
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place in the cache for one version of one period."""
+
+    name: str
+    secret: bytes
+    life: timedelta
+
+    def load(self, source: Source) -> Kept | None:
+        sealed = memoryview(read_cached(self._path, self.life) or b"")
+        with suppress(InvalidTag, ValueError):  # It is missing or damaged.
+            content = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+            return _from_bytes(content, source)
+        return None
+
+    def save(self, kept: Kept) -> None:
+        if len(content := _to_bytes(kept)) <= _MOST_BYTES:
+            nonce = os.urandom(_NONCE_BYTES)
+            write_cached(self._path, nonce + self._cipher.encrypt(nonce, content, None), self.life)
+
+    @property
+    def _path(self) -> str:
+        return f"periods/{self.name}"
+
+    @property
+    def _cipher(self) -> AESGCM:
+        return AESGCM(hashlib.sha256(self.name.encode() + self.secret).digest())
+
+
+def _to_bytes(kept: Kept) -> bytes:
+    """A line of JSON, the positions as NumPy saves them, and the rows as an Arrow stream."""
+    table, file = kept.table, io.BytesIO()
+    sets = sorted(table.loose), sorted(table.optional), list(map(str, table.folders))
+    file.write(json.dumps([kept.signature, table.likely, table.sparse, *sets]).encode() + b"\n")
+    np.save(file, kept.positions)
+    table.collect().write_ipc_stream(file, compression="lz4")
+    return file.getvalue()
+
+
+def _from_bytes(content: bytes, source: Source) -> Kept:
+    file = io.BytesIO(content)
+    signature, likely, sparse, loose, optional, folders = json.loads(file.readline())
+    positions = np.load(file)
+    table = Table(
+        rows=pl.read_ipc_stream(file.read()).lazy(),
+        name=source.describe(),
+        parsing=source,
+        loose=frozenset(loose),
+        likely=tuple(likely),
+        optional=frozenset(optional),
+        sparse=sparse,
+        folders=tuple(map(Path, folders)),
+    )
+    return Kept(Signature(*signature), table, positions)
