@@ -15,7 +15,8 @@ from torch.nn import functional
 from tidegauge.detectors import Autoencoder, Detector, Evidence, FineTuning, Pretraining
 from tidegauge.detectors.classifier.network import Network
 from tidegauge.detectors.design import Design
-from tidegauge.detectors.training import Adam, repeatable
+from tidegauge.detectors.threads import repeatable
+from tidegauge.detectors.training import Adam
 
 Noise = Callable[[Tensor, float], Tensor]
 Penalty = Callable[[Network, nn.Module, Tensor, Noise], Tensor]

@@ -1,22 +1,22 @@
 """What the steps of a comparison hand to each other, and to the report and the log."""
 
+from __future__ import annotations
+
 import math
 import threading
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from tidegauge.config.settings import Settings
 from tidegauge.detectors import Evidence
 from tidegauge.detectors.design import Design
-from tidegauge.detectors.pretraining.autoencoder import Autoencoder
+from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.pretraining.cells import Cells
 from tidegauge.encoding import Encoding
 from tidegauge.history import Assessment, Timeline
@@ -25,6 +25,11 @@ from tidegauge.performance.scored import Scored
 from tidegauge.results import Result, Segment, WindowSummary
 from tidegauge.schema import Schema
 from tidegauge.windows import FEWEST_ROWS, Periods, Window
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 
 _FEWEST_PERIODS = 6
 _ENCODING = threading.Lock()

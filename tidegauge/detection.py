@@ -1,16 +1,22 @@
 """Pretraining and running one detector on prepared windows."""
 
+from __future__ import annotations
+
 import zlib
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from tidegauge.check_state import Prepared
-from tidegauge.detectors import Autoencoder, Evidence
+from tidegauge.detectors import Evidence
 from tidegauge.detectors.contract import EncodedTable
 from tidegauge.detectors.devices import choose_device, explain_out_of_memory
+from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.variables import Variables
+
+if TYPE_CHECKING:
+    from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 
 
 @explain_out_of_memory()

@@ -1,24 +1,29 @@
 """What every detector offers, and the checks on its input."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from tidegauge.detectors.checks import check_settings
 from tidegauge.detectors.design import Design, make_design
 from tidegauge.detectors.devices import Device, choose_device, explain_out_of_memory
 from tidegauge.detectors.evidence import Evidence
-from tidegauge.detectors.pretraining.autoencoder import Autoencoder
+from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.pretraining.cells import Cells
 from tidegauge.detectors.pretraining.settings import Pretraining
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import Variables
 from tidegauge.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 
 PERMUTATIONS = 999
 _MIN_ROWS = 2
@@ -125,7 +130,7 @@ class Detector(Protocol):
 
 def _as_rows(sample: ArrayLike | Tensor, name: str) -> Tensor:
     """A sample as a tensor of at least two rows and a column, sharing its memory if possible."""
-    if not isinstance(sample, Tensor):
+    if not isinstance(sample, torch.Tensor):
         array = np.asarray(sample)
         if array.dtype.kind not in "biuf":
             raise InputError(

@@ -4,6 +4,8 @@
 has no kernels for, or that has no room for another process, so CUDA is tried before it is trusted.
 """
 
+from __future__ import annotations
+
 import logging
 import math
 import os
@@ -12,13 +14,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
+from typing import TypeAlias
 
 import numpy as np
-import torch
 
+from tidegauge.detectors.lazy import torch
 from tidegauge.errors import DeviceError
 
-Device = str | torch.device
+Device: TypeAlias = "str | torch.device"
 
 _RETRY_SECONDS = 60
 # Only the message tells these apart: a context that does not fit raises no OutOfMemoryError.

@@ -1,18 +1,23 @@
 """What a detector reports, and the one place where permutations become a p-value."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
 
-from tidegauge.detectors.classifier.model import Classifier
 from tidegauge.detectors.design import Design, Float32Array, Floats
-from tidegauge.detectors.pretraining.masked import MaskedAutoencoder
 from tidegauge.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tidegauge.detectors.classifier.model import Classifier
+    from tidegauge.detectors.pretraining.masked import MaskedAutoencoder
 
 Details = dict[str, float | int | str]
 

@@ -14,9 +14,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
-import torch
-
-from tidegauge.detectors.training import repeatable
+from tidegauge.detectors.lazy import torch
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -26,6 +24,27 @@ _JOBS_IN_A_BATCH = 32
 _threads: ContextVar[int] = ContextVar("threads", default=1)
 _starting = threading.Lock()
 _worker = threading.local()
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Compute on this thread alone, without gradients. Works as a decorator too.
+
+    Tensors this small gain nothing from threads, and sums would depend on their number.
+    """
+    threads = torch.get_num_threads()
+    if threads > 1:
+        torch.set_num_threads(1)
+        # That also set the default for threads yet to start. Another thread can set it back.
+        restorer = threading.Thread(target=torch.set_num_threads, args=(threads,))
+        restorer.start()
+        restorer.join()
+    try:
+        with torch.inference_mode(False), torch.no_grad():
+            yield
+    finally:
+        if threads > 1:
+            torch.set_num_threads(threads)
 
 
 @contextmanager

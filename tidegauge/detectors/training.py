@@ -1,9 +1,7 @@
 """Layers and a training loop for small networks that leave torch's global state alone."""
 
 import math
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -102,24 +100,3 @@ def sample_rows(pooled: Tensor, max_rows: int, rng: np.random.Generator) -> Tens
     """Up to ``max_rows`` rows in random order, whichever window they are from."""
     chosen = rng.choice(len(pooled), min(max_rows, len(pooled)), replace=False)
     return pooled[torch.as_tensor(chosen, device=pooled.device)]
-
-
-@contextmanager
-def repeatable() -> Iterator[None]:
-    """Compute on this thread alone, without gradients. Works as a decorator too.
-
-    Tensors this small gain nothing from threads, and sums would depend on their number.
-    """
-    threads = torch.get_num_threads()
-    if threads > 1:
-        torch.set_num_threads(1)
-        # That also set the default for threads yet to start. Another thread can set it back.
-        restorer = threading.Thread(target=torch.set_num_threads, args=(threads,))
-        restorer.start()
-        restorer.join()
-    try:
-        with torch.inference_mode(False), torch.no_grad():
-            yield
-    finally:
-        if threads > 1:
-            torch.set_num_threads(threads)

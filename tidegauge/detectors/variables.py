@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats, Integers
+from tidegauge.detectors.lazy import torch
 
 Codes = NDArray[np.uint8]
 Scale = Literal["continuous", "discrete", "nominal"]

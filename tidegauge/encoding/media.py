@@ -3,26 +3,31 @@
 Whatever is fitted here sees the pooled rows in an order set by their content, and no window.
 """
 
+from __future__ import annotations
+
 import base64
 import hashlib
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import polars as pl
-import torch
 from numpy.typing import NDArray
 from pydantic import model_validator
 
 from tidegauge.config.settings import Settings
-from tidegauge.detectors import Autoencoder, Pretraining
+from tidegauge.detectors import Pretraining
 from tidegauge.detectors.devices import resolve_device
-from tidegauge.detectors.training import repeatable
+from tidegauge.detectors.lazy import torch
+from tidegauge.detectors.threads import repeatable
 from tidegauge.detectors.variables import Codes
 from tidegauge.dtypes import as_text
 from tidegauge.encoding import pictures, pretrained
 from tidegauge.encoding.columns import Composite
 from tidegauge.encoding.vectors import Vector, as_matrix
 from tidegauge.errors import InvalidData
+
+if TYPE_CHECKING:
+    from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 
 _TRAINING = Pretraining(width=16, steps=400)
 _TRAINED_ROWS = 5000
@@ -149,6 +154,8 @@ class Image(Media):
         return _placed(rows, places), {label: pl.Series(m) for label, m in measured.items()}
 
     def _network(self) -> Autoencoder:
+        from tidegauge.detectors.pretraining.autoencoder import Autoencoder
+
         blank = torch.zeros(2, *self.shape)
         network = Autoencoder(blank, width=_TRAINING.width, rng=np.random.default_rng(0))
         tensors = list(network.state_dict().values())

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from tidegauge.detectors.lazy import torch
 from tidegauge.errors import InputError, InvalidData
 
 SIDE = 32

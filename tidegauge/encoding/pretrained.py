@@ -1,13 +1,15 @@
 """Embeddings from pretrained networks, loaded by name from the hub or from a folder."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from tidegauge.detectors.lazy import torch
 from tidegauge.errors import InputError, TransientError
 
 _MOST_TOKENS = 256
@@ -44,9 +46,9 @@ def embed_images(batches: Iterable[list[Any]], model: str, device: str) -> NDArr
     return _unit_rows(embed, batches)
 
 
-@torch.inference_mode()
 def _unit_rows(embed: Callable[[Any], torch.Tensor], batches: Iterable[Any]) -> NDArray[np.float32]:
-    rows = [torch.nn.functional.normalize(embed(batch).float()).cpu() for batch in batches]
+    with torch.inference_mode():
+        rows = [torch.nn.functional.normalize(embed(batch).float()).cpu() for batch in batches]
     return torch.cat(rows).numpy()
 
 

@@ -1,13 +1,15 @@
 """Embeddings and feature vectors, as their leading principal components and single elements."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
 import polars as pl
-import torch
 from numpy.typing import NDArray
 
+from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.variables import Codes
 from tidegauge.encoding.columns import Composite
 from tidegauge.encoding.rare import COMMON_ROWS

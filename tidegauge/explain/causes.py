@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from tidegauge.check_state import Prepared
 from tidegauge.detectors import Evidence, Hypothesis
+from tidegauge.detectors.lazy import torch
 
 _PROBED_ROWS = 2000
 _PRECEDENCE = {"residual": 1, "pair": 2}

@@ -1,18 +1,22 @@
 """The rows in which a column no longer follows from others, as the autoencoder sees them."""
 
+from __future__ import annotations
+
 import copy
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from scipy.special import xlogy
 
 from tidegauge.check_state import Prepared
 from tidegauge.detectors import Hypothesis
-from tidegauge.detectors.classifier.residuals import DISAGREES, residual_codes
-from tidegauge.detectors.pretraining.masked import MaskedAutoencoder
+from tidegauge.detectors.lazy import torch
 from tidegauge.explain.coded_rows import CodedRows
 from tidegauge.explain.formatting import percents
+
+if TYPE_CHECKING:
+    from tidegauge.detectors.pretraining.masked import MaskedAutoencoder
 
 _CHUNK_VALUES = 2**22
 _FITTED_ROWS, _PROBED_ROWS = 1024, 256
@@ -74,6 +78,8 @@ def find_dependencies(
     They are fitted again on the reference alone. On the pooled rows, a fault in most of the
     current window would pass for the rule.
     """
+    from tidegauge.detectors.classifier.residuals import residual_codes
+
     n, rows, model = prepared.reference_rows, np.arange(len(prepared.order)), copy.deepcopy(pooled)
     fitted = max(_FITTED_ROWS, 3 * len(model.number_features))
     features, numbers = prepared.model_inputs(np.random.default_rng(0).permutation(n)[:fitted])
@@ -106,6 +112,8 @@ def _flag(coded: CodedRows) -> CodedRows:
     A formula's misses may be too small for a high residual, so a low limit also counts if next to
     none of the reference passes it.
     """
+    from tidegauge.detectors.classifier.residuals import DISAGREES
+
     windows = np.split(coded.codes, [coded.reference_rows])
     limits = np.arange(1, max(coded.codes.max(), DISAGREES) + 1)
     counts = np.array([[np.sum(window >= limit) for limit in limits] for window in windows])

@@ -1,11 +1,11 @@
 """Pictures of the evidence: each detector's null distribution, and the learned representation."""
 
 import numpy as np
-import torch
 
 from tidegauge.check_state import CheckState
 from tidegauge.detectors import Evidence
 from tidegauge.detectors.evidence import first_with_classifier
+from tidegauge.detectors.lazy import torch
 from tidegauge.report.plots import SIDES, Mark, Plot, Scale, Tick, dots, stems, steps
 
 _BINS = 40
@@ -35,7 +35,6 @@ def null_distribution(evidence: Evidence) -> Plot | None:
     )
 
 
-@torch.inference_mode()
 def representation(state: CheckState) -> Plot | None:
     """Rows by the classifier's score and by the first axis of the autoencoder's representation."""
     prepared, autoencoder = state.prepared, state.autoencoder
@@ -48,7 +47,8 @@ def representation(state: CheckState) -> Plot | None:
     rows = np.concatenate([rng.choice(size, count, replace=False) for size in sizes])
     rows[count:] += prepared.reference_rows
     features = torch.from_numpy(prepared.encoding.features(prepared.codes.take(rows, axis=1)))
-    hidden = autoencoder.encode(features).double().numpy()
+    with torch.inference_mode():
+        hidden = autoencoder.encode(features).double().numpy()
     leading = hidden @ np.linalg.eigh(np.atleast_2d(np.cov(hidden.T)))[1][:, -1]
     odds = torch.from_numpy(learned.scores[rows]).logit(eps=1e-6).numpy()
     # Never narrower than odds of e to 1, so that noise is not blown up to fill the plot.

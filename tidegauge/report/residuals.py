@@ -3,10 +3,10 @@
 import copy
 
 import numpy as np
-import torch
 
 from tidegauge.check_state import CheckState
 from tidegauge.detectors.design import Integers
+from tidegauge.detectors.lazy import torch
 from tidegauge.report.columns import BinnedColumn
 from tidegauge.report.plots import Bars
 

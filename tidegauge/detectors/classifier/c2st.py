@@ -5,33 +5,30 @@ by its accuracy or by a linear-kernel MMD (M). Both options are from the SSL-C2S
 Non-parametric Two-sample Testing as a Semi-supervised Learning Problem".
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from tidegauge.detectors.checks import check_settings
-from tidegauge.detectors.classifier.model import Classifier
-from tidegauge.detectors.classifier.network import FineTuning, Trainer
-from tidegauge.detectors.classifier.period_classifier import (
-    Compared,
-    classify_periods,
-    max_block_size,
-)
-from tidegauge.detectors.classifier.progressive import HeldOutStage, classify_windows
-from tidegauge.detectors.classifier.unsplit import add_unsplit_tests
-from tidegauge.detectors.classifier.wide import BLOCK, WidePath
+from tidegauge.detectors.classifier.settings import FineTuning
 from tidegauge.detectors.contract import PERMUTATIONS, Detector, EncodedTable
 from tidegauge.detectors.design import FOLDS, Design, Float32Array, Floats
 from tidegauge.detectors.evidence import Evidence, details_of, tail_probability
-from tidegauge.detectors.pretraining.autoencoder import Autoencoder, shift_scalers
+from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.pretraining.cells import Cells, sample_design
 from tidegauge.detectors.pretraining.settings import Pretraining
 from tidegauge.detectors.threads import borrowed_threads
-from tidegauge.detectors.training import chunk_rows, sample_rows
 from tidegauge.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tidegauge.detectors.classifier.period_classifier import Compared
+    from tidegauge.detectors.classifier.progressive import HeldOutStage
+    from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 
 _WHITENING_ROWS = 4096
 
@@ -78,6 +75,8 @@ class C2ST(Detector):
     def evaluate_array(
         self, pooled: Tensor, centre: Tensor, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
+        from tidegauge.detectors.pretraining.autoencoder import shift_scalers
+
         evidence = self.evaluate(pooled, design, rng=rng, cells=_cells(pooled, design, centre))
         for model in filter(None, (evidence.classifier, evidence.autoencoder)):
             shift_scalers(model, centre)
@@ -94,6 +93,9 @@ class C2ST(Detector):
         cells: Cells | None = None,
     ) -> Evidence:
         """Train and test, starting from a copy of ``autoencoder``'s encoder if one is given."""
+        from tidegauge.detectors.classifier.unsplit import add_unsplit_tests
+        from tidegauge.detectors.pretraining.autoencoder import Autoencoder
+
         cells = cells or _cells(pooled, design)
         if autoencoder is None and self.pretraining:
             autoencoder = self.pretraining.fit(pooled, rng=rng, cells=cells)
@@ -106,6 +108,16 @@ class C2ST(Detector):
     def _classify(
         self, pooled: Tensor, design: Design, autoencoder: Autoencoder, rng: np.random.Generator
     ) -> Evidence:
+        from tidegauge.detectors.classifier.model import Classifier
+        from tidegauge.detectors.classifier.network import Trainer
+        from tidegauge.detectors.classifier.period_classifier import (
+            classify_periods,
+            max_block_size,
+        )
+        from tidegauge.detectors.classifier.progressive import classify_windows
+        from tidegauge.detectors.classifier.wide import BLOCK, WidePath
+        from tidegauge.detectors.training import chunk_rows, sample_rows
+
         by_period, hidden = design.folds == 1, self._compared == "hidden"
         stages = 2 if hidden else self.stages
         stages = stages if by_period else min(stages, design.folds)

@@ -1,20 +1,24 @@
 """SSL-C2ST-M as its authors ran it on tables, to compare with the paper."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design
 from tidegauge.detectors.evidence import Evidence, details_of
-from tidegauge.detectors.pretraining.autoencoder import Scaler
-from tidegauge.detectors.training import Adam, Linear, repeatable
+from tidegauge.detectors.lazy import torch
+from tidegauge.detectors.threads import repeatable
 from tidegauge.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 _MAX_ROWS = 100_000
 
@@ -52,6 +56,11 @@ class PublishedSSLC2STM(Detector):
     @repeatable()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         """Pretrain, train and test. Half of the units must be enough to test on."""
+        from torch import nn
+
+        from tidegauge.detectors.pretraining.autoencoder import Scaler
+        from tidegauge.detectors.training import Linear
+
         if design.folds == 1 or len(design.rows) > _MAX_ROWS:
             raise InputError(
                 f"published_ssl_c2st_m takes up to {_MAX_ROWS:,} rows, and units that are "
@@ -95,6 +104,8 @@ class PublishedSSLC2STM(Detector):
         batch_size: int,
         rng: np.random.Generator,
     ) -> None:
+        from tidegauge.detectors.training import Adam
+
         adam = Adam(network.parameters(), rate=self.learning_rate, beta2=0.999)
         for _ in range(epochs):
             order = torch.as_tensor(rng.permutation(len(inputs)), device=inputs.device)
@@ -103,6 +114,10 @@ class PublishedSSLC2STM(Detector):
 
 def _layers(sizes: list[int], rng: np.random.Generator) -> nn.Module:
     """Dense layers with softplus between them, initialised as torch does by default."""
+    from torch import nn
+
+    from tidegauge.detectors.training import Linear
+
     layers: list[nn.Module] = []
     for inputs, outputs in itertools.pairwise(sizes):
         layers += [nn.Softplus(), Linear(inputs, outputs)]

@@ -1,18 +1,23 @@
 """The sequential classifier test of Pandeva et al. (2022), which multiplies e-values."""
 
+from __future__ import annotations
+
 import math
 import sys
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import Tensor
 
 from tidegauge.detectors.classifier.c2st import C2ST
-from tidegauge.detectors.classifier.progressive import HeldOutStage
 from tidegauge.detectors.design import Design, Floats
 from tidegauge.detectors.evidence import Evidence
 from tidegauge.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tidegauge.detectors.classifier.progressive import HeldOutStage
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,22 +4,26 @@ Domingo-Enrich, Dwivedi and Mackey (2023), "Compress Then Test: Powerful Kernel 
 Near-linear Time", arXiv:2301.05974.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from tidegauge.detectors.checks import check_settings
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.evidence import Details, Evidence, details_of, tail_probability
-from tidegauge.detectors.kernel.compress import compress
-from tidegauge.detectors.kernel.gaussian import Gaussian
-from tidegauge.detectors.kernel.gram import Block, Coreset, block_size, gaussian_gram, statistics
-from tidegauge.detectors.kernel.halving_batched import halving_details
+from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.threads import borrowed_threads, iter_in_threads
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tidegauge.detectors.kernel.gaussian import Gaussian
+    from tidegauge.detectors.kernel.gram import Block, Coreset
 
 _MAX_UNCOMPRESSED_ROWS = 4096
 _TIE_BREAK = 1e-6
@@ -66,6 +70,9 @@ class CTT(Detector):
 
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        from tidegauge.detectors.kernel.gaussian import Gaussian
+        from tidegauge.detectors.kernel.gram import statistics
+
         pooled = pooled.flatten(1).contiguous()
         kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
         gram, coreset = self._gram(pooled, design, kernel, rng)
@@ -76,6 +83,9 @@ class CTT(Detector):
         self, pooled: Tensor, design: Design, kernel: Gaussian, rng: np.random.Generator
     ) -> tuple[Tensor, Coreset]:
         # A few periods may keep as many points in all as the bins that were asked for would.
+        from tidegauge.detectors.kernel.compress import compress
+        from tidegauge.detectors.kernel.gram import gaussian_gram
+
         share = max(self.bins / design.bins, 1) if design.grouped else 1
         usual = 2**self.oversampling * np.sqrt(design.counts * share)
         least = design.counts * (self.least_kept / len(design.rows))
@@ -114,6 +124,9 @@ class AggregatedCTT(CTT):
 
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        from tidegauge.detectors.kernel.gaussian import Gaussian
+        from tidegauge.detectors.kernel.gram import statistics
+
         pooled = pooled.flatten(1).contiguous()
         kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
         widths = kernel.bandwidth / 2 ** np.arange(self.bandwidths)
@@ -171,6 +184,10 @@ class LowRankCTT(Detector):
 
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        from tidegauge.detectors.kernel.compress import compress
+        from tidegauge.detectors.kernel.gaussian import Gaussian
+        from tidegauge.detectors.kernel.gram import statistics
+
         pooled = pooled.flatten(1).contiguous()
         kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
         sizes = _coreset_sizes(design, design.counts / 2**self.halvings)
@@ -183,6 +200,8 @@ class LowRankCTT(Detector):
 def _fourier_gram(
     pooled: Tensor, coreset: Coreset, kernel: Gaussian, features: int, rng: np.random.Generator
 ) -> Tensor:
+    from tidegauge.detectors.kernel.gram import block_size
+
     waves = features // 2
     # On transformed points the kernel is 2^(-|x - y|^2 / 2), whose spectrum has variance ln 2.
     draws = rng.normal(scale=math.sqrt(math.log(2)), size=(pooled.shape[1], waves))
@@ -212,6 +231,8 @@ def _subtract_noise(gram: Tensor, coreset: Coreset) -> Tensor:
 
 
 def _details(design: Design, kernel: Gaussian, coreset: Coreset) -> Details:
+    from tidegauge.detectors.kernel.halving_batched import halving_details
+
     details = details_of(design, coreset.rows) | {
         "bandwidth": kernel.bandwidth,
         "bins": design.bins,

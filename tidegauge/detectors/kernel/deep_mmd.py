@@ -4,23 +4,25 @@ Liu, Xu, Lu, Zhang, Gretton and Sutherland (2020), "Learning Deep Kernels for No
 Two-Sample Tests", arXiv:2002.09116.
 """
 
-import math
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from tidegauge.detectors.checks import check_rows, check_settings
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design, Integers
 from tidegauge.detectors.evidence import Evidence, details_of
-from tidegauge.detectors.kernel.gaussian import Gaussian, neg_exp, squared_distances
-from tidegauge.detectors.kernel.gram import Coreset, gaussian_gram, statistics
-from tidegauge.detectors.pretraining.autoencoder import Scaler
+from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.threads import borrowed_threads
-from tidegauge.detectors.training import Adam, Linear, initialise
 from tidegauge.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tidegauge.detectors.kernel.deep_kernel import DeepKernel
 
 _MIN_VARIANCE = 1e-8
 _WEIGHT_DECAY = 3.0
@@ -62,6 +64,11 @@ class MMDD(Detector):
 
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        from tidegauge.detectors.kernel.deep_kernel import DeepKernel
+        from tidegauge.detectors.kernel.gaussian import Gaussian
+        from tidegauge.detectors.kernel.gram import Coreset, statistics
+        from tidegauge.detectors.pretraining.autoencoder import Scaler
+
         if design.folds == 1:
             raise InputError(
                 "mmd_d trains on some units and tests on others, and these are too few to split; "
@@ -70,7 +77,7 @@ class MMDD(Detector):
         check_rows("mmd_d", design, max_rows=1_000_000)
         pooled = pooled.flatten(1)
         scaled = Scaler(pooled, rng)(pooled)
-        kernel = _DeepKernel(pooled.shape[1], self.width, rng).to(pooled.device)
+        kernel = DeepKernel(pooled.shape[1], self.width, rng).to(pooled.device)
         transformed = Gaussian.fit(scaled, design, rng).transform(scaled)
         odd, current = (design.fold % 2 == 1)[design.row_bins], design.current[design.row_bins]
         windows = [design.rows[~odd & ~current], design.rows[~odd & current]]
@@ -82,8 +89,10 @@ class MMDD(Detector):
         return Evidence.from_statistics(statistics(gram, tested)[0], details=details)
 
     def _train(
-        self, kernel: "_DeepKernel", rows: Tensor, windows: list[Integers], rng: np.random.Generator
+        self, kernel: DeepKernel, rows: Tensor, windows: list[Integers], rng: np.random.Generator
     ) -> None:
+        from tidegauge.detectors.training import Adam
+
         size = min(self.batch_size, *map(len, windows))
         if size < 2:
             return
@@ -103,38 +112,3 @@ class MMDD(Detector):
 
         optimiser = Adam(kernel.parameters(), rate=self.learning_rate, decay=_WEIGHT_DECAY)
         optimiser.minimise(loss, torch.as_tensor(np.array(batches), device=rows.device))
-
-
-class _DeepKernel(nn.Module):
-    """Maps rows to points, the network's features beside the row, each over its bandwidth."""
-
-    def __init__(self, columns: int, width: int, rng: np.random.Generator) -> None:
-        super().__init__()
-        self.width, self.gain = width, math.sqrt(columns)
-        self.network = nn.Sequential(
-            Linear(columns, width),
-            nn.Softplus(),
-            Linear(width, width),
-            nn.Softplus(),
-            Linear(width, width, bias=False),
-        )
-        initialise(self.network, rng)
-        self.log_scales = nn.Parameter(torch.tensor([-math.log(width) / 2, 0.0]))
-        self.logit_eps = nn.Parameter(torch.tensor([-3.0]))
-
-    def forward(self, rows: Tensor) -> Tensor:
-        deep, plain = self.log_scales.exp()
-        origin = self.network(rows.new_zeros(1, rows.shape[1]))
-        return torch.cat([deep * (self.network(self.gain * rows) - origin), plain * rows], 1)
-
-    def matrix(self, x: Tensor, y: Tensor) -> Tensor:
-        deep = neg_exp(squared_distances(x[:, : self.width], y[:, : self.width]))
-        plain = neg_exp(squared_distances(x[:, self.width :], y[:, self.width :]))
-        return (deep + self.logit_eps.sigmoid() * (1 - deep)) * plain
-
-    def gram(self, points: Tensor, coreset: Coreset) -> Tensor:
-        """Sums of ``matrix``, as a blend of two Gaussian kernels, which have compiled code."""
-        rows = points[:, self.width :].contiguous()
-        both = gaussian_gram(points, coreset, Gaussian(1, points.new_zeros(points.shape[1])))
-        plain = gaussian_gram(rows, coreset, Gaussian(1, rows.new_zeros(rows.shape[1])))
-        return both + self.logit_eps.sigmoid() * (plain - both)

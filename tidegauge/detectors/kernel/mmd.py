@@ -1,24 +1,22 @@
 """Tests on the kernel between every two rows: complete MMD, and MMD-FUSE."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from tidegauge.detectors.checks import check_rows
 from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design
 from tidegauge.detectors.evidence import Evidence, details_of
-from tidegauge.detectors.kernel.gaussian import (
-    Gaussian,
-    neg_exp,
-    sample_distances,
-    squared_distances,
-)
-from tidegauge.detectors.kernel.gram import Coreset, blocked_gram, gaussian_gram, statistics
+from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.threads import borrowed_threads
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _SPREAD_ROWS = 512
 _FUSED_BANDWIDTHS = 10
@@ -44,6 +42,9 @@ class MMD(Detector):
 
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        from tidegauge.detectors.kernel.gaussian import Gaussian
+        from tidegauge.detectors.kernel.gram import Coreset, gaussian_gram, statistics
+
         check_rows("mmd", design, max_rows=4_000_000)
         pooled = pooled.flatten(1).contiguous()
         kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
@@ -76,6 +77,14 @@ class MMDFuse(Detector):
 
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
+        from tidegauge.detectors.kernel.gaussian import (
+            Gaussian,
+            neg_exp,
+            sample_distances,
+            squared_distances,
+        )
+        from tidegauge.detectors.kernel.gram import Coreset, blocked_gram, statistics
+
         check_rows("mmd_fuse", design, max_rows=400_000)
         pooled = pooled.flatten(1).contiguous()
         base = Gaussian.fit(pooled, design, rng)

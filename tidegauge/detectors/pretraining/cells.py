@@ -1,13 +1,17 @@
 """The sample of rows that is pretrained on, and what their features do not say about them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from tidegauge.detectors.design import Design, Floats, Integers
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**20, 2**12, 2**16
 

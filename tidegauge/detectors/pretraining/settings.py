@@ -1,18 +1,23 @@
 """How an autoencoder is chosen and trained."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from tidegauge.detectors.checks import check_settings
 from tidegauge.detectors.devices import explain_out_of_memory
-from tidegauge.detectors.pretraining.autoencoder import Autoencoder
+from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.pretraining.cells import Cells, sample_size
-from tidegauge.detectors.pretraining.masked import MaskedAutoencoder
-from tidegauge.detectors.training import Adam, repeatable
+from tidegauge.detectors.threads import repeatable
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 
 _FORMULA_ROWS = 1024
 _MASKS_A_BATCH = 8
@@ -63,6 +68,11 @@ class Pretraining:
 
     def _reconstruct(self, pooled: Tensor, rng: np.random.Generator) -> Autoencoder:
         """Equation 3 of the SSL-C2ST paper."""
+        from torch import nn
+
+        from tidegauge.detectors.pretraining.autoencoder import Autoencoder
+        from tidegauge.detectors.training import Adam
+
         model = Autoencoder(pooled, width=self.width, rng=rng)
 
         def loss(batch: Tensor) -> Tensor:
@@ -75,6 +85,9 @@ class Pretraining:
         return model.eval()
 
     def _fill_in(self, pooled: Tensor, cells: Cells, rng: np.random.Generator) -> Autoencoder:
+        from tidegauge.detectors.pretraining.masked import MaskedAutoencoder
+        from tidegauge.detectors.training import Adam
+
         order = rng.permutation(len(cells.rows))
         sample = pooled[torch.as_tensor(cells.rows[order], device=pooled.device)]
         numbers = torch.as_tensor(cells.numbers[order], device=pooled.device)

@@ -1,23 +1,26 @@
 """The scan, which shares one false-alarm budget between columns, pairs and segments."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import Tensor
 
 from tidegauge.detectors.contract import PERMUTATIONS, Detector, EncodedTable
 from tidegauge.detectors.design import Design, Float32Array
 from tidegauge.detectors.evidence import Evidence, Hypothesis, step_down
-from tidegauge.detectors.scan.columns import histogram, scan_nulls, scan_values
-from tidegauge.detectors.scan.deviance import SubsetDesign
-from tidegauge.detectors.scan.pairs import CoarseCodes, choose_pairs, scan_pairs
 from tidegauge.detectors.threads import borrowed_threads, in_threads
 from tidegauge.detectors.variables import NULL, Variables
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tidegauge.detectors.scan.deviance import SubsetDesign
 
 _COLUMN_SHARE, _PAIR_SHARE, _DIFFUSE_SHARE = 0.7, 0.25, 0.05
 _SEGMENT_SHARE = 0.4
@@ -64,6 +67,8 @@ class Scan(Detector):
     @borrowed_threads()
     def scan(self, variables: Variables, design: Design) -> Evidence:
         """Test coded variables. Those of one column share that column's budget."""
+        from tidegauge.detectors.scan.deviance import SubsetDesign
+
         codes, segments = np.take(variables.codes, design.rows, axis=1), variables.segments
 
         def search(segment: int | None) -> tuple[Family, Float32Array]:
@@ -100,6 +105,9 @@ class Scan(Detector):
 
 def _families(variables: Variables, subset: SubsetDesign, max_pairs: int) -> Iterator[Family]:
     """The three families of hypotheses: columns, all columns together, and ``max_pairs`` pairs."""
+    from tidegauge.detectors.scan.columns import histogram, scan_nulls, scan_values
+    from tidegauge.detectors.scan.pairs import CoarseCodes, choose_pairs, scan_pairs
+
     codes, scales, columns = variables.codes, variables.scales, variables.columns
     parts = Counter(columns)
     hypotheses, scores, shifts, pooled = [], [], [], []

@@ -7,10 +7,10 @@ from the permutations, and is exact whatever they give.
 from functools import partial
 
 import numpy as np
-import torch
 
 from tidegauge.detectors.design import Design, Float32Array, Integers, Mask
 from tidegauge.detectors.jit import jit
+from tidegauge.detectors.lazy import torch
 
 _MAX_SIZE_RATIO = 1.05
 
