@@ -1,10 +1,16 @@
-"""``tidegauge run`` and ``tidegauge backfill``"""
+"""``tidegauge run`` and ``tidegauge backfill``
+
+The monitor layer is imported late, so that a temporary Prefect server can start meanwhile.
+"""
+
+from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.options import AsJson, ConfigFile, FirstEnd, LastEnd, Time
@@ -14,14 +20,10 @@ from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import TidegaugeError
-from tidegauge.monitor.alerts.delivery import why_silent
-from tidegauge.monitor.alerts.routing import Route
-from tidegauge.monitor.failures import reason_of, report_failure, reporting, routes_without_prefect
-from tidegauge.monitor.host import Host
-from tidegauge.monitor.links import check_url
-from tidegauge.monitor.receipt import Receipt, Unfinished
-from tidegauge.tracking.backend import is_local
 from tidegauge.windows import parse_duration
+
+if TYPE_CHECKING:
+    from tidegauge.monitor.receipt import Receipt
 
 _STOPPED = "The check was stopped by SIGTERM. The next run checks this window again."
 
@@ -38,12 +40,10 @@ def run(config: ConfigFile, /, *, as_of: Time | None = None, json: AsJson = Fals
     with redirect_stdout(sys.stderr):
         check = Check.of(config, as_of, scheduled=datetime.now(UTC))
         check.monitor.require_source()
-        with _reported(check, routes_without_prefect), progress() as step:
+        with _reported(check, has_prefect=False), progress() as step:
             step("Starting Prefect")
             session = prefect_session()
-        from tidegauge.tasks.routes import all_routes
-
-        with session, _reported(check, all_routes):
+        with session, _reported(check, has_prefect=True):
             receipt = run_flow(config, as_of and check.as_of)
     print_result(receipt.result, as_json=json)
     print_receipt(receipt, check.monitor, stderr=json)
@@ -77,23 +77,33 @@ def backfill(
 
 
 @contextmanager
-def _reported(check: Check, routes: Callable[[Monitor], list[Route]]) -> Iterator[None]:
-    """Alert on whatever stops the run outside its check. Ctrl-C at a terminal pages nobody."""
-    host = Host(routes=routes)
+def _reported(check: Check, *, has_prefect: bool) -> Iterator[None]:
+    """Alert on any error that stops the run outside its check. Ctrl-C alerts nobody."""
     try:
-        with reporting(check, host):
-            yield
-    except (Exception, KeyboardInterrupt):
+        yield
+    except KeyboardInterrupt:
         raise
-    except BaseException as error:  # A panic in Polars is no Exception either.
-        report_failure(check, _STOPPED if isinstance(error, SystemExit) else reason_of(error), host)
-        raise
+    except BaseException as error:
+        from tidegauge.monitor import failures
+        from tidegauge.monitor.host import Host
+
+        host = Host(routes=failures.routes_without_prefect)
+        if has_prefect:
+            from tidegauge.tasks.routes import all_routes
+
+            host = Host(routes=all_routes)
+        if not isinstance(error, Exception):  # SIGTERM, or a panic in Polars.
+            reason = _STOPPED if isinstance(error, SystemExit) else failures.reason_of(error)
+            failures.report_failure(check, reason, host)
+        with failures.reporting(check, host):
+            raise
 
 
 def run_flow(config: Path, as_of: datetime | None, *, backfill: bool = False) -> Receipt:
     """Run the flow in this process. One that failed after its verdict still gives its receipt."""
     from tidegauge.flows.check import check_window
     from tidegauge.flows.progress import listener
+    from tidegauge.monitor.receipt import Unfinished
 
     try:
         with progress() as step:
@@ -105,6 +115,10 @@ def run_flow(config: Path, as_of: datetime | None, *, backfill: bool = False) ->
 
 def print_receipt(receipt: Receipt, monitor: Monitor, *, stderr: bool = False) -> None:
     """Say what was done about a result, and on stderr what was not."""
+    from tidegauge.monitor.alerts.delivery import why_silent
+    from tidegauge.monitor.links import check_url
+    from tidegauge.tracking.backend import is_local
+
     done = receipt.done
     if receipt.result.alerting and not receipt.alerts and not receipt.undelivered:
         done.insert(0, f"No alert: {why_silent(monitor, receipt.result)}.")

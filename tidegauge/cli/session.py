@@ -3,7 +3,6 @@
 import signal
 import sys
 from contextlib import AbstractContextManager
-from importlib import import_module
 
 from tidegauge.config.environment import prepare_environment
 
@@ -17,15 +16,7 @@ def prefect_session() -> AbstractContextManager:
     """A Prefect server to talk to. The libraries load while a temporary one starts."""
     prepare_environment(quiet=True)
     exit_on_sigterm()
+    from tidegauge.flows.libraries import import_libraries
     from tidegauge.flows.servers import any_server
 
-    return any_server(meanwhile=_load_libraries)
-
-
-def _load_libraries() -> None:
-    """Import all that a check needs, which takes about as long as a server takes to start."""
-    from tidegauge.tracking.backend import prepare_mlflow
-
-    prepare_mlflow()
-    for name in ("tidegauge.flows.check", "tidegauge.tracking.runs", "great_expectations"):
-        import_module(name)
+    return any_server(meanwhile=import_libraries())

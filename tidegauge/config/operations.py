@@ -12,6 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from tidegauge.config.base import Duration, Section, as_list, beside_config
 from tidegauge.windows import parse_duration
 
+_MAX_SUITE_BYTES = 10_000_000
+
 
 def matching(pattern: str, remedy: str) -> AfterValidator:
     def check(text: str) -> str:
@@ -36,6 +38,13 @@ def _as_web_address(url: SecretStr) -> SecretStr:
     return url
 
 
+def _within_size_limit(suite: Path) -> Path:
+    with suppress(OSError):  # The check reports a file that cannot be read, and alerts on it.
+        if suite.stat().st_size > _MAX_SUITE_BYTES:
+            raise ValueError("is a file of over 10 MB; give the suite's JSON")
+    return suite
+
+
 Name = Annotated[
     str,
     AfterValidator(lambda name: unicodedata.normalize("NFC", name)),
@@ -45,6 +54,7 @@ Schedule = Annotated[str, BeforeValidator(_as_schedule)]
 WebAddress = Annotated[
     str, matching(r"https?://[^\s/@?#]+(/[^\s?#]*)?", "write it like https://drift.example.com")
 ]
+SuiteFile = Annotated[Path, AfterValidator(beside_config), AfterValidator(_within_size_limit)]
 SecretAddress = Annotated[SecretStr, AfterValidator(_as_web_address)]
 
 
@@ -63,7 +73,7 @@ class Retrain(Section):
 class Validation(Section):
     """The user's own expectations: a suite that Great Expectations saved, and any written here."""
 
-    suite: Annotated[Path, AfterValidator(beside_config)] | None = None
+    suite: SuiteFile | None = None
     expectations: Annotated[tuple[dict[str, Any], ...], BeforeValidator(as_list)] = ()
 
 

@@ -4,20 +4,21 @@ Nothing here may start a pool of threads, connect or touch CUDA, since a fork wo
 """
 
 import gc
+import pkgutil
 from contextlib import suppress
 from importlib import import_module
 
+from tidegauge import detectors
 from tidegauge.config.process import spare_the_collector
 from tidegauge.detectors.jit import load_compiler
+from tidegauge.flows.libraries import import_libraries
 from tidegauge.report.environment import compile_templates
-from tidegauge.tracking.backend import prepare_mlflow
 
 _MODULES = (
-    "tidegauge.flows.check",
+    *(each.name for each in pkgutil.walk_packages(detectors.__path__, "tidegauge.detectors.")),
     "tidegauge.flows.warm",
-    "tidegauge.tracking.experiments",
-    "tidegauge.tracking.runs",
-    "great_expectations",
+    "tidegauge.tracking.models",
+    "mlflow.pyfunc",
     "prefect.task_engine",
     "prefect.utilities.visualization",
     "psycopg",
@@ -25,10 +26,11 @@ _MODULES = (
 )
 
 spare_the_collector()
-prepare_mlflow()
+list(import_libraries())
 for _name in _MODULES:
-    with suppress(ImportError):  # A check that needs it will name the extra to install.
-        import_module(_name)
+    if not _name.endswith("_cuda"):
+        with suppress(ImportError):  # A check that needs it will name the extra to install.
+            import_module(_name)
 compile_templates()
 load_compiler()
 gc.freeze()  # A collection in a fork would copy every page that it visits.

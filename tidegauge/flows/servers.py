@@ -4,7 +4,7 @@ import atexit
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 import httpx
@@ -38,11 +38,11 @@ def configured_url() -> str | None:
     return url
 
 
-def any_server(meanwhile: Callable[[], object]) -> AbstractContextManager[Settings]:
+def any_server(meanwhile: Iterable[object] = ()) -> AbstractContextManager[Settings]:
     """Settings for the configured server, or else a temporary one, which stops with this process.
 
-    That one takes seconds to start, in which ``meanwhile`` is called. Its runs show under
-    ``tidegauge serve``, which has the same database, so links lead there.
+    A temporary server takes seconds to start, and ``meanwhile`` is advanced until it has.
+    It shares its database with ``tidegauge serve``, so links to its runs lead there.
     """
     if url := configured_url():
         return temporary_settings({"api.url": url})
@@ -65,12 +65,12 @@ def lasting_server(port: int) -> Iterator[Callable[[], None]]:
     free_port(port, remedy=f"if Prefect is there set PREFECT_API_URL={url}")
     os.environ["PREFECT_API_URL"] = url
     command = f"prefect --no-prompt server start --host {LOOPBACK} --port {port}".split()
-    server = _start(url, command, lambda: None)
+    server = _start(url, command)
 
     def revive() -> None:
         nonlocal server
         if server.poll() is not None:
-            server = _start(url, command, lambda: None)
+            server = _start(url, command)
 
     with temporary_settings({"api.url": url}):
         yield revive
@@ -81,7 +81,7 @@ def pages_of_prefect() -> str:
     return Secrets({}).hide(str(get_current_settings().api.url).removesuffix("/api"))
 
 
-def _start(url: str, command: list[str], meanwhile: Callable[[], object]) -> subprocess.Popen:
+def _start(url: str, command: list[str], meanwhile: Iterable[object] = ()) -> subprocess.Popen:
     """Servers start one at a time, since each may be creating the database."""
     home = get_current_settings().home
     defaults = {
@@ -96,20 +96,21 @@ def _start(url: str, command: list[str], meanwhile: Callable[[], object]) -> sub
         atexit.register(stack.close)  # Not before, since Prefect sends its last events at exit.
         with (home / "server.log").open("wb") as log:
             server = stack.enter_context(tethered(*command, env=defaults | os.environ, log=log))
-        meanwhile()
-        if not _is_up(server, url):
+        if not _is_up(server, url, iter(meanwhile)):
             raise TransientError(
                 f"the Prefect server did not start; see {log.name}, and that the disk is not full"
             )
     return server
 
 
-def _is_up(server: subprocess.Popen, url: str) -> bool:
+def _is_up(server: subprocess.Popen, url: str, meanwhile: Iterator[object]) -> bool:
+    """Wait for the server, and take a step of ``meanwhile`` in place of each pause."""
     deadline = time.monotonic() + _STARTUP_SECONDS
     with httpx.Client(trust_env=False) as client:
         while server.poll() is None and time.monotonic() < deadline:
             with suppress(httpx.TransportError):
                 if client.get(f"{url}/health").is_success:
                     return True
-            time.sleep(0.1)
+            if not next(meanwhile, None):
+                time.sleep(0.05)
     return False

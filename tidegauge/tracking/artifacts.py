@@ -4,16 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-import mlflow.pyfunc
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModel, LoggedModelOutput, Run
 from mlflow.exceptions import MlflowException
-from mlflow.models import Model
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from tidegauge.tracking import models
 from tidegauge.tracking.services import Service
 
 
@@ -57,7 +55,7 @@ def log_model(
     """Log a model so that ``runs:/<run>/<name>`` finds it, and register it under any name given."""
     run_id, name = run.info.run_id, saved.name
     if (found := logged_models(client, service, run)) is None:
-        with _packaged(saved, Model(run_id=run_id, artifact_path=name)) as folder:
+        with _packaged(saved, run_id=run_id, artifact_path=name) as folder:
             log_files(client, service, run, folder, name)
         source, model_id = f"{run.info.artifact_uri}/{name}", None
     else:
@@ -72,7 +70,7 @@ def log_model(
 
 
 def _complete(client: MlflowClient, run_id: str, model_id: str, saved: Path) -> None:
-    with _packaged(saved, Model(run_id=run_id, model_id=model_id)) as folder:
+    with _packaged(saved, run_id=run_id, model_id=model_id) as folder:
         client.log_model_artifacts(model_id, str(folder))
     outputs = client.get_run(run_id).outputs
     if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
@@ -81,13 +79,19 @@ def _complete(client: MlflowClient, run_id: str, model_id: str, saved: Path) -> 
 
 
 @contextmanager
-def _packaged(saved: Path, card: Model) -> Iterator[Path]:
+def _packaged(saved: Path, **card: Any) -> Iterator[Path]:
+    """A saved model in MLflow's layout. ``card`` holds fields of its MLmodel file."""
+    import mlflow.pyfunc
+    from mlflow.models import Model
+
+    from tidegauge.tracking import models
+
     with TemporaryDirectory() as temporary:
         mlflow.pyfunc.save_model(
             temporary,
             loader_module=models.__name__,
             data_path=str(saved),
-            mlflow_model=card,
+            mlflow_model=Model(**card),
             pip_requirements=models.requirements(saved),
         )
         yield Path(temporary)

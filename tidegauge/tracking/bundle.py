@@ -20,7 +20,6 @@ from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.results import Expectation
-from tidegauge.tracking import models
 from tidegauge.tracking.brief import abridged, is_brief
 from tidegauge.tracking.entry import Entry, entry_for, failure_entry
 
@@ -52,6 +51,8 @@ def save(
     }
     _write(folder, entry.model_copy(update={"curves": _curves(state), "types": types}), artifacts)
     if prepared:
+        from tidegauge.tracking import models
+
         for kind, network in models.networks(state).items():
             models.save(kind, network, prepared, folder / MODELS / kind)
 

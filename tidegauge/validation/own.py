@@ -16,7 +16,6 @@ from tidegauge.results import FAILED_RULE, Expectation
 from tidegauge.validation.engine import Outcome, Rule, build, evaluate
 from tidegauge.validation.wording import describe
 
-MAX_SUITE_BYTES = 10_000_000
 _SEVERITIES = ("critical", "warning", "info")
 _NOT_ARGUMENTS = ("type", "kwargs", "severity", "meta", "id", "notes", "description")
 
@@ -35,9 +34,11 @@ def check_own(
     current: Sample, monitor: Monitor
 ) -> tuple[list[Expectation], list[str], dict[str, str]]:
     """Each rule's outcome, a problem for each critical failure, and a notice for each warning."""
+    rules = [_checked(key, rule) for key, rule in _rules(monitor.validation).items()]
+    if not rules:
+        return [], [], {}
     import pandas as pd
 
-    rules = [_checked(key, rule) for key, rule in _rules(monitor.validation).items()]
     counts = [rule for rule in rules if rule["type"].startswith("expect_table_row_count")]
     others = [rule for rule in rules if rule not in counts]
     names = _needed(current.frame.columns, others)
@@ -79,14 +80,10 @@ def _rules(validation: Validation) -> dict[str, Rule]:
 
 def _read_suite(path: Path) -> dict[str, Rule]:
     try:
-        if path.stat().st_size > MAX_SUITE_BYTES:
-            raise InputError(f"validation.suite: {path} is over 10 MB; give the suite's JSON")
         saved = json.loads(path.read_bytes())["expectations"]
         return {f"validation.suite, expectation {n}": dict(rule) for n, rule in enumerate(saved, 1)}
     except OSError as error:
         raise InputError(f"validation.suite: {path}: {error.strerror}; correct the path") from None
-    except InputError:
-        raise
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(
             f"validation.suite: {path} is not a suite; save suite.to_json_dict() as JSON"
