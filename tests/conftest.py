@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -25,17 +24,15 @@ os.environ.update(NO_TELEMETRY, PREFECT_HOME=_PREFECT_HOME)
 
 
 def pytest_collection_modifyitems(items):
-    """Mark as slow the tests in slow.txt, and PostgreSQL's repeats of those that SQLite runs.
+    """Mark as slow PostgreSQL's repeats of the tests that SQLite runs.
 
     The store's own tests always run on both.
     """
-    listed = tuple(Path(__file__).with_name("slow.txt").read_text().splitlines()[1:])
     quick = {item.nodeid for item in items if not item.get_closest_marker("slow")}
     for item in items:
         kind = item.callspec.params.get("database") if hasattr(item, "callspec") else None
         twin = item.nodeid.replace("postgresql", "sqlite")
-        is_repeat = kind == "postgresql" and twin in quick and item.path.name != "test_store.py"
-        if is_repeat or item.name.startswith(listed):
+        if kind == "postgresql" and twin in quick and item.path.name != "test_store.py":
             item.add_marker(pytest.mark.slow)
 
 

@@ -33,7 +33,13 @@ def test_a_generator_gives_a_seed_that_repeats_the_result():
     assert quick(*pair, rng=result.seed + 1).pvalue != result.pvalue
 
 
-@pytest.mark.parametrize("name", Detectors.model_fields)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * name.startswith("published"))
+        for name in Detectors.model_fields
+    ],
+)
 def test_each_detector_can_give_the_verdict_alone(name):
     current = customers(300, 2).with_columns(pl.col("price", "tax") * 3)
     result = tidegauge.compare(customers(300, 1), current, detectors=[name])

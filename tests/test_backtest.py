@@ -120,6 +120,7 @@ def test_overlapping_windows_are_dated_as_their_alerts_and_held_to_the_users_rul
     ]
 
 
+@pytest.mark.slow
 def test_several_processes_give_the_same_checks(config, outcome):
     shared = backtest(load_monitor(config), FIRST, LAST, trials=0, spread=in_processes(2))
     assert shared.checks == outcome.checks

@@ -51,6 +51,7 @@ def test_a_mended_formula_is_no_broken_pipeline():
     assert not finding.broken_pipeline
 
 
+@pytest.mark.slow
 def test_the_verdict_without_pretraining_misses_what_the_default_finds():
     def detections(**options):
         windows = (broken("seconds", 0.02, seed)[:2] for seed in range(4))

@@ -135,6 +135,7 @@ def test_a_tiny_shift_in_many_rows_is_drift_of_negligible_effect():
     assert not quick(reference, current + 0.1, min_effect=0.05).alerting
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trials", "rows", "permutations", "most_alarms"),
     [(30, 100, 99, 4), pytest.param(40, 500, None, 5, marks=pytest.mark.slow)],

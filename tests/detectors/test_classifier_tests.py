@@ -64,6 +64,7 @@ def test_the_network_alone_finds_a_reversed_relationship(detector, units, rng, d
     assert evidence.losses[-10:].mean() < evidence.losses[0] - 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["one day", "a week", "entities", "returning"])
 def test_units_with_their_own_means_raise_no_false_alarms(kind, rng):
     def alarms(by_unit, trials):

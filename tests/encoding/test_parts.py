@@ -25,7 +25,7 @@ def with_vectors(width, fault, scales=1):
     return split(days(45, 400, 0).with_columns(features=vectors), 44)
 
 
-@pytest.mark.parametrize("width", [14, 50, 200])
+@pytest.mark.parametrize("width", [pytest.param(14, marks=pytest.mark.slow), 50, 200])
 @pytest.mark.parametrize("unlike", [False, True])
 def test_a_stuck_element_is_named(width, unlike):
     scales = 10.0 ** (np.arange(width) % 9) if unlike else 1

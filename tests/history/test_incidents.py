@@ -36,6 +36,7 @@ def test_prices_in_cents_for_seven_weeks_are_one_incident_that_never_retrains():
     assert retrainings(checks) == []
 
 
+@pytest.mark.slow
 def test_prices_in_cents_for_a_month_are_one_incident_that_never_retrains():
     checks = replay(changed(SHOP, DAY.is_between(30, 59), price=PRICE * 100), 29, 61, cooldown="9w")
     assert (alerts(checks), retrainings(checks)) == ({30: "opened", 60: "recovered"}, [])
@@ -176,6 +177,7 @@ def training(odd_day=False):
     return changed(rows, (DAY == 9) & odd_day, a=pl.col("a") + 50).drop("at")
 
 
+@pytest.mark.slow
 def test_against_a_training_file_ordinary_days_are_not_drift():
     checks = replay(production(1), 20, 79, training=training())
     assert sum(check.status == "drift" for check in checks.values()) <= 3
@@ -202,6 +204,7 @@ def test_data_that_never_matched_its_training_file_is_drift_on_the_first_check(c
     assert change.meta.output_name() in check.findings[0].columns
 
 
+@pytest.mark.slow
 def test_neighbouring_days_that_are_alike_are_not_drift():
     """At a true rate of 30%, three times the stated limit, this would fail 99 times in 100."""
     rejected = 0

@@ -78,7 +78,14 @@ def test_a_prefect_server_that_is_down_is_an_alert(site, no_pauses):
 
 @usually_on("sqlite")
 @pytest.mark.parametrize(
-    "name", ["minimal", "production", "fixed-reference", "database", "extending"]
+    "name",
+    [
+        "minimal",
+        "fixed-reference",
+        "extending",
+        pytest.param("production", marks=pytest.mark.slow),
+        pytest.param("database", marks=pytest.mark.slow),
+    ],
 )
 def test_the_example_configs(site, monkeypatch, name):
     orders().write_parquet(site.data)

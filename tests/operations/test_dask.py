@@ -28,6 +28,7 @@ def cluster():
         yield local
 
 
+@pytest.mark.slow
 @usually_on("sqlite")
 def test_only_the_heavy_steps_go_to_the_gpu_worker_and_give_the_same_result(site, cluster, prefect):
     site.configure(detectors=None, dask={"address": cluster.scheduler_address})

@@ -17,6 +17,7 @@ FOLDER = ROOT / "deployments"
 POOLS = runpy.run_path(f"{FOLDER}/pools.py")
 
 
+@pytest.mark.slow
 def test_prefect_yaml_deploys_onto_the_process_pools(prefect):
     POOLS["create"]("process")
     deploy = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"]

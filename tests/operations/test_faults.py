@@ -68,6 +68,7 @@ def test_a_rerun_mends_a_single_kill(site, prefect, trainer, stage):
     _assert_all_happened_once(site, prefect, trainer[1], repeats=stage == "send", logged=["drift"])
 
 
+@pytest.mark.slow
 def test_the_next_window_finishes_what_a_killed_run_had_decided(site, prefect, trainer):
     site.configure(retrain={"deployment": trainer[0], "after": 1})
     _die(site, "record")

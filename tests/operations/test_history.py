@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pytest
 
 from tests.operations.sites import command, day, flow_runs, sql, table, usually_on
 from tidegauge.backtest import backtest
@@ -11,6 +12,7 @@ from tidegauge.windows import DAY
 TIME = pl.col("ordered_at")
 
 
+@pytest.mark.slow
 @usually_on("postgresql")
 def test_daily_runs_give_a_backtests_verdicts_from_profiles_that_outlive_their_rows(site):
     expected = backtest(load_monitor(site.config), day(0), day(3), trials=0).checks

@@ -25,6 +25,7 @@ def relearned(rows):
     return rows.with_columns((pl.col("usage") - MIDDLE) * 0.35 + MIDDLE)
 
 
+@pytest.mark.slow
 @usually_on("sqlite")
 def test_a_loss_retrains_once_and_the_new_version_ends_it(site, prefect, trainer, registry):  # noqa: F811
     changes = dict.fromkeys(range(HARMLESS, HARMFUL), "harmless")

@@ -58,6 +58,7 @@ def caller(home, webhook, mlflow_server):
     return Caller(config, webhook)
 
 
+@pytest.mark.slow
 def test_one_day_a_call_is_silent_for_a_week_and_then_catches_faults(caller, monkeypatch):
     # Any use of Prefect's client would need or start a server.
     monkeypatch.setattr("prefect.client.orchestration.SyncPrefectClient.__init__", None)

@@ -82,6 +82,7 @@ def reader(site) -> int:
     return int(file.stem)
 
 
+@pytest.mark.slow
 @usually_on("postgresql")
 def test_a_deployment_goes_quiet_drift_drift_with_one_alert_and_one_retraining(site, prefect, pool):
     train = RunnerDeployment.from_entrypoint(
@@ -153,6 +154,7 @@ def test_a_killed_check_and_a_dead_worker_are_each_told_once(site, prefect, pool
     assert len({alert["id"] for alert in site.webhook.received}) == 3
 
 
+@pytest.mark.slow
 @usually_on("sqlite")
 def test_a_slot_with_no_lease_frees_itself_and_an_absent_worker_is_told(
     site, prefect, pool, monkeypatch
@@ -256,6 +258,7 @@ def test_a_long_check_is_left_alone_until_its_timeout(site, prefect, pool, monke
     assert alert["title"] == f"{site.name}: a check is stuck"
 
 
+@pytest.mark.slow
 @usually_on("sqlite")
 def test_serve_starts_a_server_follows_the_clock_and_stops_it(
     tmp_path, database, webhook, mlflow_server

@@ -109,6 +109,7 @@ def test_a_result_does_not_restyle_its_notebook(page):
     assert_drawn_and_inert(page, charts=10)
 
 
+@pytest.mark.slow
 def test_the_report_and_the_description_show_inside_mlflow(page, mlflow_server):
     monitor = checks.monitor(name=uuid4().hex, tracking={"uri": mlflow_server})
     state = checks.drifted()

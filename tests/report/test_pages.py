@@ -140,6 +140,7 @@ def test_a_broken_formula_is_drawn_by_its_residuals():
     assert bars.rows[1] == ("99th percentile", pytest.approx(0.01), pytest.approx(0.11, abs=0.025))
 
 
+@pytest.mark.slow
 def test_wide_tables_and_embeddings_give_a_small_page_that_names_every_column():
     rng = np.random.default_rng(0)
     before, after = (

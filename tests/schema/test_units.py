@@ -10,8 +10,9 @@ import tidegauge
 from tests.tables import START, assert_holds_alpha, customers, days, quick, split, where
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("current", [1, 7])
-@pytest.mark.parametrize("trials", [4, pytest.param(15, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("trials", [4, 15])
 def test_days_that_differ_by_chance_do_not_alarm_but_would_as_rows(current, trials):
     pairs = [split(days(28 + current, 60, seed), 28) for seed in range(15)]
     results = [tidegauge.compare(*pair) for pair in pairs[:trials]]

@@ -104,6 +104,7 @@ def test_no_secret_is_saved_linked_or_printed(mlflow_server, tmp_path, monkeypat
     assert not any(PASSWORD.encode() in file.read_bytes() for file in tmp_path.rglob("*.*"))
 
 
+@pytest.mark.slow
 def test_ui_serves_the_default_store_on_loopback_only(tmp_path):
     monitor = checks.monitor(name=uuid4().hex)
     link = checks.log(checks.invalid(), monitor, report="<p>report</p>")

@@ -96,6 +96,7 @@ def test_the_rules_pass_their_unit_tests():
     promtool("test", "rules", SHIPPED / "rules.test.yaml")
 
 
+@pytest.mark.slow
 @needs_prometheus
 def test_prometheus_scrapes_alerts_and_answers_the_dashboard(home, tmp_path, monkeypatch):
     monkeypatch.setenv("TIDEGAUGE_UI_TOKEN", TOKEN)
