@@ -1,7 +1,7 @@
 """What a check takes from the monitor's earlier checks, and what it leaves for the next."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -64,11 +64,7 @@ def _stored_schema(name: str) -> Schema | None:
 def _with_label_lags(past: Past, monitor: Monitor, as_of: datetime) -> Past:
     """With how late the labels ran at the monitor's recent checks."""
     first = as_of - LAGS_REMEMBERED * monitor.windows.current
-    records = store.read_checks(monitor.name, first=first, last=as_of - monitor.windows.period)
-    models = {each.window_end: each.result.model for each in records if each.result}
-    lags = [
-        timedelta(seconds=m.label_lag) for m in models.values() if m and m.label_lag is not None
-    ]
+    lags = store.read_label_lags(monitor.name, first=first, last=as_of - monitor.windows.period)
     usual = sorted(lags)[len(lags) * 3 // 4] if len(lags) >= _FEWEST_LAGS else None
     return replace(past, label_lag=lags[-1] if lags else None, usual_lag=usual)
 

@@ -9,6 +9,7 @@ from tidegauge.monitor.statuses import read_status
 from tidegauge.monitor.store.checks import (
     mark_logged,
     read_checks,
+    read_label_lags,
     revise_checks,
     revised_checks,
 )
@@ -74,6 +75,7 @@ __all__ = [
     "read_backlog",
     "read_checks",
     "read_fingerprint",
+    "read_label_lags",
     "read_marks",
     "read_past",
     "read_profiles",

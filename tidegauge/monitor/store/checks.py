@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from sqlalchemy import select
+from pydantic import BaseModel
+from sqlalchemy import select, type_coerce
 
 from tidegauge.monitor.store.past import refresh_status, select_listing
 from tidegauge.monitor.store.records import CheckRecord
 from tidegauge.monitor.store.session import transaction
-from tidegauge.monitor.store.tables import checks
+from tidegauge.monitor.store.tables import Document, checks
 from tidegauge.results import Result
 
 
@@ -28,6 +29,26 @@ def read_checks(
         query = query.where(checks.c.window_end <= last)
     with transaction(monitor_name) as connection:
         return [CheckRecord(**row) for row in connection.execute(query).mappings()]
+
+
+class _Model(BaseModel):
+    label_lag: float | None = None
+
+
+class _LagOfResult(BaseModel):
+    """The one field of a stored result that ``read_label_lags`` parses."""
+
+    model: _Model | None = None
+
+
+def read_label_lags(monitor_name: str, *, first: datetime, last: datetime) -> list[timedelta]:
+    """How late the labels were at each window's latest verdict, oldest window first."""
+    query = select(checks.c.window_end, type_coerce(checks.c.result, Document(_LagOfResult)))
+    query = query.where(checks.c.monitor == monitor_name, checks.c.window_end.between(first, last))
+    with transaction(monitor_name) as connection:
+        rows = connection.execute(query.order_by(checks.c.window_end, checks.c.id))
+        models = {end: result.model for end, result in rows if result}.values()
+    return [timedelta(seconds=m.label_lag) for m in models if m and m.label_lag is not None]
 
 
 def revise_checks(monitor_name: str, first: datetime, revise: Callable[[Result], Result]) -> None:
