@@ -18,6 +18,7 @@ from tests.operations import dying
 from tests.operations.sites import TOKEN, command, day, sql, table, usually_on
 from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
+from tidegauge.config.ports import free_port
 from tidegauge.errors import InputError, TidegaugeError
 from tidegauge.monitor import catch_up, checking, store
 from tidegauge.monitor.alerts.routing import routes_of
@@ -71,7 +72,7 @@ def days_read(pull):
     return [(TODAY - call.kwargs["bounds"].current.end).days for call in pull.call_args_list]
 
 
-@pytest.mark.parametrize("schedule", ["0 0 * * *", None])
+@pytest.mark.parametrize("schedule", ["0 0 * * *", pytest.param(None, marks=pytest.mark.slow)])
 def test_an_incident_that_came_and_went_while_nothing_ran_is_told(live, trainer, capsys, schedule):
     live.configure(schedule=schedule, retrain={"deployment": trainer[0]})
     run(live, ago(4))
@@ -165,6 +166,7 @@ def test_a_window_that_kills_its_process_twice_is_told_and_then_goes_last(live):
     assert "stopped twice" in live.webhook.received[0]["text"]
 
 
+@pytest.mark.slow
 def test_a_check_that_was_killed_is_made_up_even_by_a_run_of_a_named_window(site):
     killed = dying.start_check(site.config, day(1), killed_after="tidegauge.reading.pull")
     assert dying.exit_codes(killed) == [-signal.SIGKILL]
@@ -228,8 +230,7 @@ def test_a_run_that_hangs_does_not_stop_the_next(live):
         assert run(live).result.status == "no_drift"
 
 
-def test_the_dead_mans_switch_hears_only_of_checks_that_owe_nothing(live, no_pauses, monkeypatch):
-    monkeypatch.setattr("tidegauge.monitor.dead_man.PAUSES", ())
+def test_the_dead_mans_switch_hears_only_of_checks_that_owe_nothing(live, no_pauses):
     live.configure(ping=f"{live.webhook.url}/{TOKEN}-switch")
     run(live, ago(4))
     assert live.webhook.fetched == [f"/{TOKEN}-switch"]
@@ -239,7 +240,7 @@ def test_the_dead_mans_switch_hears_only_of_checks_that_owe_nothing(live, no_pau
     assert run(live, ago(3)).undelivered
     command("backfill", live.config, "--from", ago(2).date(), "--to", ago(2).date())
     assert len(live.webhook.fetched) == 1
-    live.configure(ping=f"http://127.0.0.1:1/{TOKEN}")
+    live.configure(ping=f"http://127.0.0.1:{free_port()}/{TOKEN}")
     [delay] = run(live, ago(1)).delays
     assert "dead-man's switch was not reached" in delay
     assert TOKEN not in delay

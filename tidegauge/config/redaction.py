@@ -78,6 +78,15 @@ def without_credentials(place: str) -> str:
     return re.sub(r"[?#][^?#]*=.*", "", without_login(place))
 
 
+def without_url_secrets(text: str) -> str:
+    """Text without the user, password and query of any URL. A path that has an @ is cut too.
+
+    >>> without_url_secrets("no route to https://ana:p@ss/1@host/mlflow?token=2 today")
+    'no route to https://host/mlflow today'
+    """
+    return re.sub(r"://(?!/)(?:\S*@)?([^\s?]*)\S*", r"://\1", text)
+
+
 @contextmanager
 def urls_unlogged() -> Iterator[None]:
     """Silence the libraries that log the URLs they are given, tokens included."""

@@ -11,7 +11,7 @@ from prefect.settings import get_current_settings
 
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
-from tidegauge.config.redaction import without_login
+from tidegauge.config.redaction import without_url_secrets
 from tidegauge.flows.placement import placement
 from tidegauge.flows.progress import announce
 from tidegauge.flows.pruning import prune_flow_runs
@@ -69,4 +69,4 @@ def current_run_url() -> str:
 def run_url(run_id: UUID | str, kind: str = "flow-run") -> str:
     """A run's page. Without a configured server, it opens once one runs at the default port."""
     ui = get_current_settings().ui_url or LOCAL_UI
-    return f"{without_login(ui).partition('?')[0].rstrip('/')}/runs/{kind}/{run_id}"
+    return f"{without_url_secrets(ui).rstrip('/')}/runs/{kind}/{run_id}"

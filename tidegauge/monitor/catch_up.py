@@ -1,8 +1,8 @@
-"""A run: its own window, and those that earlier runs missed, failed on or were killed in.
+"""A run checks its own window, and any that earlier runs missed or did not finish.
 
 They are checked oldest first, so that incidents open and end as if nothing had been missed. Each
-attempt is stored before it begins. A window that keeps failing, or that kills its process, then
-moves behind the run's own window, and is at last left alone.
+attempt is stored before it begins. After two failed attempts a window is checked after the run's
+own, so that it cannot block it. After five it is no longer tried.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.monitor import store
-from tidegauge.monitor.checking import run_check
+from tidegauge.monitor.checking import check_and_publish
 from tidegauge.monitor.failures import reason_of, report_failure, reporting
 from tidegauge.monitor.host import Host
 from tidegauge.monitor.missed import abandoned_alert, find_missed
@@ -27,7 +27,7 @@ _KILLED = "The check was stopped twice before it ended, perhaps for lack of memo
 
 
 def owes_checks(monitor: Monitor) -> bool:
-    """Whether a run now would have work that earlier runs left."""
+    """True if earlier runs left a window, an alert, a retraining or an upload to be done."""
     pending = find_missed(monitor, datetime.now(UTC)).pending
     if any(attempts.begun < _MOST_ATTEMPTS for attempts in pending.values()):
         return True
@@ -39,18 +39,19 @@ def owes_checks(monitor: Monitor) -> bool:
 def run_with_missed(
     check: Check, host: Host, *, is_dated: bool, scheduled: datetime | None = None
 ) -> Receipt:
-    """Check a window, and make up others. The receipt and any error are the window's own.
+    """Check a window and any missed ones. The receipt and any error are those of this window.
 
     Parameters
     ----------
     is_dated
-        True if the caller chose the window, and so may mean to come to the others itself. Only
-        checks that were cut short are then made up.
+        True if the caller chose the window. Of the other windows, only those whose check was
+        interrupted are then checked.
     scheduled
-        When the schedule had this run. A window that has been checked since is not checked again.
+        The run's scheduled time. A window that has been checked since then is not checked again.
     """
     with _turn(check.monitor):
         with reporting(check, host):
+            follow_rename(check.monitor, check.config)
             run = _Run(check, host, _note_missed(check, scheduled, is_dated=is_dated))
             is_done = scheduled and _is_checked_since(check, scheduled)
         due = [
@@ -84,7 +85,7 @@ class _Run:
         with reporting(check, self.host):
             self._save(check.as_of, Attempts(begun, running=True))
         try:
-            receipt = run_check(check, self.host, backfill=False)
+            receipt = check_and_publish(check, self.host, backfill=False)
         except Exception:
             with suppress(Exception):  # The check's own error matters more.
                 self._save(check.as_of, Attempts(begun))
@@ -93,7 +94,7 @@ class _Run:
         return receipt
 
     def make_up(self, ends: list[datetime]) -> list[Receipt]:
-        """Gives the receipts of those that got a verdict."""
+        """Check these windows, and return the receipts of those that got a verdict."""
         before = len(self.receipts)
         for end in ends:
             check = replace(self.check, as_of=end)
@@ -105,7 +106,7 @@ class _Run:
         return list(self.receipts.values())[before:]
 
     def report_killed(self) -> None:
-        """A check that is killed once is only made up, since a restart is no news."""
+        """Alert on checks that were killed twice. Once may be an ordinary restart."""
         for end, attempts in self.pending.items():
             if end != self.check.as_of and attempts == Attempts(_ATTEMPTS_IN_ORDER, running=True):
                 report_failure(replace(self.check, as_of=end), _KILLED, self.host)
@@ -126,7 +127,7 @@ class _Run:
 
 @contextmanager
 def _turn(monitor: Monitor) -> Iterator[None]:
-    """Runs take turns, but one that hangs holds up no other for long."""
+    """Wait for the monitor's other runs to end, but not for long, since one may hang."""
     with ExitStack() as stack:
         with suppress(Exception):  # If the store is at fault, the next step reports it.
             wait = min(_LONGEST_WAIT, monitor.timeout / 2)
@@ -140,7 +141,6 @@ def _note_missed(
     """Store the missed windows, since a later verdict would otherwise hide them."""
     monitor, now = check.monitor, datetime.now(UTC)
     now = max(now, scheduled or now)  # A worker may start a run a moment early.
-    follow_rename(monitor, check.config)
     moment = min(monitor.windows.arrival(check.as_of), now) if is_dated else now
     missed = find_missed(monitor, moment)
     if missed.abandoned and (monitor.schedule or not is_dated):

@@ -25,9 +25,17 @@ from tidegauge.windows import Bounds
 
 
 def run_check(check: Check, host: Host, *, backfill: bool, batch: Batch | None = None) -> Receipt:
-    """Check the window, from the ``batch`` if there is one. An error is reported, then raised."""
+    """Run a single check, on ``batch`` if there is one. An error is reported, then raised."""
     with reporting(check, host, backfill=backfill):
         follow_rename(check.monitor, check.config)
+    return check_and_publish(check, host, backfill=backfill, batch=batch)
+
+
+def check_and_publish(
+    check: Check, host: Host, *, backfill: bool, batch: Batch | None = None
+) -> Receipt:
+    """Do as ``run_check``, for a caller that has already followed any rename of the monitor."""
+    with reporting(check, host, backfill=backfill):
         memory = recall(check.monitor, check.as_of, backfill=backfill)
         check = replace(check, monitor=memory.monitor)
         receipt = _detect(check, memory, host, batch, backfill=backfill)

@@ -1,29 +1,25 @@
 """Telling an outside dead-man's switch that the monitor is alive."""
 
-import time
-
 import httpx
 
 from tidegauge.config.monitor import Monitor
-from tidegauge.config.redaction import urls_unlogged
+from tidegauge.errors import TransientError
+from tidegauge.monitor.alerts.delivery import send_with_retries
 
-PAUSES = (1, 3)
 _SECONDS = 10
 
 
 def ping(monitor: Monitor) -> list[str]:
-    """GET the monitor's ``ping`` URL. Gives the reason if that failed, without the URL."""
-    if not monitor.ping:
-        return []
-    for pause in (*PAUSES, 0):
-        try:
-            with urls_unlogged():
-                url = monitor.ping.get_secret_value()
-                response = httpx.get(url, timeout=_SECONDS, follow_redirects=True)
-            if response.is_success:
-                return []
-            reason = f"it answered {response.status_code}"
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            reason = f"no answer ({type(error).__name__})"
-        time.sleep(pause)
-    return [f"ping: the dead-man's switch was not reached, and may go off: {reason}"]
+    """GET the monitor's ``ping`` URL. If that fails, return the reason, without the URL."""
+    if (url := monitor.ping) and (error := send_with_retries(lambda: _get(url.get_secret_value()))):
+        return [f"ping: the dead-man's switch was not reached, and may go off: {error}"]
+    return []
+
+
+def _get(url: str) -> None:
+    try:
+        response = httpx.get(url, timeout=_SECONDS, follow_redirects=True)
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise TransientError(f"no answer ({type(error).__name__})") from None
+    if not response.is_success:
+        raise TransientError(f"it answered {response.status_code}")

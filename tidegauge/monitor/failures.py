@@ -1,4 +1,4 @@
-"""Telling someone, and then MLflow, that a check raised an error or was killed."""
+"""Reporting a check that raised an error or was killed: first as an alert, then to MLflow."""
 
 import logging
 from collections.abc import Iterator
@@ -23,8 +23,21 @@ def reason_of(error: BaseException) -> str:
 
 
 @contextmanager
+def noting_errors(
+    monitor: Monitor, notes: list[str], *, unless: tuple[type[Exception], ...] = ()
+) -> Iterator[None]:
+    """Add the reason for any error to ``notes``, without secrets, and continue."""
+    try:
+        yield
+    except unless:
+        raise
+    except Exception as error:
+        notes.append(monitor.secrets.hide(reason_of(error)))
+
+
+@contextmanager
 def reporting(check: Check, host: Host, *, backfill: bool = False) -> Iterator[None]:
-    """Report any error, unless that has been done further in, and raise it without secrets."""
+    """Report any error that has not been reported yet, and raise it without secrets."""
     try:
         with check.monitor.secrets.hidden(), explaining_the_disk():
             yield
@@ -36,7 +49,7 @@ def reporting(check: Check, host: Host, *, backfill: bool = False) -> Iterator[N
 
 
 def routes_without_prefect(monitor: Monitor) -> list[Route]:
-    """The routes of a check for which Prefect did not start. What needs Prefect stays owed."""
+    """The routes to use when Prefect did not start. Alerts that need it stay in the outbox."""
 
     def refuse(*_: object) -> None:
         raise TidegaugeError("Prefect is not running")
@@ -62,7 +75,7 @@ def report_failure(check: Check, reason: str, host: Host, *, backfill: bool = Fa
 
 
 def tell_failure(check: Check, reason: str, host: Host) -> None:
-    """Store the failure, alert within the cooldown, and send whatever else is due."""
+    """Store the failure, alert unless the cooldown forbids it, and send any other due alerts."""
     routes = host.routes(check.monitor)
     try:
         follow_rename(check.monitor, check.config)

@@ -1,7 +1,6 @@
 """What is done with a verdict: store it, alert, log and retrain. Each step may be repeated."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 
 from tidegauge import tracking
@@ -11,7 +10,7 @@ from tidegauge.config.monitor import Monitor
 from tidegauge.errors import TransientError
 from tidegauge.monitor import store, upload_queue
 from tidegauge.monitor.alerts.delivery import Delivery, deliver
-from tidegauge.monitor.failures import reason_of
+from tidegauge.monitor.failures import noting_errors
 from tidegauge.monitor.host import Host
 from tidegauge.monitor.receipt import Receipt
 from tidegauge.monitor.recording import record_backfill, record_result
@@ -24,21 +23,15 @@ from tidegauge.tracking import RunLink
 def publish_result(
     check: Check, state: CheckState, scored: Scored | None, host: Host, *, backfill: bool
 ) -> Receipt:
-    """The result is stored before anyone is told. Once it is, no failure stops the rest."""
+    """Store the result before sending alerts. After that, a failed step does not stop the rest."""
     monitor, result, receipt = check.monitor, state.result, Receipt(result=state.result)
 
-    @contextmanager
-    def carrying_on(step: str, unless: tuple[type[Exception], ...] = ()) -> Iterator[None]:
-        host.progress(step)
-        try:
-            yield
-        except unless:
-            raise
-        except Exception as error:
-            receipt.failures.append(monitor.secrets.hide(reason_of(error)))
+    def step(name: str, unless: tuple[type[Exception], ...] = ()) -> AbstractContextManager[None]:
+        host.progress(name)
+        return noting_errors(monitor, receipt.failures, unless=unless)
 
-    # A window that has a verdict is not made up, so it would never get its report or MLflow run.
-    with carrying_on("Writing the report", unless=(OSError, TransientError)):
+    # These errors fail the check, so that it is run again and gets its report and MLflow run.
+    with step("Writing the report", unless=(OSError, TransientError)):
         host.run(keep, check=check, state=state, tags=host.tags_for(check, backfill=backfill))
     host.progress("Reaching MLflow")
     receipt.link = host.run(open_run, check=check, result=result)
@@ -50,14 +43,14 @@ def publish_result(
         receipt.alerts = delivery.sent if monitor.alerts else []
         receipt.undelivered = delivery.failures
     if scored:
-        with carrying_on("Bringing earlier checks up to date"):
+        with step("Bringing earlier checks up to date"):
             host.run(revise, monitor=monitor, scored=scored)
-    with carrying_on("Logging to MLflow"):
+    with step("Logging to MLflow"):
         receipt.delays = host.run(log, monitor=monitor)
     if monitor.retrain and not backfill:
-        with carrying_on("Starting any retraining"):
+        with step("Starting any retraining"):
             receipt.retraining = host.retrain(monitor)
-    with carrying_on("Finishing"):
+    with step("Finishing"):
         host.summarise(check, receipt)
     return receipt
 
@@ -77,7 +70,7 @@ def open_run(check: Check, result: Result) -> RunLink | None:
 
 
 def alert(check: Check, result: Result, link: RunLink | None, host: Host) -> Delivery:
-    """Record what the result calls for, then send whatever is due, from earlier runs too."""
+    """Store the result with its alert, then send all alerts that are due, from any run."""
     record_result(check, result, link)
     return deliver(check.monitor, host.routes(check.monitor))
 
@@ -89,6 +82,6 @@ def revise(monitor: Monitor, scored: Scored) -> None:
 
 
 def log(monitor: Monitor) -> list[str]:
-    """Move the upload queue into MLflow. Gives the reason for any delay."""
+    """Move the upload queue into MLflow. Return the reason for any delay."""
     with monitor.secrets.hidden():
         return upload_queue.drain(monitor)

@@ -1,14 +1,13 @@
 """Deleting what a monitor has logged and no longer needs. Nothing is deleted unless asked."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from tidegauge import tracking
 from tidegauge.config.monitor import Monitor
 from tidegauge.monitor import store
-from tidegauge.monitor.failures import reason_of
+from tidegauge.monitor.failures import noting_errors
 from tidegauge.monitor.host import PruneRuns
 from tidegauge.monitor.memory import LAGS_REMEMBERED
 from tidegauge.monitor.store.pruning import prune_checks, prune_history, remove_links
@@ -24,9 +23,9 @@ class Pruned:
     Attributes
     ----------
     held_by
-        What needs later windows, if they were old enough to go.
+        What still needs the later windows, if any of those were old enough to be deleted.
     failures
-        Why a part was left, for a later attempt.
+        Why a part could not be deleted. A later attempt tries it again.
     """
 
     before: datetime
@@ -39,13 +38,12 @@ class Pruned:
 
 
 def apply_retention(monitor: Monitor, flow_runs: PruneRuns) -> list[str]:
-    """Prune a few windows, if the config asks for it. Gives the reason for any delay."""
+    """Prune a few windows, if the config asks for it. Return the reason for any delay."""
     if not monitor.retention:
         return []
-    try:
-        failures = prune(monitor, monitor.retention, flow_runs, most=_MOST_AFTER_A_CHECK).failures
-    except Exception as error:  # The check itself is done.
-        failures = [monitor.secrets.hide(reason_of(error))]
+    failures: list[str] = []
+    with noting_errors(monitor, failures):  # The check itself is done.
+        failures += prune(monitor, monitor.retention, flow_runs, most=_MOST_AFTER_A_CHECK).failures
     return [f"retention: {failure}; a later check tries again" for failure in failures]
 
 
@@ -64,19 +62,12 @@ def prune(
     ended, held_by = min(needs, default=(checked, None))
     done = Pruned(before=ended, held_by=held_by)
 
-    @contextmanager
-    def carrying_on() -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            done.failures.append(monitor.secrets.hide(reason_of(error)))
-
     old = {"ended": ended, "checked": checked}
-    with carrying_on():
+    with noting_errors(monitor, done.failures):
         done.mlflow_runs = tracking.prune(
             monitor, **old, most=most, dry_run=dry_run, lock=store.lock
         )
-    with carrying_on():
+    with noting_errors(monitor, done.failures):
         done.flow_runs = flow_runs(name, ended, most, dry_run)
     if not dry_run and (gone := done.mlflow_runs + done.flow_runs):
         remove_links(name, gone)
@@ -88,7 +79,7 @@ def prune(
 
 
 def _needs(monitor: Monitor) -> Iterator[tuple[datetime | None, str]]:
-    """Each time from which on the monitor needs its windows, and what for."""
+    """Pairs of a time and a reason: the monitor still needs its windows from that time on."""
     name = monitor.name
     state, status = store.read_state(name), store.read_status(name)
     if status and status.window_end:
@@ -111,6 +102,5 @@ def _needs(monitor: Monitor) -> Iterator[tuple[datetime | None, str]]:
 
 def _label_lag(monitor: Monitor, end: datetime) -> timedelta:
     assert monitor.performance
-    results = (each.result for each in store.read_checks(monitor.name, first=end, last=end))
-    lags = [each.model.label_lag or 0 for each in results if each and each.model]
-    return monitor.performance.label_delay or timedelta(seconds=max(lags, default=0))
+    lags = store.read_label_lags(monitor.name, first=end, last=end)
+    return monitor.performance.label_delay or max(lags, default=timedelta(0))

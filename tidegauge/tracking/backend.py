@@ -17,6 +17,7 @@ from tidegauge.config.environment import NO_TELEMETRY
 from tidegauge.config.home import home
 from tidegauge.config.operations import Tracking
 from tidegauge.config.ports import LOOPBACK
+from tidegauge.config.redaction import without_url_secrets
 from tidegauge.errors import InputError, TidegaugeError, TransientError
 from tidegauge.tracking.databases import SQLITE, prepare, require_current, sqlite_uri
 from tidegauge.tracking.services import Service, service_of
@@ -62,7 +63,7 @@ class Backend:
 
     @property
     def address(self) -> str:
-        return _without_secrets(self.uri)
+        return without_url_secrets(self.uri)
 
     @property
     def is_database(self) -> bool:
@@ -95,7 +96,7 @@ class Backend:
     @property
     def ui(self) -> str:
         served = self.address if self.has_server else f"http://{LOOPBACK}:{UI_PORT}"
-        return _without_secrets(self.ui_url or self.service.site(self.uri) or served).rstrip("/")
+        return without_url_secrets(self.ui_url or self.service.site(self.uri) or served).rstrip("/")
 
     def link(self, experiment_id: str, run_id: str, artifact: str = "report.html") -> RunLink:
         page = self.service.run_page(self.uri, self.ui, experiment_id, run_id, artifact)
@@ -109,7 +110,7 @@ class Backend:
             distribution(self.service.plugin)  # Without it, MLflow only fails to find the scheme.
         for uri in (self.uri, os.environ.get("MLFLOW_REGISTRY_URI", "")):
             if uri.startswith(_DATABASES):
-                require_current(uri, _without_secrets(uri))
+                require_current(uri, without_url_secrets(uri))
         return MlflowClient(self.uri)
 
     def ready(self) -> Self:
@@ -147,7 +148,7 @@ class Backend:
         status = getattr(error, "get_http_status_code", lambda: 500)()
         while cause := error.__cause__ or error.__context__:
             error = cause
-        reason = " ".join(_without_secrets(str(error)).split())[:300]
+        reason = " ".join(without_url_secrets(str(error)).split())[:300]
         if isinstance(error, ImportError):
             return InputError(f"MLflow at {self.address} needs a package: {reason}; install it")
         if status >= 500 or status in (408, 409, 429):
@@ -192,12 +193,3 @@ def prepare_mlflow() -> None:
 def _has_no_traceback(record: logging.LogRecord) -> bool:
     """MLflow logs a database's error, with its SQL, and then raises it for us to explain."""
     return not record.exc_info
-
-
-def _without_secrets(text: str) -> str:
-    """Drop the user, password and query of every URL.
-
-    >>> _without_secrets("no route to https://ana:p@ss/1@host/mlflow?token=2 today")
-    'no route to https://host/mlflow today'
-    """
-    return re.sub(r"://(?!/)(?:\S*@)?([^\s?]*)\S*", r"://\1", text)

@@ -1,7 +1,7 @@
-"""Getting every alert that is due to every channel that takes it, once."""
+"""Sending each alert in the outbox, once, to every channel that accepts it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -23,14 +23,14 @@ LONGEST_PAUSE = 30  # A channel that asks for more waits for the next run.
 
 @dataclass(frozen=True)
 class Delivery:
-    """The alerts that some channel took and none is still owed, and why any channel is."""
+    """The alerts that are now fully delivered, and the reason for each delivery that failed."""
 
     sent: list[Alert]
     failures: list[str]
 
 
 def deliver(monitor: Monitor, routes: Sequence[Route]) -> Delivery:
-    """Empty the outbox, each channel at its own pace and in order. What fails stays in it."""
+    """Send the outbox in order, with a thread for each channel. Alerts that fail stay in it."""
     name, routes = monitor.name, merged(routes)
     keys, channels = {route.key for route in routes}, {r.key for r in routes if r.channels}
     with store.lock(f"outbox {name}"), ThreadPoolExecutor(len(routes) or 1) as pool:
@@ -42,7 +42,7 @@ def deliver(monitor: Monitor, routes: Sequence[Route]) -> Delivery:
 
 
 def resolve_pages(monitor: Monitor) -> list[str]:
-    """Bring the pagers alone up to date, as when an incident is accepted. Gives any failures."""
+    """Update only the pagers, for example when an incident is accepted. Return any failures."""
     name, routes = monitor.name, merged(routes_of(monitor, send_to_block=lambda *_: None))
     if not (pagers := [route for route in routes if route.pages]):
         return []
@@ -63,23 +63,18 @@ def why_silent(monitor: Monitor, result: Result) -> str:
 
 
 def attempt(route: Route, alert: Alert) -> TidegaugeError | None:
-    """Send an alert that is in no outbox, if the route takes it. Gives any error."""
+    """Send an alert that is not in the outbox, if the route accepts it. Return any error."""
     return _send(route, alert) if route.takes(alert.status, alert.severity) else None
 
 
-def _send(route: Route, alert: Alert) -> TidegaugeError | None:
-    """Send the alert, or else its short form if that may help. Gives the error if neither came."""
-    error = _try(route, alert, PAUSES)
-    if isinstance(error, Rejected | Unexplained):
-        return _try(route, alert.shortened(), PAUSES if isinstance(error, Rejected) else ())
-    return error
-
-
-def _try(route: Route, alert: Alert, pauses: Sequence[float]) -> TidegaugeError | None:
-    """Send, and again after each pause if that may help."""
+def send_with_retries(
+    send: Callable[[], object], pauses: Sequence[float] | None = None
+) -> TidegaugeError | None:
+    """Call ``send``, and again after each pause if its error is transient. Return any error."""
+    pauses = PAUSES if pauses is None else pauses
     try:
         with urls_unlogged():
-            route.send(alert)
+            send()
         return None
     except TransientError as error:
         asked = error.seconds if isinstance(error, Busy) else 0
@@ -90,11 +85,23 @@ def _try(route: Route, alert: Alert, pauses: Sequence[float]) -> TidegaugeError 
         return error
     except Exception as error:  # Its message may quote the URL, and its cause may be this alert.
         return Rejected(type(error).__name__)
-    return _try(route, alert, pauses[1:])
+    return send_with_retries(send, pauses[1:])
+
+
+def _send(route: Route, alert: Alert) -> TidegaugeError | None:
+    """Send the alert, or its short form if it is refused. Return the error if both fail."""
+    error = send_with_retries(lambda: route.send(alert))
+    if isinstance(error, Rejected | Unexplained):
+        pauses = PAUSES if isinstance(error, Rejected) else ()
+        return send_with_retries(lambda: route.send(alert.shortened()), pauses)
+    return error
 
 
 def _catch_up(name: str, route: Route, backlog: store.Backlog) -> list[str]:
-    """A rejected alert holds up no other, and is given up once the channel takes a later one."""
+    """Send one channel the alerts that it lacks, and return any failures.
+
+    A rejected alert does not block later ones. It is dropped once the channel accepts one of them.
+    """
     failures: list[str] = []
     due: dict[UUID, TidegaugeError] = {}
     titles = {pending.alert.id: pending.alert.title for pending in backlog.outbox}
@@ -126,7 +133,7 @@ def _catch_up(name: str, route: Route, backlog: store.Backlog) -> list[str]:
             *failures,
             f"{route.name} did not get its alert, which the next run sends again: {why}",
         ]
-    # A pager that never took this drift was paged for an untested window, and one is now tested.
+    # If a pager ignores this drift, its page was for a window without a verdict, which has passed.
     is_mended = route.pages and backlog.drift and not route.takes("drift", backlog.drift)
     if told and (is_mended or not backlog.is_open):
         failures += _still_open(route, _close(name, route))
@@ -134,16 +141,16 @@ def _catch_up(name: str, route: Route, backlog: store.Backlog) -> list[str]:
 
 
 def _after_losses(alert: Alert, count: int) -> Alert:
-    """The alert, with a word on the rejected ones that are given up if it arrives."""
+    """The alert, with a line that says how many earlier ones the channel rejected."""
     earlier = f"{count} earlier alerts" if count > 1 else "an earlier alert"
     line = f"This channel rejected {earlier}. The monitor's status page shows what happened."
     return alert.saying([*alert.lines, line]) if count else alert
 
 
 def _close(name: str, route: Route) -> TidegaugeError | None:
-    """End an incident that had no recovery. Only a pager hears of it, as the data is not back."""
+    """Close an incident that ended without a recovery. Only a pager is told, to resolve it."""
     closing = monitor_alert(name, "closed", "", kind="recovered", status="no_drift")
-    if route.pages and (error := _try(route, closing, PAUSES)):
+    if route.pages and (error := send_with_retries(lambda: route.send(closing))):
         return error
     store.mark_untold(name, route.key)
     return None
