@@ -16,12 +16,14 @@ from sqlalchemy.dialects import mssql, registry
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from tests.servers import mariadb_running, mariadbd
-from tests.sources.tables import PASSWORD, monitor
+from tests.sources.daily import Daily
+from tests.sources.tables import PASSWORD, START, events, monitor
 from tidegauge.config.ports import free_port
 from tidegauge.config.source import Source
 from tidegauge.errors import InputError, TransientError
-from tidegauge.reading.opening import open_source
+from tidegauge.reading.opening import Reader, open_source
 from tidegauge.sources.databases import open_database
+from tidegauge.sources.sql import fingerprints
 from tidegauge.sources.sql.statements import origin_of
 from tidegauge.windows import Window
 
@@ -132,6 +134,42 @@ def test_each_form_of_time_is_filtered_in_the_database_and_cut_exactly(db, form)
     source = {"table": db.hourly(*column(db), first=["null"]), "date_format": date_format}
     assert sorted(db.read(**source)["k"]) == WANTED
     assert db.fetched(**source) <= 6 * 24
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_corrected_row_changes_only_the_part_that_holds_its_time(db, form, monkeypatch):
+    monkeypatch.setattr(fingerprints, "FEWEST_CELLS", 0)
+    column, date_format = FORMS[form]
+    config = db.monitor(table=(table := db.hourly(*column(db))), date_format=date_format)
+    span = Window(((HOURS[72], HOURS[432]),))
+    before = Reader(config.source, config).parts(span)
+    db.run(f"update {table} set k = -5 where k = 255")
+    after = Reader(config.source, config).parts(span)
+    (changed,) = (part for part in after if part.version not in {p.version for p in before})
+    time = db.read(table=table, date_format=date_format).filter(k=-5)["ts"].dt.epoch("us").item()
+    assert changed.first <= time <= changed.last
+    assert changed.rows <= 25
+
+
+def test_a_check_fetches_only_the_days_that_changed(db, home, monkeypatch):
+    monkeypatch.setattr(fingerprints, "FEWEST_CELLS", 0)
+    moment = "datetime" if db.kind == "mariadb" else "timestamp"
+    rows = events(days=12, a_day=24).fill_null(0).drop_nulls().rows()
+    table = db.table(
+        f"at {moment}, amount float, units integer, city varchar(30), paid boolean".replace(
+            "at ", '"at" ', 1
+        ),
+        [f"'{at:%F %T}', {a}, {units}, '{city}', {paid}" for at, a, units, city, paid in rows],
+    )
+    daily = Daily(
+        {"url": db.url, "table": table}, monkeypatch, windows={"reference": "7d"}, alpha=0.2
+    )
+    daily.check(10)
+    daily.assert_reads(11, [10])
+    for change in ("paid = not paid", "city = 'Bern'", "amount = null", "units = units + 1"):
+        db.run(f"""update {table} set {change} where "at" = '{rows[100][0]:%F %T}'""")
+        nearby = [3, 4, 5] if db.kind == "sqlite" else [4]  # Text tells its time less exactly.
+        daily.assert_reads(11, [(rows[100][0] - START).days + k - 4 for k in nearby] + [10])
 
 
 @on("duckdb")

@@ -19,6 +19,7 @@ ROWS = events(days=30, a_day=6)
 WINDOW = Window(((START + 20 * DAY, START + 22 * DAY),))
 WANTED = ROWS.filter(WINDOW.holds(pl.col("at")))
 NEAR = 1 + 7  # The first file, and the window with two days on each side.
+INSIDE = 1 + 2
 AT = pl.col("at")
 
 
@@ -32,10 +33,12 @@ def write(folder, rows=ROWS, layout="date=%F", by=AT, suffix="parquet", stored=A
 @pytest.fixture
 def check(tmp_path, monkeypatch):
     """Gives the rows that a monitor reads from ``lake``, and the number of files that it opens."""
-    opened = []
+    opened = set()
     for kind, reader in formats.READERS.items():
         monkeypatch.setitem(
-            formats.READERS, kind, lambda *args, read=reader: opened.append(1) or read(*args)
+            formats.READERS,
+            kind,
+            lambda *args, read=reader: opened.add(args[0].location) or read(*args),
         )
 
     def run(window=WINDOW, settings=None, **source):
@@ -63,7 +66,7 @@ def assert_wanted(rows):
 def test_a_file_is_opened_once_to_learn_its_days(suffix, stored, check, tmp_path):
     write(tmp_path / "lake", layout="export %j", suffix=suffix, stored=stored)
     (first, everything), (second, few) = check(), check()
-    assert (everything, few) in ((30, NEAR), (30, NEAR + 1))  # A zone may add a day.
+    assert (everything, few) == (30, INSIDE)
     assert_wanted(first)
     assert_same_rows(first, second)
 
@@ -152,4 +155,4 @@ def test_a_store_is_not_asked_for_far_objects_again(s3, check, tmp_path):
         check(**source)
         requests.clear()
         assert_wanted(check(**source)[0])
-    assert len({target for target, _ in requests if target.endswith(".parquet")}) == NEAR
+    assert len({target for target, _ in requests if target.endswith(".parquet")}) == INSIDE

@@ -23,6 +23,7 @@ from tidegauge.detectors.variables import Codes
 from tidegauge.dtypes import as_text
 from tidegauge.encoding import pictures, pretrained
 from tidegauge.encoding.columns import Composite
+from tidegauge.encoding.embedding_cache import embed_once
 from tidegauge.encoding.vectors import Vector, as_matrix
 from tidegauge.errors import InvalidData
 
@@ -78,12 +79,12 @@ class Text(Media):
 
     def _embed(self, values: pl.Series, device: str) -> tuple[Rows, dict[str, pl.Series]]:
         texts = as_text(values)
-        # A batch's padding reaches the last digits, so batches are formed from content alone.
+        # Texts of like length are embedded together, which wastes the least padding.
         distinct = sorted(texts.drop_nulls().unique(), key=lambda text: (len(text), text))
         measured = {"length": texts.str.len_chars()}
         if not distinct:
             return np.empty((len(texts), 0), np.float32), measured
-        rows = pretrained.embed_texts(distinct, self.model, device)
+        rows = embed_once(distinct, lambda new: pretrained.embed_texts(new, self.model, device))
         places = texts.replace_strict(distinct, range(len(distinct)), default=-1).to_numpy()
         return _placed(rows, places), measured
 

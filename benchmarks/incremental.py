@@ -1,0 +1,123 @@
+"""What a monitor's first and second daily `tidegauge run` cost, beside another version's.
+
+python -m benchmarks.incremental CASE --data DIR --folder SCRATCH [--beside CHECKOUT]
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from benchmarks.matrix.tables import DAYS, START, Tables
+from benchmarks.trials import print_table
+
+
+class Case(NamedTuple):
+    """``days`` exist at the first run, and one more arrives before each later run."""
+
+    days: int
+    rows: int
+    columns: int
+    articles: int = 0  # How many news articles make up each cell of a column of free text.
+    last_rows: int | None = None
+
+
+CASES = {
+    "million": Case(45, 1_000_000, 30),
+    "twenty-million": Case(45, 100_000, 30, last_rows=20_000_000),
+    "45-days": Case(45, 500, 10),
+    "ten-years": Case(3650, 500, 10),
+    "short-text": Case(45, 240, 5, articles=1),
+    "long-text": Case(45, 240, 5, articles=4),
+}
+_MOST_ROWS_A_FILE = 1_000_000
+
+
+def write_day(case: Case, number: int, data: Path, folder: Path) -> None:
+    """Public columns drawn to size, as in the speed matrix."""
+    rows = case.last_rows if case.last_rows and number >= case.days else case.rows
+    folder.mkdir(parents=True)
+    for part in range(-(-rows // _MOST_ROWS_A_FILE)):
+        size, seed = DAYS * min(rows, _MOST_ROWS_A_FILE), 1000 * number + part
+        frame = next(Tables(data, size, case.columns - 1, "mixed", seed).days(0, 1))
+        if case.articles:
+            texts, rng = (
+                pl.read_parquet(data / "ag_news.parquet")["text"],
+                np.random.default_rng(seed),
+            )
+            drawn = [
+                texts.gather(rng.integers(len(texts), size=rows)) for _ in range(case.articles)
+            ]
+            number_in_text = pl.int_range(pl.len()) + number * rows  # No two texts are equal.
+            cells = pl.concat_str([number_in_text, *map(pl.lit, drawn)], separator=" ")
+            frame = frame.with_columns(c1=cells)
+        frame = frame.with_columns(pl.col("at") + timedelta(days=number))
+        frame.write_parquet(folder / f"part-{part}.parquet", compression="snappy")
+
+
+def run(config: Path, days: int, checkout: Path, home: Path) -> list[object]:
+    """One run in a new process. Its memory is the peak of the largest process that it had."""
+    as_of = (START + timedelta(days=days)).isoformat()
+    command = [sys.executable, "-m", "tidegauge", "run", config, "--as-of", as_of, "--json"]
+    env = os.environ | {"TIDEGAUGE_HOME": str(home), "PYTHONPATH": str(checkout)}
+    began = time.perf_counter()
+    with subprocess.Popen(command, env=env, cwd=checkout, stdout=subprocess.PIPE) as process:
+        result = json.load(process.stdout)
+        usage = os.wait4(process.pid, 0)[2]
+    return [
+        f"{time.perf_counter() - began:.1f}",
+        f"{usage.ru_utime + usage.ru_stime:.1f}",
+        f"{usage.ru_maxrss * 1024 / 1e9:.2f}",
+        result["status"],
+    ]
+
+
+def runs(name: str, options: argparse.Namespace) -> Iterator[list[object]]:
+    case, folder = CASES[name], (options.folder / name).absolute()
+    lake, spare = folder / "lake", folder / "spare"
+    names = [f"date={START + timedelta(days=k):%F}" for k in range(case.days + options.runs)]
+    spare.mkdir(parents=True, exist_ok=True)
+    for number, day in enumerate(names):
+        if not (lake / day).exists() and not (spare / day).exists():
+            write_day(case, number, options.data, lake / day)
+    for day in {path.name for path in lake.iterdir()} - set(names[: case.days]):
+        (lake / day).rename(spare / day)
+    config = {"name": name, "source": {"path": str(lake)}, "time_column": "at"}
+    config |= {"columns": {"text": ["c1"]}} if case.articles else {}
+    (folder / "config.yaml").write_text(json.dumps(config))
+    shutil.rmtree(folder / "homes", ignore_errors=True)
+    own = Path(__file__).parents[1]
+    for days in range(case.days, case.days + options.runs):
+        if days > case.days:
+            (spare / names[days - 1]).rename(lake / names[days - 1])
+        for k, checkout in enumerate(filter(None, [own, options.beside])):
+            measured = run(folder / "config.yaml", days, checkout, folder / "homes" / str(k))
+            yield [name, "beside" if k else "this", days - case.days + 1, *measured]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", choices=CASES)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--folder", type=Path, required=True, help="the tables are kept here")
+    parser.add_argument("--beside", type=Path, help="a checkout of another version")
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    print_table(
+        ["Case", "Version", "Run", "Seconds", "CPU seconds", "Peak GB", "Status"],
+        (row for name in options.cases for row in runs(name, options)),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,158 @@
+"""A check reads only new and changed periods, and gives what a whole reading would."""
+
+import shutil
+import time
+import zlib
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.sources.daily import Daily, assert_alike
+from tests.sources.tables import START, assert_same_rows, events
+from tidegauge.history import profiling
+from tidegauge.reading import profiles
+from tidegauge.windows import DAY
+
+pytestmark = pytest.mark.usefixtures("home")
+
+ROWS = events(days=35, a_day=120)
+AT = pl.col("at")
+
+
+def write(folder, rows=ROWS, suffix="parquet", layout="%F"):
+    folder.mkdir(exist_ok=True)
+    for (name,), part in rows.group_by(AT.dt.strftime(layout).alias("name")):
+        getattr(part, f"write_{suffix}")(folder / f"{name}.{suffix}")
+    return folder
+
+
+def day(number):
+    return AT.is_between(START + number * DAY, START + (number + 1) * DAY, "left")
+
+
+@pytest.mark.parametrize(("suffix", "layout"), [("parquet", "%F"), ("csv", "%F %p")])
+def test_the_second_check_reads_one_day(suffix, layout, tmp_path, monkeypatch):
+    lake = write(tmp_path / "lake", ROWS.filter(AT < START + 33 * DAY), suffix, layout)
+    daily = Daily(lake, monkeypatch)
+    assert_alike(daily.check(33), daily.check(33, whole=True))
+    write(lake, ROWS.filter(day(33)), suffix, layout)
+    found = daily.assert_reads(34, [33])
+    assert (found.current.seen, len(found.current.frame)) == (120, 1000 // 28)
+    assert found.timeline.profiles[-1].rows == 120
+    source = ROWS.filter(day(33))[found.current.positions]
+    assert source["units"].to_list() == found.current.frame["units"].to_list()
+
+
+def test_late_corrected_and_deleted_rows_are_read_again(tmp_path, monkeypatch):
+    daily = Daily(lake := write(tmp_path / "lake"), monkeypatch)
+    daily.check(33)
+    write(lake, ROWS.filter(day(10)).with_columns(pl.col("amount") * 100))
+    ROWS.filter(day(20) | day(25)).with_columns(AT + timedelta(seconds=1)).write_parquet(
+        lake / "late.parquet"
+    )
+    found = daily.assert_reads(34, [10, 20, 25, 33])
+    assert found.timeline.profiles[20 - 34].rows == 240
+    (lake / "late.parquet").unlink()
+    found = daily.assert_reads(35, [20, 25, 34])  # Only to profile them: the samples were kept.
+    assert found.timeline.profiles[20 - 35].rows == 120
+
+
+def test_a_day_is_read_again_when_it_has_to_give_more_rows(tmp_path, monkeypatch):
+    busy = pl.concat([events(days=35, a_day=3), events(35, 1200, seed=1).filter(day(10) | day(33))])
+    daily = Daily(write(tmp_path / "lake", busy.vstack(ROWS.filter(day(2)))), monkeypatch)
+    daily.check(34)
+    (tmp_path / "lake" / "2024-04-03.parquet").unlink()
+    write(tmp_path / "lake", events(days=35, a_day=3).filter(day(33)))
+    assert len(daily.assert_reads(34, [10, 33]).reference.frame) > 900
+
+
+def test_columns_that_come_and_go(tmp_path, monkeypatch):
+    lake = write(tmp_path / "lake", ROWS.filter(AT < START + 33 * DAY))
+    daily = Daily(lake, monkeypatch, columns={"ignore": ["paid"]})
+    daily.check(33)
+    write(lake, ROWS.filter(day(33)).drop("city").with_columns(tip=pl.col("units") % 5))
+    found = daily.check(34)
+    assert daily.days_read == {33}
+    assert_same_rows(found.reference.frame, daily.check(34, whole=True).reference.frame)
+    assert set(found.current.frame.columns) == {"at", "amount", "units", "tip"}
+    assert set(found.reference.frame.columns) == {"at", "amount", "units", "city"}
+
+
+def test_the_cache_shows_no_cell_and_its_loss_costs_only_time(tmp_path, home, monkeypatch):
+    rows = ROWS.with_columns(email=pl.format("canary{}@example.com", pl.int_range(pl.len())))
+    daily = Daily(write(tmp_path / "lake", rows), monkeypatch)
+    assert daily.check(33).reference.frame["email"].str.contains("canary").all()
+    kept = sorted((home / "cache" / "periods").iterdir(), key=lambda path: path.stat().st_size)
+    assert len(zlib.compress(content := kept[-1].read_bytes())) > len(content) > 2000
+    assert not any(b"canary" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    for path in kept:
+        path.write_bytes(path.read_bytes()[:-1])
+    daily.assert_reads(34, range(3, 34))
+    shutil.rmtree(home / "cache")
+    (home / "cache").write_text("not a folder")
+    daily.assert_reads(35, range(4, 35))
+
+
+def test_samples_that_no_check_uses_expire(tmp_path, home, monkeypatch):
+    daily = Daily(write(tmp_path / "lake"), monkeypatch)
+    daily.check(33)
+    later = time.time() + 6 * 86_400
+    monkeypatch.setattr(time, "time", lambda: later)
+    daily.check(34)
+    assert len(list((home / "cache" / "periods").iterdir())) == 31
+
+
+def test_a_reference_of_its_own(tmp_path, monkeypatch):
+    events(seed=1).drop("at").write_parquet(tmp_path / "train.parquet")
+    config = {"reference": {"path": str(tmp_path / "train.parquet")}, "windows": {}}
+    daily = Daily(write(tmp_path / "lake"), monkeypatch, **config)
+    daily.check(33)
+    daily.assert_reads(34, [33])
+
+
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_delta(partitioned, tmp_path, monkeypatch):
+    deltalake = pytest.importorskip("deltalake")
+    rows, table = ROWS.with_columns(date=AT.dt.date()), tmp_path / "table"
+    options = {"partition_by": ["date"]} if partitioned else {}
+    rows.filter(AT < START + 33 * DAY).write_delta(table, delta_write_options=options)
+    daily = Daily(table, monkeypatch)
+    daily.check(33)
+    rows.filter(day(33)).write_delta(table, mode="append")
+    daily.assert_reads(34, [33])
+    deltalake.DeltaTable(table).update({"units": "0"}, predicate="date = '2024-03-11'")
+    daily.assert_reads(34, [10, 33] if partitioned else [*range(3, 34)])
+
+
+def test_s3(s3, tmp_path, monkeypatch):
+    from pyarrow.fs import copy_files
+
+    store, storage = s3
+    copy_files(write(tmp_path / "lake"), "lake/growing", destination_filesystem=store)
+    daily = Daily({"path": "s3://lake/growing", "storage": storage}, monkeypatch)
+    time.sleep(2)  # Nothing is remembered of an object that has just been written.
+    daily.check(33)
+    daily.assert_reads(34, [33])
+
+
+@pytest.mark.parametrize("cells", [100, 300])
+def test_a_large_period_is_profiled_by_column_to_the_same_result(cells, tmp_path, monkeypatch):
+    rows = pl.concat([ROWS, ROWS.gather_every(7)]).with_columns(id=pl.col("units").cast(str) + "é")
+    rows.write_parquet(path := tmp_path / "all.parquet")
+    config = {"segments": ["city"], "windows": {"reference": "8d"}, "alpha": 0.2}
+    expected = Daily(path, monkeypatch, **config).check(10)
+    for module in (profiling, profiles):
+        monkeypatch.setattr(module, "CELLS_AT_ONCE", cells)
+    assert_alike(Daily(path, monkeypatch, **config).check(10), expected)
+    assert len(expected.timeline.profiles[-1].segments) == 3
+
+
+@settings(max_examples=50, derandomize=True)
+@given(st.lists(st.none() | st.text()))
+def test_text_is_hashed_as_the_stored_profiles_have_it(cells):
+    expected = [np.nan if cell is None else zlib.crc32(cell.encode()) for cell in cells]
+    np.testing.assert_array_equal(profiling.as_numbers(pl.Series(cells, dtype=str)), expected)
