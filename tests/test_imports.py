@@ -5,6 +5,7 @@ import sys
 
 SCRIPT = """
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 from tidegauge.config.load import load_monitor
@@ -19,8 +20,20 @@ monitor = load_monitor("monitor.yaml")
 assert monitor.detectors["ssl_c2st_m"].pretraining.width == 8
 assert not {"torch", "numba"} & set(sys.modules), "a config imports torch or numba"
 
-import tidegauge.api
+import tidegauge.cli.run
 
+assert not {"numba", "sqlalchemy"} & set(sys.modules), "these would delay Prefect's start"
+
+import tidegauge.api
+import tidegauge.monitor.catch_up
+from tidegauge.history import assess
+from tidegauge.monitor.checking import pull
+from tidegauge.reading import Past
+
+bounds = monitor.bounds(datetime(2025, 1, 29, tzinfo=UTC))
+samples = pull(monitor, bounds, None, Past(), None)
+assert len(samples.current.frame) == 30
+assess(samples.timeline, samples.schema, alpha=0.01)
 assert "torch" not in sys.modules, "a step before the detectors imports torch"
 """
 

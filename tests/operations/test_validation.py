@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 from tests.operations.test_incidents import monitor_of
+from tidegauge.config.load import load_monitor
 from tidegauge.config.settings import Columns, Settings
 from tidegauge.errors import InputError, InsufficientData, InvalidData
 from tidegauge.reading import read_tables
@@ -98,7 +99,7 @@ def test_own_rules_are_all_reported_and_hold_no_cell_values():
     assert too_old.startswith("`age` fails")
     assert "in 3 of its rows" in too_old
     assert "in 30 of its rows" in unknown
-    assert "`absent` cannot be held to" in absent
+    assert "`absent` cannot be tested for" in absent
     assert "private" not in repr(validated)
 
 
@@ -152,3 +153,13 @@ def test_threads_get_their_own_verdicts():
     with ThreadPoolExecutor(4) as pool:
         outcomes = pool.map(lambda limit: _own(BETWEEN | {"max_value": limit}), limits)
     assert [outcome.error is None for outcome in outcomes] == [limit == 99 for limit in limits]
+
+
+def test_a_huge_suite_is_refused_with_the_config_and_a_missing_one_by_the_check(tmp_path):
+    config = tmp_path / "monitor.yaml"
+    config.write_text("name: m\ntime_column: at\nvalidation: {suite: suite.json}")
+    with pytest.raises(InputError, match="correct the path"):
+        with_expected_columns(load_monitor(config))
+    (tmp_path / "suite.json").write_text(" " * 10_000_001)
+    with pytest.raises(InputError, match=r"validation\.suite: .* over 10 MB"):
+        load_monitor(config)

@@ -65,7 +65,7 @@ def beside_config(path: str | Path, info: ValidationInfo) -> Path:
 
 
 def as_list(given: Any) -> Any:
-    """One item may stand for a list of them."""
+    """Accept a single item in place of a list."""
     return given if isinstance(given, list | tuple) else [given]
 
 
@@ -88,7 +88,7 @@ def _known_zone(name: str) -> str:
 
 
 def _as_names(given: Any) -> Any:
-    """One name may stand for a list, and YAML reads a name such as 2012 as a number."""
+    """Accept one name or a list, as text, since YAML reads a name such as 2012 as a number."""
     names = [given] if isinstance(given, str | int) else given or []
     return [str(name) if type(name) is int else name for name in names]
 

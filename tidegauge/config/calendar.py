@@ -1,4 +1,4 @@
-"""Days on which a table is not expected to be as usual."""
+"""Days on which a table is expected to be unusual."""
 
 from datetime import date, datetime, timedelta
 from functools import cache

@@ -1,4 +1,4 @@
-"""One monitor at one moment, and what it is called."""
+"""One check of a monitor: its window, its names and the command that repeats it."""
 
 import shlex
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Check:
 
     @classmethod
     def of(cls, config: str | Path, as_of: datetime | None, *, scheduled: datetime) -> Self:
-        """Without ``as_of``, the last window whose rows had all arrived when ``scheduled``."""
+        """Load the config. By default the window is the last that was complete at ``scheduled``."""
         monitor = load_monitor(config)
         end = to_utc(as_of or monitor.windows.latest(scheduled), monitor.windows.timezone)
         return cls(monitor, end, Path(config))
@@ -43,7 +43,7 @@ class Check:
 
     @property
     def label(self) -> str:
-        """The window on the monitor's clock, by its days if it is whole days."""
+        """The window in the monitor's time zone, as dates if it covers whole days."""
         return self.window.label(self.monitor.windows.timezone)
 
     @property

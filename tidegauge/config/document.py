@@ -1,4 +1,4 @@
-"""YAML as a config needs it: bounded, with no repeated keys and no surprising types."""
+"""Reading YAML with limits on its size, and without repeated keys or implicit types."""
 
 import re
 from contextlib import suppress
@@ -34,7 +34,7 @@ _REMEDIES = {
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads ``no``, ``on``, ``007``, ``06:00`` and dates as text, which each setting then types."""
+    """Reads ``no``, ``on``, ``007``, ``06:00`` and dates as text. Each setting converts its own."""
 
     yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
         None: [(_TAG + kind, re.compile(f"({pattern})$")) for kind, pattern in _TYPED.items()]
@@ -88,7 +88,7 @@ def _limit_events(content: bytes) -> None:
 
 
 def _inspect(root: yaml.Node) -> None:
-    """Walk the document with its aliases expanded, but never far."""
+    """Walk the document with its aliases expanded, and stop at the limits."""
     waiting, values, characters = [(root, 1)], 0, 0
     while waiting:
         node, depth = waiting.pop()

@@ -1,4 +1,4 @@
-"""``extends``: a config laid over the shared files that it names."""
+"""``extends``: merging a config with the shared files that it names."""
 
 import os
 import re
@@ -64,7 +64,7 @@ class Layers:
         return merged
 
     def _add(self, chain: tuple[Path, ...], variables: Variables) -> None:
-        """Add the last file of a chain in which each extends the next, after those it extends."""
+        """Merge the files that the chain's last file extends, and then that file itself."""
         file, is_shared = chain[-1], len(chain) > 1
         if file.resolve() in [each.resolve() for each in chain[:-1]]:
             raise InputError(f"extends goes in a circle, {' -> '.join(map(str, chain))}; break it")

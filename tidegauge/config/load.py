@@ -85,7 +85,7 @@ def load_monitors(paths: Iterable[Path]) -> dict[Path, Monitor]:
 
 
 def _anchor_files(given: dict[str, Any], layers: Layers) -> None:
-    """A suite or a model's folder that a shared file names is beside that file."""
+    """Resolve the path of a suite or a model against the shared file that names it."""
     for section, key in (("validation", "suite"), ("models", "text"), ("models", "image")):
         keys = given.get(section)
         if isinstance(keys, dict) and isinstance(keys.get(key), str):
@@ -96,7 +96,7 @@ def _anchor_files(given: dict[str, Any], layers: Layers) -> None:
 
 
 def _anchor_sources(monitor: Monitor, layers: Layers) -> None:
-    """A source starts at the folder of the file that says where its rows are."""
+    """Resolve a source's relative path against the file that sets it."""
     labels = monitor.performance.labels if monitor.performance else None
     for key, source in zip(SOURCES, (monitor.source, monitor.reference, labels), strict=True):
         if source and source.is_given:

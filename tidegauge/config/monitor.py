@@ -33,7 +33,7 @@ class Monitor(Settings):
     Attributes
     ----------
     source
-        Where the rows are. Only ``tidegauge.check``, which is handed them, can do without.
+        Where the rows are. Only ``tidegauge.check``, which is given a frame, needs no source.
     reference
         A source of its own for the reference, such as the training file or a registered model.
     timeout
@@ -41,9 +41,9 @@ class Monitor(Settings):
     catch_up
         The most missed windows that a run checks beside its own.
     ping
-        The URL of a dead-man's switch, which is fetched after each check that owes nothing.
+        The URL of a dead-man's switch, fetched after each check that left nothing undone.
     cooldown
-        How long an incident that stays the same goes without another alert.
+        How long to wait before alerting again on an incident that has not changed.
     ui_url
         Where people open the status pages. Links in alerts begin with it.
     retention

@@ -1,4 +1,4 @@
-"""The name in a config file, which is read without torch or the config's secrets."""
+"""The name in a config file, read without needing the config's variables or secrets."""
 
 import unicodedata
 from pathlib import Path

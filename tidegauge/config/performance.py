@@ -37,9 +37,9 @@ class Performance(Section):
     task
         By default it follows from the values.
     metrics
-        Those whose loss raises an alert. By default ROC AUC and accuracy, or MAE.
+        The metrics that can raise an alert. By default ROC AUC and accuracy, or MAE.
     tolerance
-        The smallest loss that does, as a share of the model's skill on the reference.
+        The smallest loss that raises an alert, as a share of the model's skill on the reference.
     """
 
     score: Annotated[str | dict[str, str] | None, BeforeValidator(_classes_as_text)] = None

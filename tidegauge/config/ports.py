@@ -16,7 +16,7 @@ def is_loopback(host: str) -> bool:
 
 
 def free_port(port: int = 0, *, remedy: str = "") -> int:
-    """That port, or any. A server would notice that it is taken only once it had started."""
+    """That port if it is free, or by default any. A server would find out only after starting."""
     try:
         with socket.create_server((LOOPBACK, port)) as probe:
             return probe.getsockname()[1]

@@ -6,7 +6,7 @@ import sys
 
 
 def spare_the_collector() -> None:
-    """Collect seldom, and not at all on the way out, which alone takes a fifth of a check.
+    """Collect garbage seldom, and not at exit, where it would take a fifth of a check's time.
 
     Only for a process that is tidegauge's own, never for a caller's.
     """

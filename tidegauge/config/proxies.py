@@ -1,4 +1,4 @@
-"""Reaching the servers that tidegauge starts, which no proxy can."""
+"""Bypassing any proxy for the servers that tidegauge starts on this machine."""
 
 import os
 import re

@@ -50,7 +50,7 @@ def last_run(monitor: Monitor, latest: datetime) -> datetime:
 
 
 def ends_due(monitor: Monitor, moment: datetime) -> Iterator[datetime]:
-    """The ends of the windows that the schedule has had checked by then, latest first.
+    """The ends of the windows that the schedule should have checked by then, latest first.
 
     Where runs are at most a window apart, they are meant to cover every row. A clock change can
     leave a gap between their windows, so the windows that fill it are due as well.
@@ -79,7 +79,7 @@ def scheduled_ends(monitor: Monitor, first: datetime, last: datetime) -> Iterato
 
 
 def _runs(monitor: Monitor, moment: datetime, *, reverse: bool) -> Iterator[datetime]:
-    """The runs in order, beginning a little too soon so that no clock change can hide one."""
+    """The runs in order, starting a little early so that a clock change cannot hide one."""
     schedule, timezone, way = monitor.schedule, monitor.windows.timezone, -1 if reverse else 1
     assert schedule
     if every := interval_of(schedule):

@@ -14,7 +14,7 @@ from tidegauge.detectors.contract import PERMUTATIONS
 
 
 class Columns(Section):
-    """What the columns are, where their values do not say."""
+    """Types and roles of columns, for when they cannot be inferred from the values."""
 
     ignore: Names = ()
     categorical: Names = ()
@@ -32,7 +32,7 @@ class Columns(Section):
         return {name for part, names in self if part not in ("ignore", "key") for name in names}
 
     def role_of(self, *names: str) -> Literal["feature", "prediction", "target"]:
-        """What a finding in those columns is about."""
+        """The role of those columns, which says what a finding in them is about."""
         if set(names) & set(self.target):
             return "target"
         return "prediction" if set(names) & set(self.prediction) else "feature"

@@ -16,7 +16,7 @@ MODEL_URI = r"models:/([^/]+?)(?:@([\w-]+)|/([1-9]\d*))"
 
 
 class Parsing(Section):
-    """What a file does not say about itself. Each is worked out unless it is truly ambiguous.
+    """How to parse a file. Each setting is inferred, unless the file is ambiguous.
 
     Attributes
     ----------
@@ -113,7 +113,7 @@ class Source(Parsing):
 
     @property
     def is_given(self) -> bool:
-        """False for the source of a monitor that has none, and so is handed its rows."""
+        """False if the config has no source, because its rows are passed to ``tidegauge.check``."""
         return bool(self.path or self.url or self.function or self.model)
 
     @property

@@ -24,7 +24,7 @@ from tidegauge.windows import (
 
 
 class FixedDates(Section):
-    """A reference that stays put, from one time up to but not including another."""
+    """A reference with fixed dates. It includes its start and excludes its end."""
 
     start: datetime = Field(alias="from")
     end: datetime = Field(alias="to")

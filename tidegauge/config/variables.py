@@ -15,7 +15,7 @@ class Variables:
         self.missing: list[str] = []
 
     def expand(self, value: Any, *keys: object) -> Any:
-        """Also drops keys with nothing after them, which leaves them at their defaults."""
+        """Fill in the variables. A key without a value is dropped, so it keeps its default."""
         if isinstance(value, dict):
             return {k: self.expand(v, *keys, k) for k, v in value.items() if v is not None}
         if isinstance(value, list):

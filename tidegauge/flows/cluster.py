@@ -34,7 +34,7 @@ class Cluster:
         return sum(worker["nthreads"] for worker in workers)
 
     def wait(self, future: "Future") -> None:
-        """Return when it is done, which Dask would put off for ever if no worker fits."""
+        """Wait for the future, or raise if no worker fits it. Dask alone would wait for ever."""
         last_seen = time.monotonic()
         while True:
             try:

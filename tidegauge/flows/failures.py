@@ -1,4 +1,4 @@
-"""What Prefect adds to a failure: its watchdog, its log, and word of a process that was killed."""
+"""Failures under Prefect: the watchdog's event, shorter logs, and the hook for a crash."""
 
 import logging
 from contextlib import suppress
@@ -43,7 +43,7 @@ def mark_reported(flow_run: FlowRun | None) -> None:
 
 
 def on_crashed(flow: Flow, flow_run: FlowRun, state: State) -> None:
-    """Run by the worker when the flow's process dies. Ctrl-C at a terminal pages nobody."""
+    """Run by the worker when the flow's process dies. Ctrl-C at a terminal alerts nobody."""
     if flow_run.deployment_id is None:
         return
     given = flow_run.parameters

@@ -26,7 +26,7 @@ from tidegauge.tracking import is_brief
 
 
 def prefect_host(monitor: Monitor) -> Host:
-    """Each step is a task, except while the monitor is quiet: tasks would be most of its growth."""
+    """Each step is a task, except while the monitor is quiet, to keep Prefect's database small."""
     has_tasks = monitor.tracking.detail == "full" or not _is_quiet(monitor)
 
     def run(step: Callable, **arguments: Any) -> Any:

@@ -8,7 +8,7 @@ from prefect.client.schemas.objects import FlowRun
 
 
 def rename(flow_run: FlowRun | None, outcome: str, title: str) -> None:
-    """A name is not worth failing for, so a server that does not answer keeps the old one."""
+    """Rename the run. If the server does not answer, the run keeps its name and goes on."""
     if flow_run:
         with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
             client.set_flow_run_name(flow_run.id, f"{outcome}: {title}")

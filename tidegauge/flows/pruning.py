@@ -22,7 +22,7 @@ _LABEL = rf"{_TIME}( to {_TIME}( \S+)?)?"
 
 
 def prune_flow_runs(name: str, before: datetime, most: int | None, dry_run: bool) -> list[str]:
-    """Delete the checks of the monitor of that name that ended ``before`` then. Gives their ids."""
+    """Delete a monitor's flow runs whose windows ended ``before`` a time. Return their ids."""
     try:
         with get_client(sync_client=True) as client:
             old = [run.id for run in islice(_ended(client, name, before), most)]

@@ -1,7 +1,7 @@
 """Executing the due runs of some deployments, each in its own process.
 
 Prefect's runner starts each process cold, waits for its next poll when a slot comes free, and
-exits after three polls that fail. This one keeps a run until the server has heard how it ended.
+exits after three polls that fail. This one tracks a run until the server has its final state.
 """
 
 import logging
@@ -106,7 +106,7 @@ class Runner:
         """Cancel the checks under way. Their windows are checked after the next start."""
         for job in self._jobs.values():
             job.kill()
-        with suppress(Exception):  # The next start marks what the server did not hear of.
+        with suppress(Exception):  # If this fails, the next start marks those runs as lost.
             for job in self._jobs.values():
                 self._cancel(job, "tidegauge serve was stopped.")
 
@@ -129,7 +129,7 @@ class Runner:
         self._end(run, state)
         try:
             on_crashed(check_window, run, state)
-        except Exception as error:  # The server's watchdog tells of a crash that was not reported.
+        except Exception as error:  # The server's watchdog alerts on a crash that is not reported.
             _LOG.error("The crash of %s was not reported (%s).", run.name, type(error).__name__)
 
     def _end(self, run: FlowRun, state: State) -> None:

@@ -26,7 +26,7 @@ from tidegauge.windows import DAY
 
 
 def schedule_of(monitor: Monitor) -> CronSchedule | IntervalSchedule:
-    """Cron on the monitor's clock, or a run each time that a stretch's rows have all arrived."""
+    """Cron in the monitor's time zone, or an interval that allows for the windows' delay."""
     monitor.require_source()
     text, windows = monitor.schedule, monitor.windows
     if text is None:
@@ -85,7 +85,7 @@ def register(monitor: Monitor, config: str, pool: str | None = None) -> UUID:
 
 
 def _let_slot_expire(client: SyncPrefectClient, deployment: DeploymentResponse) -> None:
-    """Have the slot free itself, since a server that restarts may forget the lease on it.
+    """Make the concurrency slot expire, since a server that restarts may lose its lease.
 
     A run that starts beside a long check for this reason waits for the monitor's lock.
     """

@@ -80,7 +80,7 @@ class _Outage:
 
 
 class _Roster:
-    """The monitors' deployments, and the runs that make up for a start or an outage."""
+    """The monitors' deployments, and the catch-up runs after a start or an outage."""
 
     def __init__(
         self, monitors: dict[Path, Monitor], client: SyncPrefectClient, runner: Runner
@@ -131,7 +131,7 @@ class _Roster:
             return False
 
     def _run_now(self, monitor: Monitor, deployment_id: UUID) -> None:
-        """Dated as the schedule's last run, so that it checks no window sooner than that would."""
+        """Start a run with the time of the last scheduled one, so it checks no window early."""
         deployment = self._client.read_deployment(deployment_id)
         if not deployment.paused and any(each.active for each in deployment.schedules):
             state: State = Scheduled(scheduled_time=last_run(monitor, datetime.now(UTC)))
@@ -145,5 +145,5 @@ def _owes(monitor: Monitor, config: Path) -> bool:
         return owes_checks(monitor)
     except TransientError:
         raise
-    except Exception:  # Its state is damaged, of which a run will alert.
+    except Exception:  # Its state is damaged. A run will alert on that.
         return True

@@ -1,4 +1,4 @@
-"""Automations by which the Prefect server alerts when nothing of ours is alive to do it."""
+"""Prefect automations that alert when no tidegauge process is alive to do so."""
 
 import json
 from datetime import timedelta
@@ -70,8 +70,8 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
     when(
         run_lacks(signs_of_life, after={"heartbeat", "Crashed"}, within=patience()),
         "a check was lost",
-        "A check ended without a word: its worker died, or could not start it or read its config. "
-        "The monitor's next run checks any window that this one left.",
+        "A check ended without a result. Its worker died, or could not start it or read its "
+        "config. The monitor's next run checks any window that this one left.",
         ChangeFlowRunState(state=StateType.CRASHED, name=LOST, message="No heartbeat."),
     )
     endings = {"Completed", "Failed", "Crashed", "Cancelled", LOST}
@@ -113,7 +113,7 @@ def _resource(deployment_id: UUID) -> dict[str, str]:
 
 
 def _action(name: str, channel: Channel, alert: Alert) -> CallWebhook | SendNotification:
-    """What has the server send the alert. Secrets go in a block, which it stores encrypted."""
+    """The action that sends the alert. Secrets go in a block, which Prefect stores encrypted."""
     endpoint = endpoint_of(channel)
     if endpoint and endpoint.format != "pagerduty":
         webhook = Webhook(url=endpoint.url, headers=endpoint.headers, verify=endpoint.verify)
@@ -154,7 +154,7 @@ def _template(endpoint: Endpoint, alert: Alert) -> str:
 
 
 def _put(name: str, trigger: EventTrigger, actions: list) -> None:
-    """One that is as it should be is left alone, since any update drops its running timers."""
+    """Create or replace an automation, unless it is unchanged: an update drops its timers."""
     with get_client(sync_client=True) as client:
         found = client.read_automations_by_name(name)
         kept = next(

@@ -22,7 +22,7 @@ class Host(pipeline.Runner):
     Attributes
     ----------
     routes
-        Gives the ways to reach a monitor's people.
+        Returns the routes by which a monitor's alerts are sent.
     retrain
         Starts the retraining that is due, and gives its name.
     summarise

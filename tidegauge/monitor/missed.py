@@ -20,14 +20,14 @@ from tidegauge.windows import as_typed
 
 @dataclass(frozen=True)
 class Missed:
-    """The windows to make up, by their ends, and the stretch before them that is too long ago."""
+    """The ends of the missed windows to check, and any earlier span that is too old to check."""
 
     pending: dict[datetime, Attempts]
     abandoned: tuple[datetime, datetime] | None = None
 
 
 def find_missed(monitor: Monitor, moment: datetime) -> Missed:
-    """Those that were due by ``moment``, with any that were noted before and have no verdict."""
+    """The windows that were due by ``moment``, or were noted earlier, and have no verdict."""
     progress, most = store.read_progress(monitor.name), monitor.catch_up
     found: list[datetime] = []
     reached = None
@@ -75,7 +75,7 @@ def _due_since(monitor: Monitor, reached: datetime, moment: datetime) -> Iterato
 
 
 def _was_live(monitor: Monitor, progress: Progress) -> bool:
-    """Whether the monitor was keeping up, rather than being tried on old data."""
+    """True if the monitor was checking recent windows, and not being tried on old data."""
     if progress.scheduled_at:
         return True
     if not (progress.latest and progress.checked_at):

@@ -18,7 +18,7 @@ from tidegauge.status import MonitorStatus
 
 
 def follow_rename(monitor: Monitor, config: Path | None, *, place: Path | None = None) -> None:
-    """Note what the monitor watches and, if its name is new, take over from the old one.
+    """Store the monitor's fingerprint. If it was renamed, move its state to the new name.
 
     ``place`` is where the monitor's workers find ``config``, if not where it is here.
     """
@@ -43,7 +43,7 @@ def _fingerprint(monitor: Monitor) -> str:
 
 
 def _look_for_old_name(monitor: Monitor, config: Path, place: Path, own: str) -> None:
-    """A monitor that had this file and watched something else is left as it is."""
+    """Take over from the one monitor that had this config and read the same data, if any."""
     others = [each for each in store.other_monitors(monitor.name) if not each[0].retired]
     same = [old for old, mark in others if mark == own and _has_lost_config(old, config, place)]
     stranded = [old for old, _ in others if old.config == str(place) and old.alerting]

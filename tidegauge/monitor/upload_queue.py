@@ -40,9 +40,9 @@ def log_failure(check: Check, reason: str, tags: dict[str, str]) -> list[str]:
 
 
 def drain(monitor: Monitor) -> list[str]:
-    """Log what waits, newest first so that one bad check cannot hold up those after it.
+    """Log the queued checks, newest first so that one bad check cannot block later ones.
 
-    Gives the reason for a delay that may pass. Raises if MLflow refuses or has been down for a day.
+    Return the reason for a temporary delay. Raise if MLflow refuses or has been down for a day.
     """
     errors, delays = [], []
     with store.lock(f"uploads {monitor.name}"):

@@ -1,4 +1,4 @@
-"""A check's steps as tasks or as plain calls. Only pulling is tried again."""
+"""A check's steps as tasks or as plain calls. Only reading is retried."""
 
 from collections.abc import Callable
 from functools import cache

@@ -16,7 +16,7 @@ from tidegauge.tasks import step
 
 @step()
 def retrain(monitor: Monitor) -> str | None:
-    """Start the retraining that is due, once its MLflow run is there. Gives the run's name."""
+    """Start the retraining that is due, once its MLflow run is there. Return the run's name."""
     due = store.ready_retraining(monitor.name)
     if not monitor.retrain or not due:
         return None

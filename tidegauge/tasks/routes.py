@@ -71,7 +71,7 @@ def _notify_block(channel: Channel, alert: Alert) -> None:
 
 @contextmanager
 def _answered() -> Iterator[None]:
-    """Errors of HTTP as our own, which quote no URL."""
+    """Turn HTTP errors into tidegauge's own, which do not quote the URL."""
     try:
         yield
     except httpx.HTTPStatusError as error:

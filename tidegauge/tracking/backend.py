@@ -103,7 +103,7 @@ class Backend:
         return RunLink(run_id, page)
 
     def client(self) -> "MlflowClient":
-        """It fills an empty database, which two processes must not do at once."""
+        """A client. It creates the tables of an empty database, so hold a lock around the call."""
         from mlflow import MlflowClient
 
         if self.service.plugin:

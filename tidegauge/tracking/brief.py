@@ -15,7 +15,7 @@ _LEFT_OUT = (
 
 
 def is_brief(result: Result, monitor: Monitor) -> bool:
-    """Whether the check has nothing to look into, and the config asks for no more of it."""
+    """True if the check found nothing, and the config does not ask for full detail."""
     if monitor.tracking.detail == "full" or monitor.tracking.registered_model:
         return False
     news = result.alerting or result.findings or result.notices or result.schema_changes

@@ -46,7 +46,7 @@ def require_current(uri: str, address: str) -> None:
 def prepare(file: Path, artifact_root: Path, *, is_own: bool) -> None:
     """Create a SQLite database that is missing, and migrate one that ``is_own`` and behind.
 
-    The work is done on a draft, since MLflow's migrations survive neither a rival nor a kill.
+    The work is done on a copy, since a second process or a kill would break MLflow's migrations.
     """
     from mlflow.store.db.utils import _initialize_tables
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore

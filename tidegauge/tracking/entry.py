@@ -28,9 +28,9 @@ class Entry(BaseModel):
     Attributes
     ----------
     check
-        Stands for the monitor and window, in a form that is safe in a search.
+        A digest of the monitor and window, which is safe to use in a search.
     outcome
-        Stands for the data, settings and verdict. Reruns that agree on it share a run.
+        A digest of the data, settings and verdict. Reruns with the same digest share a run.
     as_of
         The end of the current window, which dates the run and its metrics.
     types

@@ -53,7 +53,7 @@ def _states(tags: dict[str, str]) -> dict[str, _State]:
 
 
 def _is_behind(own: _State, shown: _State | None) -> bool:
-    """A store on another machine may know less. A window that ends in the future is a mistake."""
+    """True if MLflow shows a later window, from another store. One in the future is ignored."""
     if not (shown and shown.window_end and own.window_end):
         return False
     return own.window_end < shown.window_end <= datetime.now(UTC)

@@ -72,7 +72,7 @@ def _pages(search: Callable[..., Any], *arguments: Any, **options: Any) -> Itera
 
 
 def _origins_of_versions(client: MlflowClient, backend: Backend) -> set[str]:
-    """Whatever may be the id of a run or logged model that some registered version comes from."""
+    """The possible ids of the runs and logged models that registered versions come from."""
     filters: list[str | None] = [None]
     if backend.service.is_hosted:
         filters = [f"name = '{each.name}'" for each in _pages(client.search_registered_models)]

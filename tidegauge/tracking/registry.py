@@ -110,7 +110,7 @@ def _run_id(client: "MlflowClient", version: "ModelVersion") -> str | None:
 
 
 def _download(backend: Backend, uri: str, cached: Path) -> None:
-    """The folder appears whole or not at all, whatever is killed and whoever else downloads it."""
+    """Download atomically, so that a kill or a second download never leaves a partial folder."""
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     from mlflow.artifacts import download_artifacts
 

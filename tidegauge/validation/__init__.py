@@ -1,4 +1,4 @@
-"""Is the current window fit to test? It is held to a suite derived from the schema, and the user's.
+"""Validating the current window against a suite derived from the schema, and the user's own.
 
 A monitor's check has Great Expectations evaluate both. Elsewhere Polars evaluates the derived
 suite, since importing Great Expectations takes longer than most comparisons.

@@ -21,7 +21,7 @@ _SLACK = 0.05
 
 
 class Invariants:
-    """A rule is as strict as the reference allows: twice the share that its odd periods break."""
+    """A rule may fail in twice the share of rows that fail it in the reference's worst periods."""
 
     def __init__(self, samples: Samples) -> None:
         self.samples = samples
@@ -89,7 +89,7 @@ class _Column:
             )
 
     def _steps(self) -> Rule | None:
-        """Keys may move to any range, but stay about as dense."""
+        """Keys may move to any range, but the gaps between them must stay about as large."""
         steps = _VALUE.diff().over(*_PERIOD, order_by="value")
         steps = pl.when(steps > 0).then(steps)
         usual = self.past.select(steps.quantile(0.9)).item() or 1
@@ -97,7 +97,7 @@ class _Column:
         return self._rule("keeps its step", "takes far larger steps than it did", steps, bounds)
 
     def _range(self) -> Rule | None:
-        """A counter may go on at ten times its pace, and a measurement go far past its range."""
+        """A counter may grow ten times as fast, and a measurement may far exceed its range."""
         finite = self.past.filter(_VALUE.is_finite())["value"]
         low, high = (cast(float, finite.quantile(q) or 0) for q in (0.001, 0.999))
         span = high - low or abs(high)
@@ -147,7 +147,7 @@ class _Column:
         return Rule(
             column=self.column.name,
             description=description,
-            problem=f"{problem} in {{rows}} rows; mend what writes it, or ignore the column",
+            problem=f"{problem} in {{rows}} rows; fix it at the source, or ignore the column",
             test=test,
             values=after,
             arguments=limits,
