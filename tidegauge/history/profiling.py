@@ -52,7 +52,9 @@ class Profiler:
                 readers = [_from_frame(part, self.names)]
             else:
                 ends = np.cumsum([len(places[k]) for k in batch])[:-1]
-                readers = list(map(_from_array, np.split(as_cells(part, self.names), ends, axis=1)))
+                readers = list(
+                    map(_from_array, np.split(_as_cells(part, self.names), ends, axis=1))
+                )
             for k, cells in zip(batch, readers, strict=True):
                 profiles[k] = self.period(cells, shares.to_numpy()[places[k]])
         return profiles
@@ -150,7 +152,7 @@ def in_batches(sizes: dict[int, int], most: int) -> Iterator[list[int]]:
         yield batch
 
 
-def as_cells(rows: pl.DataFrame, names: Sequence[str]) -> Floats:
+def _as_cells(rows: pl.DataFrame, names: Sequence[str]) -> Floats:
     """Columns x rows."""
     cells = np.empty((len(names), len(rows)))
     for place, name in enumerate(names):
@@ -172,7 +174,7 @@ def as_numbers(values: pl.Series) -> Floats:
 
 
 def _from_frame(frame: pl.DataFrame, names: list[str]) -> Cells:
-    return lambda columns, rows: as_cells(frame if rows is None else frame[rows], names[columns])
+    return lambda columns, rows: _as_cells(frame if rows is None else frame[rows], names[columns])
 
 
 def _from_array(cells: Floats) -> Cells:

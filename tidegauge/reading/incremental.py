@@ -124,7 +124,7 @@ class IncrementalPeriods:
         times = table.collect(table.rows.select(time=table.column(self._monitor.time_column)))
         numbers = self._periods.index(times.to_series()).to_numpy()
         order = np.argsort(numbers, kind="stable")
-        edges = np.searchsorted(numbers, [batch, np.add(batch, 1)], sorter=order)
+        edges = np.searchsorted(numbers, np.add(batch, [[0], [1]]), sorter=order)
         places = {k: order[first:end] for k, first, end in zip(batch, *edges, strict=True)}
         self._sizes |= {k: len(rows) for k, rows in places.items()}
         quota = math.ceil(_SPARE * self._cap(table, windows)) if windows else 0

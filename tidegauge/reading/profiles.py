@@ -11,7 +11,7 @@ from tidegauge.check_state import Samples
 from tidegauge.detectors.design import Floats, Integers
 from tidegauge.dtypes import match_names, unnamed
 from tidegauge.history import Profile
-from tidegauge.history.profiling import CELLS_AT_ONCE, Profiler, as_cells, in_batches
+from tidegauge.history.profiling import CELLS_AT_ONCE, Profiler, as_numbers, in_batches
 from tidegauge.reading.samples import typed_columns, without_absent_columns
 from tidegauge.reading.sampling import take_rows
 from tidegauge.schema import apply_schema
@@ -113,16 +113,15 @@ def _profile_by_column(table: Table, samples: Samples) -> Profile:
     def cells(columns: slice, rows: Integers | None) -> Floats:
         names = profiler.names[columns]
         part = table.having(table.rows.select(table.column(twins[name]) for name in names))
-        layout = {str(k): pl.Float64() for k in range(len(names))}
 
-        def numbers(batch: pl.DataFrame) -> Floats:
-            return as_cells(apply_schema(schema, batch, table, zone).frame, names)
+        def numbers(batch: pl.DataFrame) -> pl.DataFrame:
+            typed = apply_schema(schema, batch, table, zone).frame
+            return pl.DataFrame(pl.Series(name, as_numbers(unnamed(typed, name))) for name in names)
 
-        if rows is not None:
-            return numbers(take_rows(part, rows)[np.argsort(np.argsort(rows))])
-        found = part.mapped(
-            lambda batch: pl.DataFrame(numbers(batch), layout, orient="col"), layout
-        )
+        if rows is None:
+            found = part.mapped(numbers, dict.fromkeys(names, pl.Float64()))
+        else:
+            found = numbers(take_rows(part, rows)[np.argsort(np.argsort(rows))])
         return found.to_numpy(order="fortran", writable=True).T
 
     return profiler.period(cells, _placed(_times(table, samples), samples.periods)[1].to_numpy())

@@ -241,7 +241,7 @@ def _pull_new(
         rows.update([], ())
         tables = [own, reader.rows(bounds.current, once=True)]
     samples = cut_windows(tables[0], tables[1], monitor, bounds, seed, known)
-    timeline = past and monitor_timeline(samples, rows, monitor, bounds, past)
+    timeline = monitor_timeline(samples, rows, monitor, bounds, past) if past else None
     return replace(samples, timeline=timeline)
 
 

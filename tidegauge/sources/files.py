@@ -64,7 +64,8 @@ class Files:
         name, parsing = self._name, self._parsing
         if self._lake:
             with explained(name, parsing):
-                rows = self._lake.scan(self._place, self._source and self._source.delta_version)
+                version = self._source.delta_version if self._source else None
+                rows = self._lake.scan(self._place, version)
                 return Table(rows=flattened(rows), name=name, parsing=parsing)
         files = self._files
         if self._kind == "images":

@@ -46,7 +46,7 @@ def fingerprints(
     found = found.with_columns(pl.selectors.float().exclude("s0", "s1").round_sig_figs(11))
     names = [str(column.name) for column in selection.columns]
     versions = [digest((names, row)) for row in found.iter_rows()]
-    return bounded_parts(found["s0"], found["s1"], found["s2"], versions, width, near, source)
+    return bounded_parts(found["s0"], found["s1"], [*found["s2"]], versions, width, near, source)
 
 
 def _bucket(selection: Selection, near: Near, period: timedelta) -> Any:
@@ -56,7 +56,9 @@ def _bucket(selection: Selection, near: Near, period: timedelta) -> Any:
     step = 1 + len(numbers) // _MOST_BUCKETS
     windows = (periods.window([k]) for k in numbers if not k % step)
     edges = sorted({start for window in windows for start, _ in selection.ranges(window)})
-    cases = ((selection.time < bound(e), sql.literal_column(str(k))) for k, e in enumerate(edges))
+    cases: Any = (
+        (selection.time < bound(e), sql.literal_column(str(k))) for k, e in enumerate(edges)
+    )
     return sql.case(*cases, else_=sql.literal_column("-1"))
 
 

@@ -49,7 +49,8 @@ class Selection:
         self.where: list[Any] = []
         times = [name for name in names if fold(name) == fold(settings.time_column or "")]
         if window and len(times) == 1:
-            self.time = time = sql.column(times[0])
+            time: Any = sql.column(times[0])
+            self.time = time
             self._example = _example(connection, self.origin, time, types[times[0]])
             ranges = [sql.and_(time >= bound(a), time < bound(b)) for a, b in self.ranges(window)]
             self.where = [sql.or_(*ranges)] if ranges else []
