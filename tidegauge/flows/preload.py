@@ -13,11 +13,14 @@ from tidegauge.config.process import spare_the_collector
 from tidegauge.detectors.jit import load_compiler
 from tidegauge.flows.libraries import import_libraries
 from tidegauge.report.environment import compile_templates
+from tidegauge.tracking.databases import load_definitions
 
 _MODULES = (
     *(each.name for each in pkgutil.walk_packages(detectors.__path__, "tidegauge.detectors.")),
     "tidegauge.flows.warm",
     "tidegauge.tracking.models",
+    "anyio._backends._asyncio",
+    "croniter",
     "mlflow.pyfunc",
     "prefect.task_engine",
     "prefect.utilities.visualization",
@@ -32,5 +35,6 @@ for _name in _MODULES:
         with suppress(ImportError):  # A check that needs it will name the extra to install.
             import_module(_name)
 compile_templates()
+load_definitions()
 load_compiler()
 gc.freeze()  # A collection in a fork would copy every page that it visits.

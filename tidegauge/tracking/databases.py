@@ -72,6 +72,14 @@ def prepare(file: Path, artifact_root: Path, *, is_own: bool) -> None:
             draft.replace(file)
 
 
+def load_definitions() -> None:
+    """Load MLflow's migrations and set up its tables' classes now. It opens no database."""
+    from sqlalchemy.orm import configure_mappers
+
+    _revisions()
+    configure_mappers()
+
+
 def _copy(source: Path, target: Path) -> None:
     """In one transaction, which a server that has the target open sees too."""
     with closing(sqlite3.connect(source)) as read, closing(sqlite3.connect(target)) as written:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Test = Literal["exist", "be_of_type", "be_between", "be_in_set", "not_match_regex"]
 
 _BATCH = 50
+_TYPED_ROWS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,11 @@ class Rule:
     arguments: dict[str, Any] = field(default_factory=dict)
     mostly: float = 1
 
+    @property
+    def needs_all_rows(self) -> bool:
+        """False if the rule is only about the column's presence or type, which all cells share."""
+        return bool(self.arguments) or self.strays is not None
+
 
 def unexpected(test: Test, values: pl.Series, arguments: dict[str, Any]) -> pl.Series:
     """Whether each value fails the test. As in Great Expectations, a null does not count."""
@@ -67,25 +73,32 @@ def in_polars(rules: Sequence[Rule]) -> list[Outcome]:
 
 def in_great_expectations(rules: Sequence[Rule]) -> list[Outcome]:
     """In batches, since the library goes through every column for each expectation."""
+    outcomes: dict[int, Outcome] = {}
+    for needs_all in (False, True):
+        group = [k for k, rule in enumerate(rules) if rule.needs_all_rows == needs_all]
+        for first in range(0, len(group), _BATCH):
+            batch = group[first : first + _BATCH]
+            outcomes |= zip(batch, _evaluate([rules[k] for k in batch]), strict=True)
+    return [outcomes[k] for k in range(len(rules))]
+
+
+def _evaluate(rules: Sequence[Rule]) -> list[Outcome]:
     import pandas as pd
 
-    outcomes = []
-    for first in range(0, len(rules), _BATCH):
-        columns, saved = {}, []
-        for position, rule in enumerate(rules[first : first + _BATCH]):
-            name, test = str(position), f"expect_column_values_to_{rule.test}"
-            arguments = {"column": name, **rule.arguments, "mostly": rule.mostly}
-            if rule.values is not None and rule.test == "be_of_type":
-                columns[name], arguments["type_"] = _cells(rule.values, rule.strays)
-            elif rule.values is not None:
-                columns[name] = (
-                    rule.values if rule.arguments else rule.values.is_null()
-                ).to_pandas()
-            if rule.test == "exist":
-                test, arguments = "expect_column_to_exist", {"column": name}
-            saved.append({"type": test, "kwargs": arguments})
-        outcomes += evaluate(saved, pd.DataFrame(columns, copy=False))
-    return outcomes
+    columns, saved = {}, []
+    for position, rule in enumerate(rules):
+        name, test = str(position), f"expect_column_values_to_{rule.test}"
+        arguments = {"column": name, **rule.arguments, "mostly": rule.mostly}
+        if rule.values is not None:
+            values = rule.values if rule.needs_all_rows else rule.values.head(_TYPED_ROWS)
+            if rule.test == "be_of_type":
+                columns[name], arguments["type_"] = _cells(values, rule.strays)
+            else:
+                columns[name] = (values if rule.arguments else values.is_null()).to_pandas()
+        if rule.test == "exist":
+            test, arguments = "expect_column_to_exist", {"column": name}
+        saved.append({"type": test, "kwargs": arguments})
+    return evaluate(saved, pd.DataFrame(columns, copy=False))
 
 
 def _cells(values: pl.Series, strays: pl.Series | None) -> tuple["pd.Series", str]:
