@@ -160,7 +160,7 @@ def test_few_rows_are_not_enough_to_call_a_shift_negligible():
     results = [quick(before, after + 0.7) for before, after in pairs]
     understated = [result for result in results if result.severity == "negligible"]
     assert all(result.summary.startswith("Drift, negligible to m") for result in understated)
-    assert "leave room for more" in understated[0].to_html()
+    assert "too few rows to be sure" in understated[0].to_html()
 
 
 def test_the_summary_says_where_its_effect_comes_from():

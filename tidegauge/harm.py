@@ -160,7 +160,7 @@ def _finding(
 
 
 def _decided(result: Result, model: ModelSummary) -> Result:
-    """A worse model is drift, and an alert. Drift that the model does not feel tells nobody."""
+    """A worse model is drift, and an alert. Drift that does not affect the model tells nobody."""
     findings = result.findings
     if not findings:
         return _saying(result, model)
@@ -174,7 +174,7 @@ def _decided(result: Result, model: ModelSummary) -> Result:
     if not is_worse:
         fault = ", which looks like a broken pipeline" * drifts[0].broken_pipeline
         opening = (
-            "Drift that the model does not feel"
+            "Drift that does not affect the model"
             if severity == "negligible"
             else f"{severity.title()} drift{fault}"
         )

@@ -89,7 +89,7 @@ def check(
 def _warn(this: Check, receipt: Receipt) -> None:
     """A store that is new at every call cannot know it, so only the caller's log can show it."""
     if receipt.result.awaits_history:
-        hint = "If it never grows, keep the store between calls with TIDEGAUGE_DATABASE_URL."
+        hint = "If the history never grows, set TIDEGAUGE_DATABASE_URL to a lasting database."
         _LOG.warning("%s: %s %s", this.title, receipt.result.summary, hint)
     for delay in receipt.delays:
         _LOG.warning("%s: %s", this.title, delay)

@@ -81,4 +81,4 @@ def test_a_check_decides_explains_and_draws_only_real_permutations(others):
     assert result.detectors["sequential_c2st"].pvalue < result.smallest_pvalue == result.pvalue
     page = report.render(result._state)
     assert page.count("multiplies e-values") == 1
-    assert page.count("Grey is what") == ("other permutations" in page) == len(others)
+    assert page.count("Grey shows") == ("other permutations" in page) == len(others)

@@ -78,7 +78,7 @@ def test_an_incident_that_came_and_went_while_nothing_ran_is_told(live, trainer,
     assert command("run", live.config) == 0
     assert live.logged() == ["no_drift", "drift", "drift", "no_drift", "no_drift"]
     assert live.webhook.news == [("opened", "drift"), ("recovered", "no_drift")]
-    assert f"Made up {ago(4):%Y-%m-%d}: major drift." in capsys.readouterr().out
+    assert f"Checked the missed window {ago(4):%Y-%m-%d}: major drift." in capsys.readouterr().out
     assert not catch_up.owes_checks(load_monitor(live.config))
 
 

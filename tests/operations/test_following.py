@@ -205,7 +205,7 @@ def test_windows_keep_their_version_and_a_promotion_ends_an_acceptance(
     assert check(3).past == Past(serving=Serving(two, day(2), one))
     stale = check(4, offline)
     assert len(reference_rows(stale.monitor)) == 50
-    assert f"stays with {two}" in stale.following.warning
+    assert f"still the training data of {two}" in stale.following.warning
     registry.promote(1)
     assert check(5).past == Past(serving=Serving(one, day(4), two))
     assert [check(number).past.serving.version for number in (2, 3, 4)] == [one, two, two]

@@ -12,7 +12,7 @@ from tests.operations.sites import day, usually_on
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
-from tidegauge.monitor.acceptance import accept, revoke
+from tidegauge.monitor.acceptance import accept, describe_reference, revoke
 from tidegauge.monitor.alerts.delivery import deliver
 from tidegauge.monitor.alerts.routing import Route
 from tidegauge.monitor.incidents import Step, advance
@@ -197,6 +197,10 @@ def test_an_accepted_reference_rolls_until_it_is_all_new_rows(database, settings
     assert reference(3).spans == ((day(2 - length), day(2)),)
     settled = (day(0), day(length)) if settings else (day(97 - length), day(97))
     assert reference(100).spans == (settled,)
+    later = f"the data from 2025-04-01 to {day(length):%F}" if settings else "the rolling reference"
+    said = describe_reference(monitor, day(0))
+    assert f"on or after {day(length):%F} are compared with {later}" in said
+    assert f"the {length}d just before it" in said
     edited = monitor_of(windows={"reference": "21d"})
     assert reference(3, edited) == edited.bounds(day(3)).reference
     revoke(monitor)

@@ -93,7 +93,7 @@ def test_a_history_that_never_fills_or_is_lost_is_told_once(caller, caplog):
         caller.check(rows(number), number, columns={"categorical": ["city"]})
     never, lost = caller.webhook.received
     assert never["title"].endswith("2025-03-01: too little history")
-    assert (lost["kind"], "started afresh" in lost["text"]) == ("notice", True)
+    assert (lost["kind"], "was reset" in lost["text"]) == ("notice", True)
     assert store.read_status(caller.config["name"]).verdict == "Too little history"
 
 

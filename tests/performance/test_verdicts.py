@@ -256,4 +256,4 @@ def test_labels_whose_keys_never_match_are_told(tmp_path):
     rows(1000, 99).write_parquet(tmp_path / "train.parquet")
     labels = {"labels": {"path": "train.parquet"}, "label_delay": None}
     watching = monitor(tmp_path, days(10).drop("y"), labels, reference={"path": "train.parquet"})
-    assert "spell their keys alike" in check(watching, 9).notices["labels are overdue"]
+    assert "the same key format" in check(watching, 9).notices["labels are overdue"]

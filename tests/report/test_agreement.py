@@ -50,7 +50,7 @@ def test_the_columns_of_a_joint_finding_are_marked_and_not_called_chance():
     current[:, 2] = np.abs(current[:, 2]) * np.sign(current[:, 0] * current[:, 1])
     page = text(tidegauge.compare(reference, current).to_html())
     assert sorted(re.findall(r"column_(\d) with others", page)) == ["0", "1", "2"]
-    assert "chance could give" not in page
+    assert "random variation" not in page
 
 
 def test_an_excused_day_is_not_called_ordinary():
@@ -59,7 +59,7 @@ def test_an_excused_day_is_not_called_ordinary():
     page = report.render(
         replace(state, result=state.result.model_copy(update={"history": history}))
     )
-    assert not re.search("within the range|chance could give", page)
+    assert not re.search("within the range|random variation", page)
 
 
 def test_a_broken_column_that_explains_little_is_not_blamed_for_the_loss():

@@ -31,7 +31,7 @@ def test_a_worse_model_leads_its_page_and_drift_is_not_blamed_for_it():
         "0 of 200 rows",
         "<a>/3 is new",
         " ".join(map(format_metric, [metric.reference, metric.estimated, metric.interval[0]])),
-        "cannot see concept drift",
+        "cannot detect concept drift",
         "later checks update result.json",
         "by segment",
         "What changed",
@@ -63,12 +63,12 @@ def test_segments_are_ordered_by_their_loss_and_not_their_level(task, worst):
 @pytest.mark.parametrize(
     ("change", "labels", "said", "unsaid"),
     [
-        ("harmless", 1, "Drift that the model does not feel The model shows no", "retrain"),
-        ("harmful", 1, "The likeliest cause is usage", "explains little"),
+        ("harmless", 1, "Drift that does not affect the model The model shows no", "retrain"),
+        ("harmful", 1, "The most likely cause is usage", "explains little"),
         (
             "concept",
             2,
-            "No column has drifted beyond the ordinary. What to do: Make",
+            "No column has drifted more than usual. What to do: Make",
             "What changed",
         ),
         (None, 0, "No verdict on the model The model cannot be judged", "What to do: Nothing"),
@@ -90,7 +90,7 @@ def test_a_broken_pipeline_is_never_answered_with_retraining():
         for each in state.result.findings
     ]
     result = state.result.model_copy(update={"findings": findings})
-    assert "do not retrain on it" in text_of(report.render(replace(state, result=result)))
+    assert "do not retrain on this data" in text_of(report.render(replace(state, result=result)))
 
 
 def test_a_backtest_draws_the_metric_and_scores_its_estimates(tmp_path):
@@ -112,7 +112,7 @@ def test_a_backtest_draws_the_metric_and_scores_its_estimates(tmp_path):
         for each, value, count in zip(replayed.checks, (0.75, 0.95, 0), (200, 200, 5), strict=True)
     ]
     misses = Course.of(given).misses
-    assert "missed by 0.1 on average" in misses
+    assert "off by 0.1 on average" in misses
     assert "in 1 of 2 labelled windows" in misses
 
 
@@ -143,7 +143,7 @@ def test_compare_takes_scores_by_class_and_labels_from_a_file(tmp_path, monkeypa
         ("--score p --target y --labels l.csv", "with --key"),
         ("--score p --score q --target y", "CLASS=COLUMN"),
         ("--score a=p --score a=q --target y", "once for each class"),
-        ("--score p --target y --task regression", "no regression has"),
+        ("--score p --target y --task regression", "the task is regression"),
         ("--prediction y --target y", "the labels' column"),
     ],
 )

@@ -42,9 +42,10 @@ def backtest(
     Parameters
     ----------
     alerts_per_month
-        The budget for which to suggest a min_effect.
+        How many alerts a month you can accept. The backtest suggests a min_effect for it.
     trials
-        In how many quiet windows, up to ten, to plant faults. 0 plants none.
+        How many windows without drift get injected faults, to find the smallest fault that is
+        detected. At most ten are used, and 0 skips this step.
     """
     monitor, details = load_monitor(config), Details()
     labels = monitor.performance.labels if monitor.performance else None
@@ -128,7 +129,7 @@ def _advice(outcome: Backtest, course: Course | None) -> Iterator[str]:
     retrainings = f" Retrainings: {outcome.retrainings}." if outcome.retrainings else ""
     yield f"Alerts: {outcome.alerts}.{retrainings}"
     if course:
-        unjudged = f", and {course.unjudged} gave no verdict on it" * bool(course.unjudged)
+        unjudged = f", and could not be judged in {course.unjudged}" * bool(course.unjudged)
         yield f"The model was judged worse in {course.worse.sum():.0f} of the checks{unjudged}."
         yield course.misses
     if outcome.trials:
@@ -138,13 +139,13 @@ def _advice(outcome: Backtest, course: Course | None) -> Iterator[str]:
         shift, nulls = outcome.smallest_shift, outcome.smallest_null_rate
         least_shift = f"{shift:g}" if shift else f"none up to {SHIFTS[-1]:g}"
         least_nulls = f"{100 * nulls:g}%" if nulls else f"none up to {NULL_RATES[-1]:.0%}"
-        yield "Smallest fault in one column that is caught four times in five:"
+        yield "Smallest fault in one column that was detected in 80% of the trials:"
         yield f"  shift, in standard deviations: {least_shift}"
         yield f"  new nulls, as a share of rows: {least_nulls}"
     if outcome.min_effect:
         alerts = "alerts" if course else "drift alerts"
         yield (
-            f"To keep {alerts} to {outcome.alerts_per_month:g} a month, as in these "
+            f"To keep {alerts} to {outcome.alerts_per_month:g} a month, based on these "
             f"{(outcome.end - outcome.start).days} days, set min_effect: {outcome.min_effect:g}"
         )
-        yield from ["A worse model alerts whatever min_effect is."] * bool(course)
+        yield from ["min_effect does not silence alerts about a worse model."] * bool(course)

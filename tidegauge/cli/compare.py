@@ -39,26 +39,26 @@ def compare(
     model: ModelFlags = None,
     parsing: ParsingFlags = None,
 ) -> int:
-    """Compare two files. Exits 0 for no drift, 1 for drift or a worse model, 2 if unchecked.
+    """Compare two files. Exits 0 for no drift, 1 for drift or a worse model, 2 if it cannot check.
 
     Parameters
     ----------
     reference
-        A file, folder or glob.
+        The baseline data, such as the training set: a file, folder or glob.
     current
-        The rows to check against it.
+        The data to check against the reference: a file, folder or glob.
     time
-        The event time column, whose whole periods are then permuted.
+        The event time column. With it, the test allows for normal variation between periods.
     period
-        How long a period is.
+        The length of a period for --time, such as 1h or 1d.
     unit
-        What is permuted: row, or a column such as user_id.
+        The independent unit that the test permutes: row, or a column such as user_id.
     ignore
         A column to leave out. Repeat it for more.
     segment
-        A column to test within each value of.
+        A column to group by, such as country. Each group is also tested on its own.
     categorical
-        A column whose numbers are codes.
+        A column to test as categories, even if it holds numbers.
     numeric
         A column to test as numbers, even if it looks like an id.
     text
@@ -66,19 +66,19 @@ def compare(
     image
         A column of images or their paths.
     key
-        The column that names the oddest rows, and on which --labels are joined.
+        The row id column. It identifies the most unusual rows, and --labels are joined on it.
     detector
-        A detector to run, in place of ssl_c2st_m, ctt and scan.
+        A detector to run. Repeat it for more. The default is ssl_c2st_m, ctt and scan.
     alpha
-        The chance of a false alarm.
+        The significance level: the chance of a false alarm when nothing has drifted.
     fail_on
         Exit 1 only for drift, or a worse model, that is at least this severe.
     min_effect
-        Exit 1 only for an effect, or a model's loss, of at least this, from 0 to 1.
+        Exit 1 only if the effect size, or the model's loss, is at least this (from 0 to 1).
     seed
-        The same seed gives the same numbers.
+        The random seed. The same seed gives the same numbers.
     device
-        auto, cpu or cuda.
+        Where the detectors run: auto, cpu or cuda.
     """
     command = _command(dict(locals()))
     refuse_overwriting(report, reference, current, model.labels if model else None)

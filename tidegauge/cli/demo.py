@@ -43,7 +43,7 @@ def demo(*, files: Path | None = None) -> int:
     Parameters
     ----------
     files
-        Run nothing, and write the tutorial's tables, model script and config to this folder.
+        Only write the tutorial's tables, model script and config to this folder.
     """
     if files:
         return _write_only(files)
@@ -60,11 +60,11 @@ def demo(*, files: Path | None = None) -> int:
             receipts = list(_days(config))
         finally:
             config.write_text(quiet, "utf-8")
-    _heading("The checks, now that their labels are in")
+    _heading("The checks, now that their labels have arrived")
     console.print(_figures())
     _heading("Next")
-    say("tidegauge ui              these checks on the status pages, and in MLflow")
-    say("tidegauge init YOUR_DATA  a monitor for a table of your own")
+    say("tidegauge ui              see these checks on the status pages and in MLflow")
+    say("tidegauge init YOUR_DATA  set up a monitor for your own table")
     say(f"The config and the model's code are late.yaml and late.py in {folder}")
     has_recovered = any(alert["kind"] == "recovered" for alert in inbox.received)
     return 0 if has_recovered and not any(each.owed for each in receipts) else COULD_NOT_CHECK
@@ -113,7 +113,7 @@ def _days(config: Path) -> Iterator["Receipt"]:
         start += DAY
         if any(alert.kind == "recovered" for alert in receipt.alerts):
             start += _ROLLOUT
-            story[start] = "A few days on, the new version has labels of its own."
+            story[start] = "A few days later, the new version's predictions have labels."
 
 
 def _heading(title: str, story: str | None = None) -> None:

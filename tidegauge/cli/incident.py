@@ -20,10 +20,12 @@ from tidegauge.windows import format_duration, parse_duration
 
 
 def test_alert(config: ConfigFile, /) -> int:
-    """Send a test alert to each of a monitor's channels. Exits 2 if one does not get it."""
+    """Send a test alert to each of a monitor's channels. Exits 2 if any delivery fails."""
     monitor = load_monitor(config)
     if not monitor.alerts:
-        raise InputError(f"{config} has no channel; add one, such as alerts: [{{webhook: URL}}]")
+        raise InputError(
+            f"{config} has no alert channel; add one, such as alerts: [{{webhook: URL}}]"
+        )
     prepare_environment(quiet=True)
     from tidegauge.tasks.routes import channel_routes
 
@@ -43,14 +45,14 @@ def ack(
     duration: Annotated[str | None, Parameter(name="--for")] = None,
     undo: Flag = False,
 ) -> None:
-    """Silence a monitor's open incident until it worsens or ends. Checks and retraining go on.
+    """Silence an open incident until it worsens or ends. Checks and retraining continue.
 
     Parameters
     ----------
     duration
-        Silence it for this long at the most, such as 3d or 12h.
+        The longest time to silence it for, such as 3d or 12h.
     undo
-        Let it send reminders again.
+        Send reminders about the incident again.
     """
     status = known_status(config)
     if undo:
@@ -61,14 +63,14 @@ def ack(
     if duration is not None and not length:
         raise InputError("--for must be above 0; to end a silence, use --undo")
     acknowledging.acknowledge(status.monitor, length)
-    limit = f", for {format_duration(length)} at the most" if length else ""
+    limit = f", for at most {format_duration(length)}" if length else ""
     print(
         f"{status.monitor}: {status.verdict.lower()} is silenced until it worsens or ends{limit}."
     )
 
 
 def retire(config: MonitorName, /) -> None:
-    """Take a monitor off the status pages and metrics until its next check. Nothing is deleted."""
+    """Hide a monitor from the status pages and metrics until its next check. Nothing is deleted."""
     status = known_status(config)
     acknowledging.retire(status.monitor)
     print(f"{status.monitor} is hidden until it is checked or scheduled again.")
@@ -77,12 +79,12 @@ def retire(config: MonitorName, /) -> None:
 
 
 def accept(config: ConfigFile, /, *, since: Time | None = None, undo: Flag = False) -> None:
-    """Take the data since a drift as the new reference, and close its incident.
+    """Accept a drift: use the data since it began as the reference, and close the incident.
 
     Parameters
     ----------
     since
-        When the new normal began. By default the start of the drift's first window.
+        When the new normal began. The default is the start of the first window with drift.
     undo
         Go back to the reference in the config.
     """
@@ -92,9 +94,7 @@ def accept(config: ConfigFile, /, *, since: Time | None = None, undo: Flag = Fal
         print(f"{monitor.name} uses the reference in its config.")
         return
     start = acceptance.accept(monitor, since)
-    print(
-        f"{monitor.name} takes the rows since {start:%Y-%m-%d %H:%M} UTC as normal. From its next "
-        "window the reference is the latest rows, until the accepted ones fill it."
-    )
+    print(f"{monitor.name} now treats the data since {start:%Y-%m-%d %H:%M} UTC as normal.")
+    print(acceptance.describe_reference(monitor, start))
     for failure in resolve_pages(monitor):
         print(f"tidegauge: {failure}", file=sys.stderr)

@@ -24,20 +24,20 @@ def init(
     model: Annotated[str | None, Parameter(group=GROUP)] = None,
     parsing: ParsingFlags = None,
 ) -> int:
-    """Write a commented config from a look at the data, and print it.
+    """Inspect the data, write a commented config for it, and print that config.
 
     Parameters
     ----------
     data
-        A file, folder or glob.
+        The table to monitor: a file, folder or glob.
     output
-        Where to write it; by default here, named after the data. Nothing is overwritten.
+        The file to write. The default is named after the data. An existing file is not replaced.
     time
-        The event time column, if the guess is wrong.
+        The event time column. By default it is detected from the data.
     key
-        The column that names the oddest rows, and on which --labels are joined.
+        The row id column. It identifies the most unusual rows, and --labels are joined on it.
     label_delay
-        How late a label may arrive, such as 7d. By default, how far the labels trail the rows.
+        How late a label may arrive, such as 7d. By default it is estimated from the data.
     model
         A registered model whose training data is the reference: models:/NAME@ALIAS.
     """

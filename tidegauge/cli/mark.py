@@ -16,9 +16,9 @@ from tidegauge.monitor import store
 from tidegauge.windows import Periods, Window, shift, to_utc
 
 _OUTCOMES = {
-    "expected": "raises no drift alert, and stays out of the history and the reference",
-    "faulty": "stays out of the history and the reference",
-    "ordinary": "is judged and learned from like any other",
+    "expected": "raises no drift alert, and is left out of the history and the reference",
+    "faulty": "is left out of the history and the reference",
+    "ordinary": "is checked and added to the history as usual",
 }
 
 
@@ -30,16 +30,18 @@ def mark(
     end: Annotated[Time, Parameter(name="--to")],
     label: Annotated[Label, Parameter(name="--as")],
 ) -> None:
-    """Keep a stretch of time, past or future, out of a monitor's history and reference.
+    """Leave a time range, past or future, out of a monitor's history and reference.
 
     Parameters
     ----------
     start
-        When it begins.
+        The start of the range.
     end
-        When it ends: 2025-03-31 leaves 31 March unmarked. Equal times mark one period.
+        The end, which is excluded: 2025-03-31 marks up to and including 30 March. If it equals
+        --from, the one period that contains that time is marked.
     label
-        An expected stretch, such as a sale, also raises no drift alert. Ordinary undoes a mark.
+        Use faulty for bad data. Use expected for a known event such as a sale, which also
+        silences drift alerts in the range. Use ordinary to remove a mark.
     """
     if _is_config(config):
         monitor = load_monitor(config)
@@ -57,7 +59,7 @@ def mark(
     print(f"{name}: {Window(((start, end),)).label(zone)} {_OUTCOMES[label]}.")
     if (now := store.read_status(name)) and now.alerting:
         ack = f"tidegauge ack {shlex.quote(name)}"
-        print(f"Its incident stays open until an ordinary window. To silence it: {ack}")
+        print(f"The incident stays open until a check finds no problem. To silence it: {ack}")
 
 
 def _is_config(given: str) -> bool:

@@ -22,11 +22,11 @@ class ModelColumns:
     score
         The column with the probability of class 1, or CLASS=COLUMN for each class.
     target
-        The column with the labels. With a prediction or a score, the model is judged.
+        The label column. Give it with --prediction or --score to check the model's performance.
     labels
         A file, folder or glob that has the target, to be joined on --key.
     task
-        By default it follows from the values.
+        The kind of model. By default it is inferred from the values.
     """
 
     prediction: str | None = None
@@ -47,7 +47,9 @@ class ModelColumns:
                 lacking = ["--target"] * (not self.target)
                 lacking += ["--prediction or --score"] * (not has_output)
                 flag = next(iter(performance)).replace("_", "-")
-                raise InputError(f"--{flag} is for judging a model; add {', and '.join(lacking)}")
+                raise InputError(
+                    f"--{flag} is for checking a model's performance; add {', and '.join(lacking)}"
+                )
             return {"columns": columns}
         if self.labels and not key:
             raise InputError("--labels are joined on a key; name that column with --key")

@@ -30,7 +30,7 @@ def refuse_overwriting(report: Path | None, *inputs: str | Path | Source | None)
     """Refuse a report that is, under any name, one of the inputs or a file in one."""
     if report and any(is_input(report, each) for each in inputs if each):
         raise InputError(
-            f"--report {report} is an input, or among an input's files; write it somewhere else"
+            f"--report {report} is an input, or is in an input folder or glob; write it elsewhere"
         )
 
 
@@ -39,15 +39,20 @@ Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)
 Time = Annotated[datetime, Parameter(converter=_as_time)]
 
 ConfigFile = Annotated[Path, Parameter(help="The monitor's YAML file.")]
-FirstEnd = Annotated[Time, Parameter(name="--from", help="When the first window ends.")]
-LastEnd = Annotated[Time, Parameter(name="--to", help="When the last window ends, at the latest.")]
+FirstEnd = Annotated[
+    Time,
+    Parameter(name="--from", help="The end of the first window: 2025-03-31 starts with 30 March."),
+]
+LastEnd = Annotated[Time, Parameter(name="--to", help="The latest time at which a window may end.")]
 AsJson = Annotated[Flag, Parameter(help="Print the result as JSON, and nothing else.")]
 MonitorName = Annotated[str, Parameter(help="The monitor's YAML file, or its name.")]
 PagesHost = Annotated[
-    str, Parameter(help="For the status pages. Any but loopback needs TIDEGAUGE_UI_TOKEN.")
+    str,
+    Parameter(help="The address of the status pages. A non-local one needs TIDEGAUGE_UI_TOKEN."),
 ]
 PagesPort = Annotated[
-    int | None, Parameter(help="For the status pages. By default 5080, if that is free.")
+    int | None,
+    Parameter(help="The port of the status pages. The default is 5080, or the next free one."),
 ]
 ParsingFlags = Annotated[Parsing | None, Parameter(name="*", group="Reading text files")]
 ReportFile = Annotated[

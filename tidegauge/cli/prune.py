@@ -22,7 +22,7 @@ def prune(config: ConfigFile, /, *, older_than: str | None = None, dry_run: Flag
     Parameters
     ----------
     older_than
-        Such as 90d. By default the config's retention.
+        Delete what is older than this, such as 90d. The default is the config's retention.
     dry_run
         Only count what would be deleted.
     """
@@ -35,16 +35,16 @@ def prune(config: ConfigFile, /, *, older_than: str | None = None, dry_run: Flag
         done = retention.prune(monitor, age, prune_flow_runs, dry_run=dry_run)
     backend = Backend.of(monitor.tracking)
     counts = {
-        "Windows' details": done.windows,
+        "Window details": done.windows,
         "Profiles": done.profiles,
         "MLflow runs": len(done.mlflow_runs),
         "Flow runs": len(done.flow_runs),
     }
     verb = "would delete" if dry_run else "deleted"
-    say(f"{monitor.name}: {verb} from before {done.before:%Y-%m-%d %H:%M} UTC")
+    say(f"{monitor.name}: {verb} records from before {done.before:%Y-%m-%d %H:%M} UTC")
     say(*(f"  {what}: {count:,}" for what, count in counts.items()))
     if done.held_by:
-        say(f"Later windows are kept for {done.held_by}.")
+        say(f"Later windows are kept, because they are needed by {done.held_by}.")
     if not dry_run:
         own = [Database.configured().file, backend.file if backend.is_own else None]
         for file in filter(None, own):

@@ -20,12 +20,12 @@ from tidegauge.status import MonitorStatus, ago, most_urgent_first
 def status(
     *configs: str, json: Annotated[bool, Parameter(negative=(), show_default=False)] = False
 ) -> None:
-    """Show where each monitor stands, the most urgent first.
+    """Show the status of each monitor, the most urgent first.
 
     Parameters
     ----------
     configs
-        Monitors, by their config files or names. By default every monitor in the store.
+        The config files or names of the monitors to show. By default all are shown.
     json
         Print JSON, and nothing else.
     """
@@ -90,7 +90,7 @@ def _table(statuses: list[MonitorStatus]) -> Iterator[str]:
         if each and each.alerting and each.cause:
             yield "  " + printable(each.cause)
         if each and each.unsent_alerts:
-            yield f"  Alerts that a channel has yet to get: {each.unsent_alerts}"
+            yield f"  Alerts not yet delivered: {each.unsent_alerts}"
 
 
 def _cells(each: MonitorStatus) -> tuple[str, ...]:

@@ -117,7 +117,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     if result.unit == "period":
         yield "Unit", f"whole periods of {result.period} in {result.time_column}"
     elif result.unit == "row":
-        yield "Unit", "rows, taken to be independent"
+        yield "Unit", "rows, assumed to be independent"
     else:
         yield "Unit", f"all rows of one {result.unit}"
     if result.history:
@@ -132,7 +132,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     if result.examples:
         keyed = result.examples[0].key is not None
         rows = ", ".join(e.key or "null" if keyed else str(e.position) for e in result.examples[:5])
-        yield "Oddest rows", rows if keyed else f"{rows} (counting from 0)"
+        yield "Unusual rows", rows if keyed else f"{rows} (counting from 0)"
     skipped = [f"{name}: {reason}" for name, reason in result.skipped.items()]
     if len(skipped) > _MOST_LINES:
         skipped[_MOST_LINES:] = [f"and {len(skipped) - _MOST_LINES} more"]

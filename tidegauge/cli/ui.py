@@ -28,15 +28,16 @@ def ui(
     port: int = UI_PORT,
     mlflow: Annotated[bool, Parameter(show_default=False)] = True,
 ) -> None:
-    """Serve the status pages of every monitor in the store, and MLflow if it has no server.
+    """Serve the status pages of all monitors, and the MLflow UI unless MLflow has its own server.
 
     Parameters
     ----------
     config
-        A monitor whose tracking.uri names MLflow's database. By default MLFLOW_TRACKING_URI, or
-        else the one under TIDEGAUGE_HOME.
+        A config whose tracking.uri names the MLflow database to show. The default is
+        MLFLOW_TRACKING_URI, or else the database under TIDEGAUGE_HOME.
     port
-        For MLflow, on this machine's loopback. Links assume the default, or tracking.ui_url.
+        The port of the MLflow UI on 127.0.0.1. If you change it, set tracking.ui_url too, so
+        that links to MLflow work.
     mlflow
         With --no-mlflow, only the status pages are served.
     """

@@ -15,7 +15,7 @@ from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.losses import Loss
 from tidegauge.monitor.store import Acceptance, editing_state, read_promotions
 from tidegauge.reading.timelines import Serving
-from tidegauge.windows import shift, to_utc
+from tidegauge.windows import as_typed, format_duration, shift, to_utc
 
 
 def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
@@ -59,18 +59,38 @@ def applies(
 
 def with_accepted_reference(monitor: Monitor, as_of: datetime, accepted: Acceptance) -> Monitor:
     """The monitor as it checks that window."""
-    windows = monitor.windows
-    configured = windows.reference
-    rolls = isinstance(configured, timedelta) and monitor.reference is None
-    length = configured if isinstance(configured, timedelta) else configured.end - configured.start
+    windows, length = monitor.windows, _reference_length(monitor)
     filled = shift(accepted.since, length, windows.timezone)
     reference: timedelta | FixedDates = length
     if filled <= monitor.bounds(as_of).current.start:
-        if rolls:
+        if _is_rolling(monitor):
             return monitor
         reference = FixedDates.parse({"from": accepted.since, "to": filled})
     windows = windows.model_copy(update={"reference": reference, "gap": timedelta(0)})
     return monitor.model_copy(update={"reference": None, "windows": windows})
+
+
+def describe_reference(monitor: Monitor, since: datetime) -> str:
+    """Tell the user which reference the next checks use, after accepting the data ``since``."""
+    length, zone = _reference_length(monitor), monitor.windows.timezone
+    start, end = as_typed(since, zone), as_typed(shift(since, length, zone), zone)
+    later = f"the data from {start} to {end}"
+    if _is_rolling(monitor):
+        later = "the rolling reference in the config"
+    return (
+        f"Windows that start on or after {end} are compared with {later}. Until then there is too "
+        f"little accepted data, so each new window is compared with the {format_duration(length)} "
+        "just before it."
+    )
+
+
+def _is_rolling(monitor: Monitor) -> bool:
+    return isinstance(monitor.windows.reference, timedelta) and monitor.reference is None
+
+
+def _reference_length(monitor: Monitor) -> timedelta:
+    reference = monitor.windows.reference
+    return reference if isinstance(reference, timedelta) else reference.end - reference.start
 
 
 def _reference_of(monitor: Monitor, serving: Serving | None) -> str:

@@ -56,7 +56,9 @@ def follow(
         if not known:
             raise
         last = known[-1].version
-        warning = monitor.secrets.hide(f"The reference stays with {last.name}: {error}")
+        warning = monitor.secrets.hide(
+            f"The reference is still the training data of {last.name}: {error}"
+        )
         return Following(_with_version(monitor, last), serving_of(known), warning=warning)
     promotion = Promotion(version, min(start, latest) if backfill else start)
     is_news = not (backfill or start > now or (known and known[-1].version == version))

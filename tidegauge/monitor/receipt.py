@@ -43,7 +43,10 @@ class Receipt:
     @property
     def done(self) -> list[str]:
         """What was made up, sent, started and logged, in words."""
-        lines = [f"Made up {name}: {each.verdict.lower()}." for name, each in self.made_up.items()]
+        lines = [
+            f"Checked the missed window {name}: {each.verdict.lower()}."
+            for name, each in self.made_up.items()
+        ]
         lines += [f"Alert sent: {alert.title}." for alert in self.alerts]
         lines += [f"Retraining started: {self.retraining}."] if self.retraining else []
         return lines + ([f"MLflow run: {self.link.url}"] if self.link else [])

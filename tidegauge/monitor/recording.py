@@ -20,7 +20,7 @@ from tidegauge.tracking import RunLink
 
 _TESTED = {"drift", "no_drift"}
 _MOST_NOTICES = 20
-_ABSORBED = "The reference now holds drifted rows, so the change may still be there."
+_ABSORBED = "The reference now includes drifted rows, so the data may not be back to normal."
 _LATE = "Later windows have already been checked."
 
 

@@ -18,12 +18,15 @@ def with_wait_noted(result: Result, check: Check) -> Result:
     patience = max(_LONGEST_WAIT, 2 * FEWEST_PERIODS * check.monitor.windows.period)
     if tested := [end for end in earlier if outcomes[end] & {"drift", "no_drift"}]:
         since = tested[-1]
-        why = "The history has started afresh, as after a change of config or a long pause"
+        why = "The history was reset, perhaps by a config change or a long pause"
     elif earlier and check.as_of - earlier[0] >= patience:
         since = earlier[0]
         why = f"The history still has fewer than {FEWEST_PERIODS} recent periods with rows"
     else:
         return result
-    notice = f"{why}, so drift goes unnoticed. Pass the last few weeks of rows once"
+    notice = (
+        f"{why}, so drift cannot be detected. To build the history, call tidegauge.check once "
+        "with the last few weeks of rows"
+    )
     notices = result.notices | {f"no history {since.isoformat()}": notice}
     return result.model_copy(update={"notices": notices})

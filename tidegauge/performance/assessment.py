@@ -87,7 +87,7 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
         metrics=_metrics(outcomes, level, guess.metrics if guess else {}, realized(current), guess),
         watched=watched,
         judgement=judgement,
-        doubt=doubt or "this version has no labels yet that its metrics are defined on",
+        doubt=doubt or "this version does not yet have enough labels to compute its metrics",
         estimate=guess,
         recent=recent,
         fault=fault_in_labels(recent[0].outcomes, reference) if judgement and recent else None,

@@ -100,8 +100,8 @@ def stray_labels(target: Values, outcomes: Outcomes, due: Mask) -> int:
     if outcomes.classes and strays > _STRAY_LABELS * given.sum():
         raise InputError(
             f"{target.name!r} holds more than two classes, and performance.score has one column; "
-            "map each class to its own, as in score: {cat: p_cat, dog: p_dog}, or list a mark for "
-            "a missing label in the source's null_values"
+            f"map each class to its own, as in score: {{cat: p_cat, dog: p_dog}}, or, if one "
+            "value means that the label is missing, add it to the source's null_values"
         )
     return strays
 
@@ -148,7 +148,7 @@ def _classes(
     if len(labels) > 1 and said and set(labels).isdisjoint(said):
         named = "performance.score" if scored or not prediction else repr(prediction.name)
         raise InputError(
-            f"{named} and {target.name!r} have no class in common; spell the classes alike in both"
+            f"{named} and {target.name!r} have no class in common; use the same class names in both"
         )
     if (
         len(labels) > 1

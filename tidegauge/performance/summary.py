@@ -9,9 +9,9 @@ from tidegauge.performance.versions import compare_versions
 from tidegauge.results import METRIC_NAMES, ModelSummary, PastPerformance, format_metric
 from tidegauge.windows import FEWEST_ROWS, Window
 
-BLIND_SPOT = "An estimate cannot see concept drift, which only labels show."
+BLIND_SPOT = "An estimate cannot detect concept drift. Only labels can."
 NO_VERDICT, OVERDUE = "no verdict", "labels are overdue"
-UNMATCHED = "No key of the labels is that of a recent row. Check that both spell their keys alike."
+UNMATCHED = "No label matches a recent row. Check that both tables use the same key format."
 _MOSTLY_COVERED, _SLIGHT = 0.1, 0.02
 
 
@@ -22,7 +22,10 @@ def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
     sentence = _sentence(scored, assessed, judgement) if judgement else unjudged(assessed.doubt)
     if roles.promoted == 0 and state == "worse":
         state = "unknown"
-        sentence = "The new version is not judged yet, as the last one may have scored these rows."
+        sentence = (
+            "The new version is not judged yet, because the previous one may have scored these "
+            "rows."
+        )
     run = judgement.run if judgement and state == "worse" else []
     shown = judgement.shown if judgement and state == "worse" else []
     is_dated = scored.timing.windows is not None
@@ -123,19 +126,20 @@ def _notes(scored: Scored, assessed: ModelAssessment) -> list[str]:
     if guess and guess.uncovered > _MOSTLY_COVERED:
         notes.append(
             f"{guess.uncovered:.0%} of the rows are unlike any that have labels, so the estimate "
-            "is less sure."
+            "is less certain."
         )
     if len(labels) and not roles.decides.any():
         notes.append(
-            f"The realized figures are from {len(labels):,} of {len(current):,} rows. They decide "
-            "nothing until the labels are due and complete, as early ones may be untypical."
+            f"The realized figures are from {len(labels):,} of {len(current):,} rows. They do not "
+            "affect the verdict until the labels are due and complete, because early labels may "
+            "be biased."
         )
     if current.scores is not None and len(labels) and labels.min() == labels.max():
-        notes.append("The window's labels are of one class, so it has no realized ROC AUC.")
+        notes.append("The window's labels are all of one class, so it has no realized ROC AUC.")
     if roles.stands_in and roles.standard.any():
         notes.append(
-            "The reference has no rows with both a prediction and a label, so the model is held "
-            "to its first labelled windows."
+            "The reference has no rows with both a prediction and a label, so the model is "
+            "compared with its first labelled windows."
         )
     if scored.is_unmatched:
         notes.append(UNMATCHED)

@@ -3,7 +3,9 @@
 from tidegauge.performance.cause import cause_of_loss, listed
 from tidegauge.results import FAILED_RULE, TABLE_KINDS, Finding, ModelSummary, Result
 
-_FIX_OR_RETRAIN = "If it is a fault, fix it there. If it is real and lasts, retrain."
+_FIX_OR_RETRAIN = (
+    "If it is a fault, fix it at the source. If the change is real and lasts, retrain."
+)
 
 
 def drifts(result: Result) -> list[Finding]:
@@ -18,9 +20,9 @@ def headline(result: Result) -> str:
         is_fault = first and first.broken_pipeline and result.model.state != "worse"
         return _capital(first.sentence) if first and is_fault else result.model.sentence
     if result.status == "no_drift" and result.history and result.history.expected:
-        return "This window is marked as unusual, so it is not held to the usual range."
+        return "This window is marked as unusual, so it is not expected to be in the usual range."
     if result.status == "no_drift" and result.history:
-        return "This window is within the range that the table's history leads one to expect."
+        return "This window is within the range expected from the table's history."
     if result.status == "no_drift":
         return "The windows differ by no more than chance."
     return _capital(next(iter(result.causes), result.summary))
@@ -62,8 +64,8 @@ def _action(result: Result) -> str:
         return "Look at the job that loads the table, then run this window again."
     if result.status == "insufficient_data":
         return (
-            "See whether data is late or missing; if not, widen the windows. Whether it has "
-            "drifted is not known."
+            "Check whether data is late or missing. If it is not, widen the windows. Whether it "
+            "has drifted is not known."
         )
     first = _main_drift(result)
     if result.model and not (first and first.broken_pipeline):
@@ -73,11 +75,15 @@ def _action(result: Result) -> str:
     if not result.alerting:
         return "Nothing now: the change is tiny, or smaller than this monitor's `min_effect`."
     if result.severity == "negligible":
-        return "Watch the next checks: the change looks tiny, but these rows leave room for more."
+        return (
+            "Watch the next checks: the change looks tiny, but there are too few rows to be sure."
+        )
     look = _where_to_look(first)
     if first and first.broken_pipeline:
         look = "Look at the job that loads the table." if first.kind in TABLE_KINDS else look
-        return f"{look} This looks like a broken pipeline, so mend it and do not retrain on it."
+        return (
+            f"{look} This looks like a broken pipeline, so fix it and do not retrain on this data."
+        )
     return f"{look} {_FIX_OR_RETRAIN}"
 
 
@@ -92,24 +98,28 @@ def _on_model(result: Result, model: ModelSummary, first: Finding | None) -> str
         if first and first.explains(model.loss or 0):
             return f"{look}{_FIX_OR_RETRAIN}{unconfirmed}"
         if unconfirmed:
-            return f"No one column explains the loss. Retrain if it lasts.{unconfirmed}"
+            return f"No single column explains the loss. Retrain if it lasts.{unconfirmed}"
         earlier = ", and that the loss is not from an earlier window's drift" * (not model.labelled)
         return (
-            f"Make sure that the labels are right{earlier}. If so, the target follows from the "
-            "features in a new way (concept drift): retrain on recent labels."
+            f"Make sure that the labels are right{earlier}. If so, the relation between the "
+            "features and the target has changed (concept drift): retrain on recent labels."
         )
     if "labels are overdue" in result.notices:
-        return f"{look}Find out why the labels are overdue, since only they show concept drift."
+        return (
+            f"{look}Find out why the labels are overdue, since concept drift cannot be detected "
+            "without them."
+        )
     if model.state == "unknown":
         return look + (
-            "Whether the model is worse is not known. If labels should be in, look at their source."
+            "Whether the model is worse is not known. If labels should have arrived, check their "
+            "source."
             if model.loss is None
             else "Wait for more labels, which will say whether the model is worse."
         )
     if look:
         return f"{look}While the model shows no loss, it needs no retraining."
     if first and result.severity == "negligible":
-        return "Nothing for this model, whose output hardly moves with what changed."
+        return "Nothing for this model: the change hardly affects its output."
     return "Nothing now: the change is smaller than `min_effect`." if first else "Nothing."
 
 
@@ -126,14 +136,14 @@ def _where_to_look(first: Finding | None) -> str:
         return "Look for a change of source or population that touches several columns at once."
     return {
         "unit": f"Look upstream of {names} for a change of unit.",
-        "renamed": f"See whether the values of {names} were recoded upstream.",
-        "sentinel": f"See what writes a placeholder into {names} in place of a null.",
+        "renamed": f"Check whether the values of {names} were recoded upstream.",
+        "sentinel": f"Find what writes a placeholder into {names} in place of a null.",
         "stuck": f"Look for a frozen feed or a default value behind {names}.",
         "nulls": f"Look for a failed join, feed or sensor behind {names}.",
-        "rounding": f"See what changed the precision of {names}, such as a cast or an export.",
-        "new_level": f"See whether the new value of {names} is a renamed one or really new.",
+        "rounding": f"Find what changed the precision of {names}, such as a cast or an export.",
+        "new_level": f"Check whether the new value of {names} is a renamed one or really new.",
         "relationship": f"Look for a bad join or a changed definition between {names}.",
-        "dependency": "See how those columns were computed or joined in the example rows.",
+        "dependency": "Check how those columns were computed or joined in the example rows.",
         "shift": f"Look upstream of {names} for a change of unit, source or definition.",
         "scale": f"Look upstream of {names} for a change of unit, source or definition.",
     }.get(first.kind if first else "", f"Find what changed upstream of {names or 'these rows'}.")

@@ -149,7 +149,7 @@ class Course:
         miss = float(np.abs(self.estimated - self.realized)[both].mean())
         held = np.count_nonzero(both & (self.low <= self.realized) & (self.realized <= self.high))
         return (
-            f"Estimates of {METRIC_NAMES[self.metric]} missed by {number(float(f'{miss:.2g}'))} on "
-            f"average, and the 90% interval held the realized value in {held:,} of "
+            f"Estimates of {METRIC_NAMES[self.metric]} were off by {number(float(f'{miss:.2g}'))} "
+            f"on average, and the 90% interval contained the realized value in {held:,} of "
             f"{many(int(both.sum()), 'labelled window')}."
         )

@@ -17,7 +17,7 @@ _CAPTIONS = {
     "stale": "Share of rows that copy an earlier period",
     "nulls": "Share missing",
     "new_values": "Share of new values",
-    "other_value": "Share of the commonest unusual value",
+    "other_value": "Share of the most common unusual value",
     "level": "Share of the value that moved most",
     "location": "Typical value",
     "bulk": "Typical value",
@@ -33,8 +33,8 @@ _CAPTIONS = {
     **dict.fromkeys(("empty", "gap"), "Longest share of the period without a row"),
     "repeated": "Repeated rows",
     "absent": "Evidence that a usual value is absent",
-    "high": "Reach of the highest value",
-    "low": "Reach of the lowest value",
+    "high": "How extreme the highest value is",
+    "low": "How extreme the lowest value is",
 }
 _PERCENTAGES = (*SHARES, "variety", "empty", "gap")
 _UNITLESS = ("repeated", "absent", "high", "low")
@@ -92,7 +92,7 @@ def _column_range(name: str, ranges: pl.DataFrame, axis: Scale, ticks: list[Tick
     low, high = np.where(
         np.isnan([low, high]) & np.isfinite([high, low]), [[-np.inf], [np.inf]], [low, high]
     )
-    caption = "Share of the commonest value" if name == "level" else _CAPTIONS[name]
+    caption = "Share of the most common value" if name == "level" else _CAPTIONS[name]
     if (drawn != values).any():
         caption += f"; points at the edge reach {number(values[np.abs(drawn - values).argmax()])}"
     return Plot(

@@ -15,7 +15,7 @@ Outcome = Status | Literal["check_failed"]
 
 FAILED_RULE = "failed rule"
 """How the key of a notice begins if it is about a rule that only warns."""
-EXPECTED = "Expected to be unusual, so nobody is told. "
+EXPECTED = "Expected to be unusual, so no alert is sent. "
 CHECK_FAILED, TOO_LITTLE_HISTORY = "Check failed", "Too little history"
 
 
@@ -164,7 +164,7 @@ class Result(Record):
         if self.status == "drift" and state == "worse":
             return f"{(self.severity or '').capitalize()} loss of performance"
         if self.status == "drift" and state == "healthy" and self.severity == "negligible":
-            return "Drift that the model does not feel"
+            return "Drift that does not affect the model"
         if self.status == "drift":
             return f"{self.severity or ''} drift".strip().capitalize()
         if self.status == "no_drift" and state == "unknown":

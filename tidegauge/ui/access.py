@@ -53,7 +53,7 @@ class Access:
             return await self._sign_in(request)
         if _same(request.cookies.get(_COOKIE, ""), self._session):
             return None
-        return _form("These pages need their token. Whoever runs them has it.")
+        return _form("These pages need an access token. Ask the person who runs them.")
 
     def _refuse_other_hosts(self, request: Request) -> Response | None:
         """A web page could point a name of its own at this machine, and then read the answers."""

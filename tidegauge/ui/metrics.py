@@ -70,7 +70,9 @@ class _Collector:
 
     def _model_gauges(self) -> list[GaugeMetricFamily]:
         verdict = _gauge("model_state", "1 for the verdict on the watched model.", "state")
-        score = _gauge("model_score", "The model's deciding metric.", "metric", "kind")
+        score = _gauge(
+            "model_score", "The metric that decides the verdict on the model.", "metric", "kind"
+        )
         loss = _gauge("model_loss_ratio", "How much worse the model is than on the reference.")
         for each in self.statuses:
             if model := each.model:

@@ -30,7 +30,7 @@ _SLACK_TRY_AGAIN = (
 )
 _TONES = {"test": "info", "notice": "info", "drift": "warning"}  # In Apprise's words.
 _REMEDIES = {
-    "json": "see that it takes this JSON, or set format",
+    "json": "check that it accepts this JSON, or set format",
     "pagerduty": "check the routing key",
 }
 
@@ -64,7 +64,7 @@ def _post(endpoint: Endpoint, payload: dict[str, Any], key: str) -> None:
     if not answer.get("ok"):
         raise _slack_error(str(answer.get("error")))
     if status >= 300:
-        remedy = _REMEDIES.get(endpoint.format, f"see that it is a {endpoint.format} webhook")
+        remedy = _REMEDIES.get(endpoint.format, f"check that it is a {endpoint.format} webhook")
         raise refusal(status, response.headers.get("Retry-After", ""), remedy)
 
 

@@ -16,7 +16,7 @@ def incident_commands(check: Check, result: Result | None) -> dict[str, str]:
     """How to see, silence and mark an open incident. A monitor's name needs no defusing."""
     name = shlex.quote(check.monitor.name)
     commands = {
-        "See where it stands": f"tidegauge status {name}",
+        "Show its status": f"tidegauge status {name}",
         "Silence its reminders": f"tidegauge ack {name} --for 3d",
     }
     if result and (label := _likely_mark(result)):
@@ -34,7 +34,7 @@ def rerun_command(check: Check) -> dict[str, str]:
     command = check.command
     if not _PLAIN.fullmatch(command):
         command = replace(check, config=None if check.from_frame else Path("CONFIG")).command
-    return {"Once that is mended": command}
+    return {"After fixing the cause, run": command}
 
 
 def _likely_mark(result: Result) -> str | None:

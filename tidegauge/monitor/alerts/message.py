@@ -20,7 +20,7 @@ from tidegauge.tracking import RunLink
 
 _TOPICS = {
     "promotion": "a new version of the model",
-    "is judged": "how the new version does",
+    "is judged": "how the new version performs",
     OVERDUE: "labels are missing",
     "no history": "too little history",
     "failed rule": "a validation rule failed",

@@ -67,7 +67,7 @@ def apprise_explained() -> Iterator[None]:
     except Unexplained:
         if not statuses:
             raise
-        raise refusal(statuses[-1], remedy="see that it takes a title and a text") from None
+        raise refusal(statuses[-1], remedy="check that it accepts a title and a text") from None
     finally:
         _STATUSES.reset(token)
 
