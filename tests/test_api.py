@@ -49,7 +49,7 @@ def test_each_detector_can_give_the_verdict_alone(name):
         ({"segments": ["contry"]}, "did you mean 'country'"),
         ({"segmnts": ["country"]}, "unknown key 'segmnts', did you mean 'segments'"),
         ({"alpha": 5}, "alpha"),
-        ({"permutations": 9}, "too few ever to reject"),
+        ({"permutations": 9}, "too few to reach a p-value"),
         ({"detectors": ["cct"]}, "did you mean 'ctt'"),
         ({"detectors": {"ctt": {"oversampling": -1}}}, "oversampling"),
         ({"detectors": {"ctt": {"oversample": 1}}}, "oversample"),

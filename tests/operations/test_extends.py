@@ -66,7 +66,7 @@ def test_another_kind_of_source_replaces_the_inherited_one(write, monkeypatch):
         (BASE + "alerts: [{webhook: '${UNSET}'}]", r"UNSET is not set.*a\.yaml"),
         (BASE + "name: shared", "name: is missing"),
         ("a: [", r"a\.yaml, which m\.yaml extends: line"),
-        ("extends: m.yaml", "circle"),
+        ("extends: m.yaml", "cycle"),
         ("extends: gone.yaml", r"gone\.yaml, which a\.yaml extends: No such file"),
         ("extends: {a: b}", "give a path or a list"),
         ("extends: 0.yaml", "past 10 levels"),

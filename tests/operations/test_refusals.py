@@ -142,7 +142,7 @@ def test_a_resolve_that_is_rejected_holds_up_no_page(service):
     with store.editing_state("m") as state:
         state.incident = None  # As when a drift is accepted.
     [failure] = _check(pager, 5, "x")
-    assert "did not resolve its page: it answered 400" in failure
+    assert "did not resolve its PagerDuty incident: it answered 400" in failure
     assert len(service.received) == 2
 
 

@@ -132,7 +132,7 @@ def test_a_resolve_that_fails_is_owed_until_it_arrives(database, webhook):
     _run(monitor, "D")
     webhook.statuses += [500] * 3
     [failure] = _run(monitor, "A.", 1).failures
-    assert "did not resolve its page" in failure
+    assert "did not resolve its PagerDuty incident" in failure
     assert not _run(monitor, "..", 3).failures
     assert _actions(webhook) == "trigger resolve"
 

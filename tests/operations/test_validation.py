@@ -98,7 +98,7 @@ def test_own_rules_are_all_reported_and_hold_no_cell_values():
     assert too_old.startswith("`age` fails")
     assert "in 3 of its rows" in too_old
     assert "in 30 of its rows" in unknown
-    assert "`absent` cannot be held to" in absent
+    assert "`absent` cannot be checked against" in absent
     assert "private" not in repr(validated)
 
 

@@ -32,8 +32,8 @@ def run(config: ConfigFile, /, *, as_of: Time | None = None, json: AsJson = Fals
     Parameters
     ----------
     as_of
-        When the window ends: 2025-03-31 checks 30 March. By default the last complete window,
-        after any that the monitor has missed.
+        The end of the window: 2025-03-31 checks 30 March. By default any missed windows are
+        checked first, and then the last complete one.
     """
     with redirect_stdout(sys.stderr):
         check = Check.of(config, as_of, scheduled=datetime.now(UTC))
@@ -58,7 +58,7 @@ def backfill(
     Parameters
     ----------
     every
-        The step between windows. By default windows.current.
+        The time between windows, such as 7d. The default is the config's windows.current.
     """
     monitor = load_monitor(config)
     monitor.require_source()

@@ -33,9 +33,9 @@ def serve(
     Parameters
     ----------
     configs
-        The monitors' YAML files. Each check reads its file afresh.
+        The monitors' YAML files. Each check reads its file again, so edits take effect.
     port
-        For the Prefect server, on this machine's loopback.
+        The port of the Prefect server on 127.0.0.1.
     limit
         How many checks may run at once. By default one for every four cores.
     """
@@ -63,11 +63,11 @@ def deploy(*configs: Path, pool: str, folder: str | None = None) -> None:
     Parameters
     ----------
     configs
-        The monitors' YAML files. Each check reads its file afresh, on the worker.
+        The monitors' YAML files. Each check reads its file again, on the worker.
     pool
         A work pool whose workers have tidegauge installed.
     folder
-        Where the workers find these files, such as /monitors, if not where they are here.
+        The folder that holds these files on the workers, such as /monitors, if it differs.
     """
     monitors = _scheduled(configs)
     from tidegauge.flows.scheduling import deploy_monitors
@@ -108,5 +108,5 @@ def _shared_files(monitors: dict[Path, Monitor], folder: str) -> list[tuple[Path
 
 def _list(monitors: dict[Path, Monitor]) -> None:
     for monitor in monitors.values():
-        silent = "" if monitor.alerts else "; it has no alerts, so nobody will be told"
+        silent = "" if monitor.alerts else "; it has no alert channel, so nobody will be notified"
         print(f"tidegauge/{monitor.name}: {monitor.schedule} ({monitor.windows.timezone}){silent}")

@@ -84,7 +84,10 @@ class Channel(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if sum(map(bool, (self.webhook, self.notify, self.block))) != 1:
-            raise ValueError("give one of webhook, notify and block; list further channels apart")
+            raise ValueError(
+                "give one of webhook, notify and block; put each further channel in its own list "
+                "item"
+            )
         if self.webhook:
             self._check_webhook()
         elif own := [key for key in ("headers", "format", "routing_key") if getattr(self, key)]:

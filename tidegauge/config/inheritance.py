@@ -67,7 +67,9 @@ class Layers:
         """Add the last file of a chain in which each extends the next, after those it extends."""
         file, is_shared = chain[-1], len(chain) > 1
         if file.resolve() in [each.resolve() for each in chain[:-1]]:
-            raise InputError(f"extends goes in a circle, {' -> '.join(map(str, chain))}; break it")
+            raise InputError(
+                f"extends forms a cycle, {' -> '.join(map(str, chain))}; remove one link"
+            )
         if len(chain) > MAX_LEVELS + 1 or len(self.files) >= MAX_FILES:
             raise InputError(
                 f"extends goes past {MAX_LEVELS} levels or {MAX_FILES} files; use fewer"

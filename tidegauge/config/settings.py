@@ -59,7 +59,7 @@ class Settings(Section):
     def _can_reject(self) -> Self:
         if 1 / (self.permutation_count + 1) > self.alpha:
             raise ValueError(
-                f"permutations is {self.permutations}, too few ever to reject at alpha "
+                f"permutations is {self.permutations}, too few to reach a p-value of alpha "
                 f"{self.alpha:g}; use at least {math.ceil(1 / self.alpha) - 1}"
             )
         return self
@@ -79,7 +79,7 @@ class Settings(Section):
             raise ValueError("columns.target names the model's own output; name the labels' column")
         if performance.score and performance.task == "regression":
             raise ValueError(
-                "performance.score is a probability, which no regression has; remove it"
+                "performance.score is a class probability, but the task is regression; remove it"
             )
         if performance.labels and not columns.key:
             raise ValueError("performance.labels are joined on columns.key; name that column")

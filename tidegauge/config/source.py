@@ -21,19 +21,19 @@ class Parsing(Section):
     Attributes
     ----------
     date_format
-        How dates are spelt, such as %d/%m/%Y.
+        The format of dates, such as %d/%m/%Y.
     time_of_day
-        A column of hours or clock times that completes a time column of dates.
+        A column of hours or clock times, to combine with a time column that has only dates.
     decimal
         The decimal mark.
     null_values
-        Marks that stand for a missing value, besides the usual ones.
+        Text that means a missing value, in addition to the usual spellings such as NA.
     encoding
         The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
     delimiter
         What separates the cells of a CSV file.
     skip_rows
-        How many lines stand above the header.
+        The number of lines above the header.
     sheet
         The sheet of a workbook, or the array of an .npz file.
     """

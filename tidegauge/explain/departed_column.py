@@ -131,9 +131,7 @@ class DepartedColumn:
             sentence = f"its spread is {math.exp(miss):.2g} times as wide{lately}"
             return Cause("scale", sentence, math.tanh(abs(miss) / 2), False)
         if not (moved := self._newest.get("bulk") or self._newest.get("location")):
-            return Cause(
-                "shape", "outside the range that its history leads one to expect", 0.1, False
-            )
+            return Cause("shape", "outside the range expected from its history", 0.1, False)
         metric, ends = moved.metric, np.array([moved.forecast, moved.value])
         was, now = figures(*metric.in_units(ends).tolist())
         effect = math.erf(1.3 * np.ptp(ends) / 2**1.5)

@@ -70,8 +70,8 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
     when(
         run_lacks(signs_of_life, after={"heartbeat", "Crashed"}, within=patience()),
         "a check was lost",
-        "A check ended without a word: its worker died, or could not start it or read its config. "
-        "The monitor's next run checks any window that this one left.",
+        "A check ended without a result: its worker died, could not start it, or could not read "
+        "its config. The monitor's next run checks any window that was missed.",
         ChangeFlowRunState(state=StateType.CRASHED, name=LOST, message="No heartbeat."),
     )
     endings = {"Completed", "Failed", "Crashed", "Cancelled", LOST}
@@ -79,7 +79,7 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
         run_lacks({"Running", *endings}, after={"Pending"}, within=monitor.timeout),
         "a check did not start",
         f"A worker took a check and had not started it after {format_duration(monitor.timeout)}. "
-        "See whether the worker is alive and has room for it.",
+        "Check that the worker is running and has free capacity.",
         # Otherwise it would count against its work pool's limit for good.
         ChangeFlowRunState(state=StateType.CRASHED, name=LOST, message="It never started."),
     )
@@ -87,7 +87,7 @@ def watch(monitor: Monitor, deployment_id: UUID) -> None:
         run_lacks(endings, after={"Running"}, within=monitor.timeout),
         "a check is stuck",
         f"A check ran for over {format_duration(monitor.timeout)} and is being cancelled, so that "
-        "later ones can run. See whether its source answers, or raise timeout.",
+        "later ones can run. Check that its source responds, or raise timeout.",
         CancelFlowRun(),
     )
     unattended = EventTrigger(

@@ -51,8 +51,8 @@ def abandoned_alert(check: Check, after: datetime, last: datetime) -> Alert:
     start, end = as_typed(after, timezone), as_typed(last, timezone)
     first = as_typed(min(monitor.windows.after(after), last), timezone)
     text = (
-        f"Nothing was checked from {start} to {end}. The {monitor.catch_up} windows after that, "
-        "which is the limit that catch_up sets, are being made up."
+        f"Nothing was checked from {start} to {end}. The {monitor.catch_up} missed windows after "
+        "that are being checked now, which is the most that catch_up allows."
     )
     command = shlex.join(["tidegauge", "backfill", "CONFIG", "--from", first, "--to", end])
     return notice_about(monitor, "windows were missed", text, commands={"To check them": command})

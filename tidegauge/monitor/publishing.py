@@ -50,7 +50,7 @@ def publish_result(
         receipt.alerts = delivery.sent if monitor.alerts else []
         receipt.undelivered = delivery.failures
     if scored:
-        with carrying_on("Bringing earlier checks up to date"):
+        with carrying_on("Updating earlier checks"):
             host.run(revise, monitor=monitor, scored=scored)
     with carrying_on("Logging to MLflow"):
         receipt.delays = host.run(log, monitor=monitor)

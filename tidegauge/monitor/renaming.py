@@ -53,8 +53,9 @@ def _look_for_old_name(monitor: Monitor, config: Path, place: Path, own: str) ->
         names = ", ".join(old.monitor for old in stranded)
         text = (
             f"Its config file used to name {names}, which has an open incident. The source, "
-            f"columns or windows differ too, so {monitor.name} starts afresh. Unless that monitor "
-            "is still checked, nothing will tell of the incident's end; see tidegauge status."
+            f"columns or windows differ too, so {monitor.name} starts as a new monitor. That "
+            "incident gets no recovery alert unless the old monitor is still checked; see "
+            "tidegauge status."
         )
         with store.editing_state(monitor.name) as state:
             state.tell(notice_about(monitor, "a new monitor", text))
@@ -91,6 +92,9 @@ def _take_over(monitor: Monitor, old: MonitorStatus) -> None:
         state.incident = None
     retire(old.monitor)
     if resolve_pages(monitor.model_copy(update={"name": old.monitor})):
-        text = f"Its page under the name {old.monitor} is still open. Resolve that by hand."
+        text = (
+            f"Its PagerDuty incident under the name {old.monitor} is still open. Resolve that by "
+            "hand."
+        )
         with store.editing_state(monitor.name) as state:
-            state.tell(notice_about(monitor, "a page is left open", text))
+            state.tell(notice_about(monitor, "a PagerDuty incident is still open", text))

@@ -62,8 +62,9 @@ def require_aligned(monitor: Monitor, bounds: Bounds, past: Past) -> None:
     boundary = replace(bounds.periods, origin=None).floor(end)
     if boundary != end and past.profiles and past.profiles.keys().isdisjoint(starts):
         raise InputError(
-            f"as_of is {end.isoformat()}, which is not a whole number of periods after the earlier "
-            f"checks, so they would be no history for it; give a boundary: {boundary.isoformat()}"
+            f"as_of is {end.isoformat()}, which is not a whole number of periods after the "
+            "earlier checks, so they cannot serve as its history; use a period boundary: "
+            f"{boundary.isoformat()}"
         )
 
 

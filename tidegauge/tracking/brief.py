@@ -9,7 +9,7 @@ from tidegauge.tracking.metrics import ITEMISED, failed_expectations
 
 DETAIL = "detail"
 _LEFT_OUT = (
-    "A quiet run has only result.json. For its report, models and other metrics, set "
+    "A run without drift has only result.json. For its report, models and other metrics, set "
     "`tracking.detail: full` and run the window again."
 )
 

@@ -62,7 +62,7 @@ def _type_rule(column: Column, samples: Samples) -> Rule:
 
 def _describe_strays(column: Column, strays: pl.Series, store_values: bool) -> str:
     expected, found, example = TYPE_NAMES[column.type], TYPE_NAMES[type_of(strays.dtype)], ""
-    remedy = "mend what writes it, or declare its type under columns"
+    remedy = "fix the job that writes it, or declare its type under columns"
     if strays.dtype == pl.String:
         units = common_values(numbers.units(strays))
         if column.unit and len(units) and units[0] != column.unit:

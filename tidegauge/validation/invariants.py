@@ -147,7 +147,7 @@ class _Column:
         return Rule(
             column=self.column.name,
             description=description,
-            problem=f"{problem} in {{rows}} rows; mend what writes it, or ignore the column",
+            problem=f"{problem} in {{rows}} rows; fix the job that writes it, or ignore the column",
             test=test,
             values=after,
             arguments=limits,

@@ -124,6 +124,7 @@ def _problem(rule: Rule, description: str, outcome: Outcome) -> str:
     column = rule["kwargs"].get("column")
     subject = f"`{column}`" if column else "the current window"
     if not outcome.evaluated:
-        return f'{subject} cannot be held to "{description}"; check the column\'s name and type'
+        remedy = "check the column's name and type"
+        return f'{subject} cannot be checked against "{description}"; {remedy}'
     rows = f" in {outcome.unexpected_rows:,} of its rows" if outcome.unexpected_rows else ""
-    return f'{subject} fails "{description}"{rows}; mend the data, or the rule under validation'
+    return f'{subject} fails "{description}"{rows}; fix the data, or the rule under validation'

@@ -150,4 +150,4 @@ def _close(name: str, route: Route) -> TidegaugeError | None:
 
 
 def _still_open(route: Route, error: TidegaugeError | None) -> list[str]:
-    return [f"{route.name} did not resolve its page: {error}"] if error else []
+    return [f"{route.name} did not resolve its PagerDuty incident: {error}"] if error else []
