@@ -1,4 +1,4 @@
-"""Polars columns by the family of their type, whatever its width."""
+"""Classifying and normalising Polars columns by type."""
 
 import re
 from typing import Literal
@@ -25,12 +25,12 @@ def type_of(dtype: pl.DataType) -> DataType:
 
 
 def unnamed(frame: pl.DataFrame, name: str) -> pl.Series:
-    """A column without its name, which Polars would take for a pattern if it were ``^a.*$``."""
+    """Return a column renamed, since Polars reads a name such as ``^a.*$`` as a pattern."""
     return frame[name].alias("values")
 
 
 def plain(values: pl.Series) -> pl.Series:
-    """A column in the one type that stands for its kind, with NaN as null."""
+    """Cast a column to the standard type of its family, and turn NaN into null."""
     dtype = values.dtype
     if dtype == pl.Duration:
         return values.dt.total_microseconds() / 1e6
@@ -48,7 +48,7 @@ def plain(values: pl.Series) -> pl.Series:
 
 
 def as_text(values: pl.Series) -> pl.Series:
-    """Levels, with whole numbers spelt alike whether they were stored as floats or integers."""
+    """Cast to text. Whole numbers look the same whether they were floats or integers."""
     text = values.alias("values").cast(pl.String)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
 
@@ -63,7 +63,7 @@ def shape_of(text: str) -> str:
 
 
 def factorise(values: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
-    """The distinct values in order, and each row's place among them: from 1, or 0 for null."""
+    """Return the sorted distinct values, and each row's index in them: from 1, or 0 for null."""
     distinct = values.unique().drop_nulls().sort()
     if values.dtype == pl.String:  # Ranking words is twenty times slower.
         places = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64) + 1
@@ -73,9 +73,9 @@ def factorise(values: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
 
 
 def match_names(names: list[str], others: list[str]) -> dict[str, str]:
-    """Each name's counterpart: itself, or a spare one that differs in case or outer spaces.
+    """Map each name to the same name in ``others``, or to one that differs in case or spaces.
 
-    A pandas frame's column ``0`` is an array's ``column_0``.
+    The pandas column ``0`` also matches an array's ``column_0``.
     """
 
     def key(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Errors whose message names the cause and the remedy, and is fit to show as it is."""
+"""Errors whose message names the cause and the remedy, and can be shown to users as it is."""
 
 import errno
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ class TransientError(TidegaugeError):
 
 
 class MissingSource(TransientError):
-    """Nothing is at a source's path: a slip of the finger, or an upload that is under way."""
+    """Nothing exists at a source's path. It may be a typo, or an upload in progress."""
 
 
 class DeviceError(TidegaugeError, RuntimeError):
@@ -48,7 +48,7 @@ class InsufficientData(UncheckableData):
 
 @contextmanager
 def explaining_the_disk() -> Iterator[None]:
-    """Turn a full or read-only disk, wherever a library meets it, into an error of our own."""
+    """Turn any ``OSError`` from a full or read-only disk into a ``TransientError``."""
     try:
         yield
     except OSError as error:

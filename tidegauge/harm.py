@@ -1,4 +1,4 @@
-"""A verdict on drift, weighed by what the drift does to the watched model."""
+"""Combining the drift verdict with the watched model's performance."""
 
 import numpy as np
 
@@ -23,15 +23,15 @@ from tidegauge.results import (
 )
 
 _NOISE = 0.05
-"""A smaller part of the change in the output is within the stand-in's own error."""
+"""A smaller share of the change in the output is within the surrogate model's error."""
 _AT_RISK = 0.1
-"""The loss that findings share while it is not known whether the model is worse."""
+"""The loss that is assumed, to rank findings, while the model's state is unknown."""
 _STEEPEST = 2
-"""A finding accounts for no more loss than this many times its change in the output or errors."""
+"""A finding's loss is at most this multiple of the change that it causes in outputs or errors."""
 
 
 def weigh(samples: Samples, state: CheckState) -> Result:
-    """The result with the model's metrics, and its findings ranked by their harm to the model."""
+    """Add the model's metrics to the result, and rank its findings by their harm to the model."""
     scored, result = samples.scored, state.result
     assert scored
     settings = scored.settings
@@ -67,7 +67,7 @@ def weigh(samples: Samples, state: CheckState) -> Result:
 
 
 def _unusual(samples: Samples, state: CheckState) -> Mask:
-    """The rows of holidays and marked periods, and of past faults that are over."""
+    """Mark the rows of holidays, marked periods and past faults that have ended."""
     assert samples.scored
     times, timeline = samples.scored.times, samples.timeline
     periods = set(timeline.excluded if timeline else ())
@@ -92,7 +92,10 @@ def _shifts(result: Result, scored: Scored, *, of_errors: bool = False) -> dict[
 
 
 def _outputs_moved_alone(shifts: dict[Finding, float]) -> bool:
-    """As when a model is served wrongly. What its past labels taught then holds no more."""
+    """Whether the outputs moved far more than the features explain, as with a serving bug.
+
+    The calibration from past labels is then no longer valid.
+    """
     outputs = max((shift for each, shift in shifts.items() if each.role != "feature"), default=0)
     return outputs > max(0.2, 3 * _of_features(shifts))
 
@@ -104,10 +107,10 @@ def _of_features(shifts: dict[Finding, float]) -> float:
 def _ranked(
     findings: list[Finding], shifts: dict[Finding, float], harms: dict[Finding, float], loss: float
 ) -> list[Finding]:
-    """The findings with their impact. They share ``loss`` in proportion to their ``harms``.
+    """Sort the findings by impact, dividing ``loss`` among them in proportion to ``harms``.
 
-    A change in the outputs follows from one in the features, so it comes after those that matter,
-    and is no more harmful than the worst of them.
+    A change in the outputs is caused by the features. So it ranks below the features that matter,
+    and is never more harmful than the worst of them.
     """
     total = _of_features(harms) if _of_features(harms) >= _NOISE else max([*harms.values(), 1e-12])
     most = max((h for f, h in harms.items() if f.role == "feature" and h >= _NOISE), default=total)
@@ -141,6 +144,7 @@ def _share_of_rows(finding: Finding, result: Result) -> float:
 def _finding(
     scored: Scored, judgement: Judgement, model: ModelSummary, fault: str | None
 ) -> Finding:
+    """Build the finding that reports the model's loss."""
     settings, standard = scored.settings, judgement.standard
     ends = [judgement.value + side * 1.96 * standard.spread for side in (-1, 1)]
     low, high = sorted(map(standard.loss, ends))
@@ -160,7 +164,7 @@ def _finding(
 
 
 def _decided(result: Result, model: ModelSummary) -> Result:
-    """A worse model is drift, and an alert. Drift that does not affect the model tells nobody."""
+    """Set the final verdict. A worse model alerts, and drift that does not affect it does not."""
     findings = result.findings
     if not findings:
         return _saying(result, model)

@@ -1,4 +1,4 @@
-"""A monitor's check of a data frame, from the caller's own task or script."""
+"""``tidegauge.check``: running a monitor on a data frame, from the caller's own code."""
 
 import logging
 import os
@@ -35,7 +35,7 @@ def check(
 ) -> Receipt:
     """Check one window of a frame as ``tidegauge run`` would: with history, alerts and MLflow.
 
-    It needs no Prefect server. Inside a Prefect flow or task, it uses that run's.
+    It needs no Prefect server. Inside a Prefect flow or task, it uses that run's server.
 
     Parameters
     ----------
@@ -47,14 +47,14 @@ def check(
         When the window ends: 2025-03-31 checks 30 March. By default the last complete window,
         which the frame must then hold.
     backfill
-        Store and log the result, but tell nobody and retrain nothing.
+        Store and log the result, but send no alert and start no retraining.
     run_url
-        The page of the caller's run, for the status pages. Prefect's is found without it.
+        The URL of the caller's run, for a link on the status pages. In Prefect it is automatic.
 
     Raises
     ------
     TidegaugeError
-        There is no verdict, or an alert is still owed. Drift is a result, not an error.
+        The check failed, or an alert was not delivered. Drift is a result, not an error.
 
     Examples
     --------
@@ -87,7 +87,10 @@ def check(
 
 
 def _warn(this: Check, receipt: Receipt) -> None:
-    """A store that is new at every call cannot know it, so only the caller's log can show it."""
+    """Log delays and a missing history.
+
+    If the store is lost after each call, only this shows it.
+    """
     if receipt.result.awaits_history:
         hint = "If the history never grows, set TIDEGAUGE_DATABASE_URL to a lasting database."
         _LOG.warning("%s: %s %s", this.title, receipt.result.summary, hint)
@@ -123,7 +126,7 @@ def _path(config: Any) -> Path:
 
 
 def _moment(given: object, timezone: str) -> datetime:
-    """A plain datetime in UTC, since pandas and Airflow have their own rules of arithmetic."""
+    """Convert to a plain UTC datetime, since pandas and Airflow times do arithmetic differently."""
     try:
         moment = datetime.fromisoformat(given) if isinstance(given, str) else given
         if isinstance(moment, date):

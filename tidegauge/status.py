@@ -1,4 +1,4 @@
-"""Where a monitor stands: what ``tidegauge status``, the overview and the metrics show."""
+"""A monitor's status, as ``tidegauge status``, the overview page and the metrics show it."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -10,12 +10,12 @@ _URGENCY = ("check_failed", "major", "invalid_data", "insufficient_data", "moder
 
 
 class Listing(BaseModel):
-    """What the store knows of a monitor's config.
+    """The parts of a monitor's config and schedule that the store keeps.
 
     Attributes
     ----------
     config
-        The file, as the process that last checked or scheduled the monitor saw it.
+        The config's path in the process that last checked or scheduled the monitor.
     next_check
         When the schedule next runs it. None without a schedule.
     overdue_at
@@ -46,7 +46,7 @@ class ModelStatus(BaseModel):
 
 
 class RecentCheck(BaseModel):
-    """A window's end as addresses have it, its name, and the tone of its check."""
+    """A recent window: its end as written in URLs, its label, and its colour class."""
 
     stamp: str
     label: str
@@ -61,7 +61,7 @@ class MonitorStatus(Listing):
     status, severity
         As in an alert, or ``not_checked`` before the first check.
     tone
-        What decides its colour and its place in a list: the severity of drift, or else the status.
+        The class that sets its colour and sort order: the severity of drift, or else the status.
     alerting, since
         Whether an incident is open, and the start of its first window.
     verdict, cause, columns
@@ -69,9 +69,10 @@ class MonitorStatus(Listing):
     broken_pipeline, cause_window_end
         Whether the cause looks like a fault, and the end of the window whose check found it.
     last_check
-        When the latest window was checked. The fields from ``window_start`` to ``rows`` are its.
+        When the latest window was checked. The fields from ``window_start`` to ``rows`` describe
+        that window.
     unsent_alerts
-        How many alerts some channel has yet to get.
+        How many alerts have not reached all of their channels.
     """
 
     monitor: str
@@ -112,7 +113,10 @@ class MonitorStatus(Listing):
 
     @property
     def old_window(self) -> str | None:
-        """The latest window's last day, if it was checked so much later that this could mislead."""
+        """The latest window's last day if it was checked long after it ended, or else None.
+
+        A recent check of an old window should not look like a check of recent data.
+        """
         if not (self.last_check and self.window_end):
             return None
         last = self.window_end.astimezone(ZoneInfo(self.timezone)) - timedelta(microseconds=1)

@@ -1,7 +1,7 @@
-"""Half-open stretches of time, and the periods that they are cut into.
+"""Half-open time windows, and the periods that they are divided into.
 
-Whole days follow the wall clock of a time zone, so a day may last 23 or 25 hours. Shorter
-durations are elapsed time. Neither depends on the host's time zone.
+Whole days follow the wall clock of a time zone, so a day may last 23 or 25 hours. Shorter durations
+are elapsed time. Neither depends on the host's time zone.
 """
 
 import math
@@ -45,7 +45,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def format_duration(duration: timedelta) -> str:
-    """The shortest spelling in days or less.
+    """Write a duration in the largest unit, up to days, that divides it.
 
     >>> format_duration(timedelta(hours=48))
     '2d'
@@ -55,7 +55,9 @@ def format_duration(duration: timedelta) -> str:
 
 
 def smallest_pvalue(reference: int, current: int) -> float:
-    """The least that so many periods allow. Equal windows tie with their mirror image.
+    """Return the smallest p-value that permuting these numbers of periods can give.
+
+    It doubles for windows of equal length, since swapping them gives the same statistic.
 
     >>> smallest_pvalue(19, 1)
     0.05
@@ -70,7 +72,7 @@ def to_utc(moment: datetime, timezone: str) -> datetime:
 
 
 def as_typed(moment: datetime, timezone: str) -> str:
-    """A time as an option takes it: a date if that is exact on the clock, or else a full time.
+    """Format a time for a command-line option: as a date if it is local midnight, else in full.
 
     >>> as_typed(datetime(2025, 3, 30, 22, tzinfo=UTC), "Europe/Berlin")
     '2025-03-31'
@@ -83,7 +85,7 @@ def as_typed(moment: datetime, timezone: str) -> str:
 
 
 def shift(moment: datetime, by: timedelta, timezone: str) -> datetime:
-    """``moment + by``, in UTC."""
+    """Return ``moment + by`` in UTC. Whole days follow the wall clock of ``timezone``."""
     return (_on_clock(moment, "UTC" if by % DAY else timezone) + by).astimezone(UTC)
 
 
@@ -93,7 +95,7 @@ def on_the_clock_after(moment: datetime, by: timedelta, timezone: str) -> dateti
 
 
 def _on_clock(moment: datetime, timezone: str) -> datetime:
-    """Where the clocks skip midnight, the day's first moment still reads 00:00."""
+    """Convert to local time. Where clocks skip midnight, the day still starts at 00:00."""
     local = moment.astimezone(ZoneInfo(timezone))
     if local.time() == datetime.min.time():
         return local
@@ -115,7 +117,7 @@ class Window:
         return self.spans[-1][1]
 
     def label(self, timezone: str) -> str:
-        """The window on the clock of ``timezone``, by its days if it is whole days."""
+        """Name the window in local time: by its dates if it is whole days, or else by its times."""
         zone = ZoneInfo(timezone)
         start, end = self.start.astimezone(zone), self.end.astimezone(zone)
         if start.time() == end.time() == datetime.min.time():
@@ -123,7 +125,7 @@ class Window:
         return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M %Z}"
 
     def widened(self) -> tuple[datetime, datetime]:
-        """Bounds that hold the window's rows, on whichever clock their times or dates are."""
+        """Return bounds wide enough to hold the window's rows in any time zone."""
         return self.start - 2 * DAY, self.end + 2 * DAY
 
     def holds(self, times: pl.Expr) -> pl.Expr:

@@ -112,7 +112,7 @@ def _model(outcome: Backtest, metric: str) -> Table:
 
 
 def _how_to_repeat(outcome: Backtest) -> str:
-    """A window is named by its days, but the commands take its end."""
+    """Explain how to rerun a window: tables show its days, but commands take its end."""
     check = next((each for each in outcome.checks if each.alert), outcome.checks[-1])
     label, end = check.label(outcome.timezone), as_typed(check.as_of, outcome.timezone)
     return f"To check a window again, give its end: for {label} that is --as-of {end}"

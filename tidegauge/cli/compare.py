@@ -124,7 +124,7 @@ def compare(
 
 
 def _command(given: dict[str, Any]) -> str:
-    """The command with those arguments, less any that are defaults or only choose the output."""
+    """Rebuild the command line from its arguments, without defaults and output options."""
     defaults = {name: each.default for name, each in inspect.signature(compare).parameters.items()}
     files = [without_credentials(given.pop(name)) for name in ("reference", "current")]
     groups = [given.pop("model"), given.pop("parsing")]

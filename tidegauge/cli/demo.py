@@ -82,7 +82,10 @@ def _write_only(folder: Path) -> int:
 
 
 def _start_afresh(folder: Path) -> Path:
-    """The last demo's scores and incident would silence this one. Gives the config."""
+    """Write the demo's files, and return its config.
+
+    The previous demo's scores and incident are deleted, since they would suppress the alerts.
+    """
     write_files(folder, _MONITOR)
     (folder / "orders.yaml").write_text(_ORDERS_CONFIG)
     (folder / "scored.parquet").unlink(missing_ok=True)
@@ -92,7 +95,7 @@ def _start_afresh(folder: Path) -> Path:
 
 
 def _days(config: Path) -> Iterator["Receipt"]:
-    """Play the model's owner and check each day, until the monitor has judged a new version."""
+    """Score and check one day at a time, until the monitor has judged a retrained version."""
     from tidegauge.flows.in_process import deploy
 
     model = SimpleNamespace(**run_path(str(config.with_name("late.py"))))
@@ -135,7 +138,7 @@ def _print(receipt: "Receipt") -> None:
 
 
 def _figures() -> Table:
-    """From the store, where each later check has brought the realized figures up to date."""
+    """Tabulate the stored checks, whose realized metrics later checks have updated."""
     table = Table("Day", "Version", "Estimated ROC AUC (90%)", "Realized", box=None, pad_edge=False)
     for result in filter(None, (each.result for each in store.read_checks(_MONITOR))):
         auc = result.performance["roc_auc"]

@@ -9,7 +9,10 @@ from tidegauge.config.source import Source
 
 
 def is_input(file: Path, given: str | Path | Source) -> bool:
-    """Whether ``file``, by any link, is or would be in that file, folder, glob or source."""
+    """Whether ``file`` is, or would be, part of that file, folder, glob or source.
+
+    Symbolic and hard links are followed.
+    """
     folder = given.folder if isinstance(given, Source) else Path.cwd()
     name = _local_name(given) if isinstance(given, Source) else str(given)
     if not name or "://" in name:

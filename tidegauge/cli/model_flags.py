@@ -36,7 +36,7 @@ class ModelColumns:
     task: Literal["classification", "regression"] | None = None
 
     def settings(self, key: str | None, label_delay: str | None = None) -> dict[str, Any]:
-        """The ``columns`` and ``performance`` of a config, with only what was given."""
+        """Return the ``columns`` and ``performance`` sections of a config for these flags."""
         columns = _given(key=key, prediction=self.prediction, target=self.target)
         performance = _given(
             score=self._scores(), labels=self.labels, task=self.task, label_delay=label_delay

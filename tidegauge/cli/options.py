@@ -13,7 +13,7 @@ from tidegauge.errors import InputError
 
 
 def _as_time(_: object, tokens: Sequence[Token]) -> datetime:
-    """A date or time in ISO form. Without a zone it is on the monitor's clock."""
+    """Parse an ISO date or time. One without a zone is in the monitor's time zone."""
     try:
         return datetime.fromisoformat(tokens[0].value.strip())
     except ValueError:
@@ -21,13 +21,13 @@ def _as_time(_: object, tokens: Sequence[Token]) -> datetime:
 
 
 def _can_be_written(_: object, path: Path | None) -> None:
-    """Checked before the work, so that none of it is lost."""
+    """Check an output path before the work starts, so that the work is not lost."""
     if path and (path.is_dir() or not path.parent.is_dir()):
         raise ValueError("Give a file in a folder that exists.")
 
 
 def refuse_overwriting(report: Path | None, *inputs: str | Path | Source | None) -> None:
-    """Refuse a report that is, under any name, one of the inputs or a file in one."""
+    """Raise if writing the report would overwrite an input or add a file to one."""
     if report and any(is_input(report, each) for each in inputs if each):
         raise InputError(
             f"--report {report} is an input, or is in an input folder or glob; write it elsewhere"

@@ -56,7 +56,7 @@ def prune(config: ConfigFile, /, *, older_than: str | None = None, dry_run: Flag
 
 
 def _shrink(file: Path) -> list[str]:
-    """SQLite reuses free pages, but gives them back to the disk only when told to."""
+    """Return a SQLite file's free pages to the disk. The result lists any failure."""
     try:
         with closing(
             sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=120)

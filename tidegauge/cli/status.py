@@ -43,7 +43,7 @@ def status(
 
 
 def known_status(given: str) -> MonitorStatus:
-    """That of the monitor with this config or name, which must be in the store."""
+    """Return the status of the monitor with this config or name. Raise if it is not stored."""
     status = _look_up(given, {})
     if not (status.recent or status.config or status.retired):
         raise InputError(f"{status.monitor} has been neither checked nor scheduled yet")
@@ -51,7 +51,7 @@ def known_status(given: str) -> MonitorStatus:
 
 
 def _look_up(given: str, known: dict[str, MonitorStatus]) -> MonitorStatus:
-    """A config comes before a name, and may not have been run yet."""
+    """Treat ``given`` as a config file, or else as a name. A config may not have run yet."""
     try:
         name = name_in(Path(given).expanduser())
     except InputError as error:
@@ -68,7 +68,7 @@ def _look_up(given: str, known: dict[str, MonitorStatus]) -> MonitorStatus:
 
 
 def _named(configs: tuple[str, ...]) -> list[MonitorStatus]:
-    """A glob may also match files of shared defaults."""
+    """Return these monitors' statuses. Skip files of shared defaults, which a glob may match."""
     known, found, nameless = {each.monitor: each for each in read_statuses()}, {}, []
     for given in configs:
         try:
@@ -82,7 +82,7 @@ def _named(configs: tuple[str, ...]) -> list[MonitorStatus]:
 
 
 def _table(statuses: list[MonitorStatus]) -> Iterator[str]:
-    """A line for each monitor, and below it what is wrong."""
+    """Yield a line for each monitor, followed by its problem if it has one."""
     rows = [("Monitor", "State", "Since", "Last check", "Next check"), *map(_cells, statuses)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row, each in zip(rows, [None, *statuses], strict=True):

@@ -27,13 +27,13 @@ console = Console(highlight=False)
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """Yields a function that shows the step in hand beside a spinner, on a terminal's stderr."""
+    """Yield a function that shows the current step beside a spinner, if stderr is a terminal."""
     with Console(stderr=True).status("Starting") as status:
         yield lambda step: status.update(Text(step))
 
 
 def plain_text(text: str, style: str = "") -> Text:
-    """Text that is read as neither markup nor control characters."""
+    """Wrap text so that neither markup nor control characters in it take effect."""
     return Text(printable(text), style=style)
 
 
@@ -88,7 +88,7 @@ def _metrics(result: Result) -> Table:
 
 
 def _harm(finding: Finding) -> str:
-    """How far a feature's drift moves the model's output, and the skill that this costs."""
+    """Describe how far a feature's drift moves the model's output, and the skill it costs."""
     if not (impact := finding.impact) or finding.kind in TABLE_KINDS:
         return ""
     return f"output {impact.output:.2f} SD" + f"\nskill -{impact.loss:.0%}" * bool(impact.loss)
@@ -141,7 +141,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
 
 
 def _devices(result: Result) -> Iterator[str]:
-    """Where each detector ran, then each reason why something faster was passed over."""
+    """Yield where each detector ran, then the reason for each fallback to a slower path."""
     names: dict[str, list[str]] = {}
     for name, detector in result.detectors.items():
         halving = detector.details.get("halving")

@@ -1,1 +1,1 @@
-"""What lasts between checks: the store, incidents, alerts, retraining and the upload queue."""
+"""Running a monitor over time: its store, incidents, alerts, retraining and upload queue."""

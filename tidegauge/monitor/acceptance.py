@@ -1,7 +1,8 @@
-"""Taking the data since a change as the new reference.
+"""``tidegauge accept``: making the data since a change the new reference.
 
-A few days are too few to test against. So the reference first rolls, up to the current window
-and with no gap, and settles once the accepted rows fill it. The monitor is never blind meanwhile.
+At first there are too few accepted days to test against. Until there are enough, each window is
+compared with the days just before it, so the monitor keeps working. After that a rolling reference
+rolls as before, and any other is fixed to the first accepted days.
 """
 
 from dataclasses import replace
@@ -19,7 +20,7 @@ from tidegauge.windows import as_typed, format_duration, shift, to_utc
 
 
 def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
-    """Accept the rows from ``since``, by default from the start of the drift. Gives that time."""
+    """Accept the data from ``since``, by default from the start of the drift. Return that time."""
     replaces = _reference_of(monitor, serving_of(read_promotions(monitor.name)))
     with editing_state(monitor.name) as state:
         incident, now = state.incident, datetime.now(UTC)
@@ -34,7 +35,7 @@ def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
 
 
 def _accepted(incident: Incident, after: datetime) -> Incident:
-    """Drift is closed. If a window has since gone untested, that stays open until one is tested."""
+    """Close an incident of drift. One about an untested window stays open until a test runs."""
     owed = incident.accepted or (bool(incident.faults) and not incident.retrained)
     if incident.status == "drift":
         incident = replace(incident, status="no_drift", alert_open=False, last_alert_at=after)
@@ -53,12 +54,16 @@ def revoke(monitor: Monitor) -> None:
 def applies(
     accepted: Acceptance, monitor: Monitor, as_of: datetime, serving: Serving | None = None
 ) -> bool:
-    """Not to windows already checked, nor once the config is edited or a version is promoted."""
+    """Whether an acceptance applies to the window that ends at ``as_of``.
+
+    It does not apply to windows that were checked before it, nor after the config's reference
+    changes or a new model version is promoted.
+    """
     return accepted.replaces == _reference_of(monitor, serving) and as_of > accepted.after
 
 
 def with_accepted_reference(monitor: Monitor, as_of: datetime, accepted: Acceptance) -> Monitor:
-    """The monitor as it checks that window."""
+    """Return the monitor with the reference that the acceptance gives this window."""
     windows, length = monitor.windows, _reference_length(monitor)
     filled = shift(accepted.since, length, windows.timezone)
     reference: timedelta | FixedDates = length

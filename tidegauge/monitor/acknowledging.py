@@ -10,7 +10,7 @@ from tidegauge.monitor.store import editing_state
 
 
 def acknowledge(monitor_name: str, duration: timedelta | None = None) -> None:
-    """Hold back reminders until the incident worsens or ends, or that long at the most."""
+    """Stop reminders until the incident worsens or ends, or for at most ``duration``."""
     now = datetime.now(UTC)
     with editing_state(monitor_name) as state:
         if not (state.incident and state.incident.is_open):

@@ -1,4 +1,4 @@
-"""While drift lasts, a rolling reference stays where it was, and so never takes the drift in."""
+"""Holding a rolling reference in place during drift, so that it does not absorb the drift."""
 
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
@@ -14,11 +14,11 @@ _TESTED = frozenset({"drift", "no_drift", "invalid_data"})
 def with_held_reference(
     monitor: Monitor, as_of: datetime, outcomes: Mapping[datetime, Collection[str]]
 ) -> Monitor:
-    """The monitor as it checks that window, given the statuses of windows by their ends.
+    """Return the monitor with its reference held before any recent drift or invalid data.
 
-    The reference stays before a run of drift or invalid data while it lasts, and afterwards while
-    it would fill much of the reference, but not for longer than the history. Only earlier windows
-    count, so a window that is run again keeps its reference.
+    ``outcomes`` has the statuses of past windows, by their ends. The reference is held while the
+    problem lasts, and afterwards while those windows would be over a third of it, but never for
+    longer than the history. Only earlier windows count, so a rerun gets the same reference.
     """
     windows, bounds = monitor.windows, monitor.bounds(as_of)
     if not (usual := bounds.reference) or not isinstance(windows.reference, timedelta):
@@ -39,7 +39,10 @@ def with_held_reference(
 def _runs_of_drift(
     outcomes: Mapping[datetime, Collection[str]], as_of: datetime
 ) -> Iterator[tuple[datetime, datetime | None]]:
-    """The ends of the first and last window of each, latest first. One that goes on has no last."""
+    """Yield the ends of the first and last window of each run of drift, latest run first.
+
+    The last is None for a run that has not ended.
+    """
     tested = (end for end, found in outcomes.items() if end < as_of and _TESTED.intersection(found))
     runs = groupby(sorted(tested, reverse=True), lambda end: "no_drift" in outcomes[end])
     for place, (quiet, run) in enumerate(runs):

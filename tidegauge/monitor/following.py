@@ -1,4 +1,4 @@
-"""Following a registered model: which version a window is checked under.
+"""Following a registered model: which version's training data is a window's reference.
 
 MLflow does not record when an alias moved, so a promotion dates from the first window that is
 checked under the new version.
@@ -25,9 +25,9 @@ class Following:
     Attributes
     ----------
     news
-        What to store once the window has been checked.
+        The promotion to store once the window has been checked, if there is a new one.
     warning
-        Why the version is the last that was known, if MLflow could not be asked.
+        Set if MLflow did not answer, so that the last known version is used.
     """
 
     monitor: Monitor
@@ -39,7 +39,10 @@ class Following:
 def follow(
     monitor: Monitor, as_of: datetime, checked: Iterable[datetime], *, backfill: bool = False
 ) -> Following:
-    """The version for the window that ends then, given the ends of those already ``checked``."""
+    """Find the model version for a window.
+
+    ``checked`` has the ends of the windows checked so far.
+    """
     if not (monitor.reference and monitor.reference.model):
         return Following(monitor)
     start, now = monitor.bounds(as_of).current.start, datetime.now(UTC)
@@ -68,14 +71,14 @@ def follow(
 
 
 def with_current_version(monitor: Monitor) -> Monitor:
-    """The monitor with the version that its reference names now. Nothing is read from the store."""
+    """Return the monitor with the version that its reference names now, without the store."""
     if not (monitor.reference and monitor.reference.model):
         return monitor
     return _with_version(monitor, _current_version(monitor))
 
 
 def serving_of(promotions: Sequence[Promotion]) -> Serving | None:
-    """The last of those versions."""
+    """Return the latest version, when it took over, and the version that it replaced."""
     if len(promotions) < 2:
         return Serving(promotions[0].version.name, None, None) if promotions else None
     before, last = promotions[-2:]
@@ -83,7 +86,7 @@ def serving_of(promotions: Sequence[Promotion]) -> Serving | None:
 
 
 def with_version_noted(result: Result, serving: Serving | None) -> Result:
-    """The result with its model version, and with a notice if it is the first under that one."""
+    """Add the model version to a result, and a notice if this is the version's first window."""
     if serving is None:
         return result
     version, since, previous = serving

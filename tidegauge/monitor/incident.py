@@ -1,4 +1,4 @@
-"""What a monitor remembers of its incident. ``incidents`` has the rules that move it on."""
+"""The stored state of a monitor's incident. ``incidents`` has the rules that update it."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,10 +9,10 @@ from tidegauge.results import Outcome, Severity
 
 @dataclass(frozen=True, kw_only=True)
 class Acknowledgement:
-    """Someone knows of the incident, so it sends no reminders.
+    """A record that someone has silenced the incident's reminders.
 
-    If it is for a limited time, it lapses at ``until``, or with a window that ends after
-    ``last_window``. That comes first only while the monitor catches up on past windows.
+    A limited one expires at ``until``, or at the first window that ends after ``last_window``. The
+    second can come first only while the monitor catches up on past windows.
     """
 
     at: datetime
@@ -25,40 +25,40 @@ class Acknowledgement:
 
 @dataclass(frozen=True, kw_only=True)
 class Incident:
-    """A run of windows that someone should know about.
+    """A run of consecutive windows with a problem.
 
-    A rolling reference takes in a lasting change bit by bit, and meanwhile the change is found
-    on some days and not on others. So an incident that ends while its start lies inside the
-    reference stays on as ``no_drift``, and the same cause coming back is a repeat of it.
+    A rolling reference absorbs a lasting change gradually, and meanwhile the change is detected on
+    some days and not on others. So an incident that ends while its start is still inside the
+    reference is kept with the status ``no_drift``. If the same cause returns, it is a repeat.
 
     Attributes
     ----------
     since, severity
-        While it is open, the start of its first window. The highest severity that it has had.
+        While it is open: the start of its first window, and its highest severity so far.
     last_alert_at
         The end of the last window alerted on.
     alert_open
-        True if the last alert reported a problem, so a recovery alert is owed.
+        True if the last alert reported a problem, so a recovery alert is due when it ends.
     channels
-        How many the monitor had at the last alert. One that is added is owed an alert.
+        How many channels the monitor had at the last alert. A new channel gets an alert too.
     columns, effect
         The causes of drift and the largest effect alerted on.
     broken_columns, shifted_columns
         The columns that failed validation, and those of the findings, in the alerts since the
         data became invalid. None if they were not recorded.
     drifting_since
-        The start of the first window of material drift.
+        The start of the first window with more than negligible drift.
     drifted_windows
-        The ends of the latest windows of material drift in a row.
+        The ends of the latest consecutive windows with such drift.
     had_quiet_window
-        Whether a window has been quiet since the last that drifted.
+        Whether a window without drift has followed the last one with drift.
     faults
-        The column and kind of each finding that has looked like a broken pipeline, for as long as
-        that column goes on drifting. Nothing retrains meanwhile.
+        The column and kind of each finding that looked like a broken pipeline. Each is kept while
+        its column still drifts, and blocks retraining.
     accepted
-        Whether someone has accepted such a fault as the new normal, so that a retraining is owed.
+        Whether such a fault has been accepted as normal, so that a retraining is due.
     loss
-        The watched model's loss, which decides on retraining in place of the drift.
+        The watched model's loss. With a model, it decides on retraining, and the drift does not.
     """
 
     status: Outcome

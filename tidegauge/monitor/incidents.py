@@ -1,4 +1,4 @@
-"""What follows from one more result: which alert, and whether to retrain. No I/O."""
+"""The incident state machine: which alert a result causes, and whether to retrain. No I/O."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -36,7 +36,7 @@ class Step:
 
 
 def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
-    """Take the next window's result. Taking the same one again changes nothing."""
+    """Update the incident with the next window's result. Repeating a result changes nothing."""
     assert result.current.start
     if incident and _is_mended_early(incident, result):
         return Step(None, "recovered")
@@ -51,7 +51,7 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
 
 
 def _is_mended_early(incident: Incident, result: Result) -> bool:
-    """Whether valid rows follow an untested window, while a monitor of frames awaits a history."""
+    """Whether valid rows end an incident of failures, before there is history to test them."""
     is_untested = incident.status in ("check_failed", "invalid_data")
     has_drifted = incident.drifting_since or incident.accepted
     is_valid = result.awaits_history and result.current.rows_seen
@@ -59,7 +59,7 @@ def _is_mended_early(incident: Incident, result: Result) -> bool:
 
 
 def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
-    """A loss is told when it starts and ends, even inside a run of drift."""
+    """Like ``_advance``, but also alert when the model's loss starts or ends during drift."""
     end = result.current.end
     assert end
     step, before = _advance(incident, result, monitor), incident.loss if incident else Loss()
@@ -121,7 +121,7 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
     if not material:
         return Step(replace(incident, drifted_windows=()), kind)
     if faults or {finding.kind for finding in result.findings} == {"extra_rows"}:
-        # A model learns a fault that it is trained on, and gains nothing from volume alone.
+        # Do not retrain: the model would learn the fault, and more rows alone are no reason to.
         since = incident.drifting_since or start
         return Step(replace(incident, drifting_since=since, drifted_windows=()), kind)
 
@@ -138,19 +138,19 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
 
 
 def advance_failed(incident: Incident | None, window: Window, monitor: Monitor) -> Step:
-    """Take a window whose check failed."""
+    """Update the incident with a window whose check failed."""
     step = _advance_unchecked(incident, "check_failed", window.end, monitor)
     return _dated(incident, step, window.start)
 
 
 def advance_mended(incident: Incident) -> Step:
-    """End an incident of failed checks alone, on a window that ran but could not be judged."""
+    """End an incident that had only failed checks, after a window that ran but has no verdict."""
     resting = replace(incident, status="no_drift", alert_open=False, had_quiet_window=True)
     return Step(replace(resting, since=None, acknowledgement=None), "recovered")
 
 
 def _dated(before: Incident | None, step: Step, start: datetime) -> Step:
-    """An incident that opens dates from this window. One that ends is no longer acknowledged."""
+    """Set the start of an incident that opens. Clear the fields of one that has ended."""
     if not (after := step.incident) or after is before:
         return step
     if not after.is_open:
@@ -164,10 +164,10 @@ def _dated(before: Incident | None, step: Step, start: datetime) -> Step:
 def _advance_unchecked(
     incident: Incident | None, status: Outcome, end: datetime, monitor: Monitor
 ) -> Step:
-    """Take a window that could not be tested. It neither adds to a run of drift nor ends it."""
+    """Update the incident with an untested window, which neither extends nor ends drift."""
     resting = incident is not None and incident.status == "no_drift"
     kind = "opened" if resting else _due_alert(incident, status, end, monitor)
-    # A resting incident is kept, or the same drift would retrain a second time.
+    # A closed incident is reused, or the same drift would retrain a second time.
     incident = incident or Incident(status=status, last_alert_at=end)
     alerted = replace(_alerted(incident, end, monitor), status=status)
     return Step(alerted if kind else incident, kind)
@@ -176,7 +176,7 @@ def _advance_unchecked(
 def _advance_invalid(
     incident: Incident | None, result: Result, end: datetime, monitor: Monitor
 ) -> Step:
-    """The other columns are still tested, so that one broken column hides no second fault."""
+    """Update the incident with invalid data. A new problem in another column alerts again."""
     step = _advance_unchecked(incident, "invalid_data", end, monitor)
     broken, shifted = frozenset(broken_columns(result)), frozenset(shifted_columns(result))
     if incident and incident.status == "invalid_data" and incident.broken_columns is not None:
@@ -193,6 +193,7 @@ def _advance_invalid(
 
 
 def _advance_quiet(incident: Incident | None, result: Result) -> Step:
+    """Update the incident with a window that needs no alert, which closes it."""
     if incident is None:
         return Step(None)
     resting = replace(
@@ -204,7 +205,7 @@ def _advance_quiet(incident: Incident | None, result: Result) -> Step:
         faults=frozenset(),
     )
     kept = resting if is_absorbing(incident, result) else None
-    # A change that has become the baseline is over as an incident, but the data is not back.
+    # If the change became the baseline, the data is not back to normal, so send no recovery.
     settled = result.history and not incident.columns.isdisjoint(result.history.settled)
     outlasted = incident.status == "drift" and has_absorbed(incident, result)
     return Step(kept, "recovered" if incident.alert_open and not (settled or outlasted) else None)

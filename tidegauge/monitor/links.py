@@ -1,4 +1,4 @@
-"""The links by which an alert leads to the status pages."""
+"""The URLs of the status pages, for links in alerts."""
 
 import os
 
@@ -10,7 +10,7 @@ from tidegauge.tracking.backend import is_local
 
 
 def pages_url(monitor: Monitor) -> str | None:
-    """Where the pages are, if that is known. A local MLflow has them beside it."""
+    """Return the status pages' base URL, if known. With a local MLflow they are local too."""
     url = monitor.ui_url or without_login(os.environ.get(URL_VARIABLE, "").strip())
     return url.rstrip("/") or (LOCAL_URL if is_local(monitor.tracking) else None)
 

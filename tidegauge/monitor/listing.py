@@ -1,4 +1,4 @@
-"""When a monitor's next check is due, so that its status can say so without its config."""
+"""Working out when a monitor's next check is due, so that its status needs no config."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -17,9 +17,10 @@ _LEAST_GRACE = timedelta(minutes=15)
 
 
 def list_scheduled(monitor: Monitor, config: Path, *, place: Path | None = None) -> None:
-    """Show a monitor that has just been scheduled, and whose workers find ``config`` at ``place``.
+    """Record that a monitor has been scheduled. Its workers find ``config`` at ``place``.
 
-    Its first schedule owes nothing from before. A restart or a new schedule excuses no window.
+    Windows from before it was first scheduled do not count as missed. A restart or a new schedule
+    does not reset that time.
     """
     follow_rename(monitor, config, place=place)
     with store.editing_state(monitor.name) as state:
@@ -33,9 +34,9 @@ def list_scheduled(monitor: Monitor, config: Path, *, place: Path | None = None)
 
 
 def after_check(listing: Listing, check: Check, checked: Sequence[datetime]) -> Listing:
-    """The listing once that window has been checked, given the ends of those ``checked`` before.
+    """Return the listing after a check. ``checked`` has the ends of the earlier checks' windows.
 
-    A schedule owes the window after the latest, so that running an old one again changes nothing.
+    The next check is due for the window after the latest, so a rerun of an old one changes nothing.
     """
     monitor, windows, now = check.monitor, check.monitor.windows, datetime.now(UTC)
     if not monitor.schedule:
@@ -56,7 +57,7 @@ def after_check(listing: Listing, check: Check, checked: Sequence[datetime]) -> 
 
 
 def described(monitor: Monitor, config: Path | None) -> Listing:
-    """A listing by which no check is due."""
+    """Return a listing with the monitor's settings, and with no check due."""
     path = config and str(config.expanduser().absolute())
     return Listing(config=path, timezone=monitor.windows.timezone, period=monitor.windows.period)
 
@@ -67,12 +68,16 @@ def _has_same_schedule(listing: Listing, monitor: Monitor) -> bool:
 
 
 def _due(monitor: Monitor, config: Path | None, *, after: datetime) -> Listing:
-    """A check may take until its timeout, or until the next one is due."""
+    """Return a listing with the next scheduled run.
+
+    That run is overdue after the monitor's timeout or when the following run is due, whichever
+    comes first.
+    """
     listing = described(monitor, config)
     try:
         due = next_run(monitor, after)
         interval = next_run(monitor, due + timedelta(seconds=1)) - due
-    except InputError:  # Scheduling refuses bad cron. A check by hand has no use for it.
+    except InputError:  # Bad cron is an error only when the monitor is scheduled.
         return listing
     overdue_at = due + min(monitor.timeout, max(interval, _LEAST_GRACE))
     update = {"schedule": monitor.schedule, "next_check": due, "overdue_at": overdue_at}

@@ -13,15 +13,15 @@ _HEALTHY_WINDOWS = 7
 
 @dataclass(frozen=True, kw_only=True)
 class Loss:
-    """What a monitor remembers of its model's losses. ``Loss()`` is nothing.
+    """The stored state of a model's loss of performance. ``Loss()`` means no loss.
 
     Attributes
     ----------
     since, version
         When the loss began, and the registered version that had it.
     worse, healthy
-        The ends of the latest windows that showed the loss, and of those since it ended. It is
-        remembered for a few of those, so that a loss that comes and goes retrains once.
+        The ends of the latest windows that showed the loss, and of the windows since it ended. A
+        loss is kept for a few healthy windows, so that one that comes and goes retrains only once.
     last_fault
         The end of the last window with broken data, until later windows have their labels.
     """
@@ -41,8 +41,8 @@ class Loss:
 def is_undecided(loss: Loss, result: Result, monitor: Monitor) -> bool:
     """Whether a window shows neither a loss nor a recovery.
 
-    Its loss may be chance. Or its version is new and has no labels, so that the estimate can only
-    repeat how it did in training.
+    Either its loss may be chance, or the version is new and has no labels. The estimate for such a
+    version only repeats its performance in training.
     """
     model, tolerance = result.model, (monitor.performance or Performance()).tolerance
     assert model
@@ -54,11 +54,11 @@ def is_undecided(loss: Loss, result: Result, monitor: Monitor) -> bool:
 
 
 def follow_loss(loss: Loss, result: Result, monitor: Monitor, *, is_fault: bool) -> Loss:
-    """The loss after one more window. It turns ``retrained`` when retraining is due."""
+    """Update the loss with one more window. ``retrained`` becomes true when retraining is due."""
     model, end = result.model, result.current.end
     assert model
     assert end
-    if is_fault:  # A model learns a fault that it is trained on.
+    if is_fault:  # Broken data must not trigger retraining, or the model would learn the fault.
         loss = replace(loss, worse=(), last_fault=end)
     elif loss.last_fault and loss.last_fault < end - timedelta(seconds=model.label_lag or 0):
         loss = loss if model.state == "worse" else replace(loss, last_fault=None)
@@ -73,7 +73,7 @@ def follow_loss(loss: Loss, result: Result, monitor: Monitor, *, is_fault: bool)
 
 
 def _continued(loss: Loss, result: Result, model: ModelSummary, retrain: Retrain | None) -> Loss:
-    """Late labels speak of their own window, which counts once however long it is the latest."""
+    """Add a worse window. Late labels count once, for the window that they belong to."""
     if loss.since is None:
         since = next(each.since for each in result.findings if each.kind == "performance")
         loss = replace(loss, since=since, version=result.model_version)

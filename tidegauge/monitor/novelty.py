@@ -1,4 +1,4 @@
-"""Whether a result is news to an incident: a repeat, another cause, or worse. No I/O."""
+"""Whether a result repeats an incident, adds a new cause, or makes it worse. No I/O."""
 
 from tidegauge.config.monitor import Monitor
 from tidegauge.monitor.incident import Incident
@@ -30,6 +30,7 @@ def has_absorbed(incident: Incident, result: Result) -> bool:
 
 
 def is_repeat(incident: Incident, result: Result) -> bool:
+    """Whether the result is the same drift again, while the reference is absorbing it."""
     new = has_new_cause(incident.columns, result) or is_new_fault(incident, result.findings[:1])
     return is_absorbing(incident, result) and not new
 
@@ -44,7 +45,10 @@ def is_new_fault(incident: Incident, findings: list[Finding]) -> bool:
 
 
 def lasting_faults(incident: Incident, result: Result) -> frozenset[tuple[str, str]]:
-    """A finding that names no one column may rest on any earlier fault."""
+    """Return the result's pipeline faults, and earlier ones whose columns still drift.
+
+    A joint finding could be due to any earlier fault, so it keeps them all.
+    """
     drifting, joint = shifted_columns(result), any(f.kind == "joint" for f in result.findings)
     lasting = (fault for fault in incident.faults if joint or fault[0] in drifting)
     return frozenset(lasting).union(
@@ -57,14 +61,17 @@ def has_new_cause(known: frozenset[str], result: Result) -> bool:
 
 
 def is_worse(incident: Incident, result: Result) -> bool:
-    """So that a small or false alarm does not use up the alert that a real one needs."""
+    """Whether the effect has doubled or has a new cause.
+
+    Either alerts at once, so that the cooldown of a small alert cannot hide a large problem.
+    """
     effect = result.effect or 0
     new = has_new_cause(incident.columns, result) or is_new_fault(incident, result.findings)
     return effect > 2 * incident.effect or new
 
 
 def has_risen(incident: Incident, severity: Severity | None, monitor: Monitor) -> bool:
-    """Whether it has grown severe enough for another channel, or since it was acknowledged."""
+    """Whether the severity rose past a channel's threshold, or rose while acknowledged."""
     if not (severity and incident.severity):
         return False
     passed = range(rank_of(incident.severity) + 1, rank_of(severity) + 1)

@@ -1,4 +1,4 @@
-"""What a check gives back, or raises when it has a verdict but still owes something."""
+"""What a check returns, and the error for a check that has a verdict but did not finish."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -16,15 +16,15 @@ class Receipt:
     Attributes
     ----------
     alerts
-        Those that reached every channel that takes them, earlier runs' included.
+        The alerts that reached all of their channels, including those left by earlier runs.
     retraining
-        The name of the flow run that was started.
+        The name of the retraining flow run that was started.
     made_up
-        The results of the missed windows that the same run checked, by the windows' names.
+        The results of missed windows that this run also checked, by window label.
     delays
-        What is put off until a later run, and needs nobody.
+        Work that is left to a later run. Nobody needs to act.
     undelivered, failures
-        The alerts, and whatever else, that are still owed and need somebody.
+        Alerts that were not delivered, and other steps that failed. Someone needs to act.
     """
 
     result: Result
@@ -38,11 +38,12 @@ class Receipt:
 
     @property
     def owed(self) -> list[str]:
+        """Messages about everything that failed and needs attention."""
         return self.undelivered + self.failures
 
     @property
     def done(self) -> list[str]:
-        """What was made up, sent, started and logged, in words."""
+        """Sentences about the missed windows, alerts, retraining and MLflow run."""
         lines = [
             f"Checked the missed window {name}: {each.verdict.lower()}."
             for name, each in self.made_up.items()
@@ -52,7 +53,7 @@ class Receipt:
         return lines + ([f"MLflow run: {self.link.url}"] if self.link else [])
 
     def settled(self) -> Self:
-        """This receipt, unless something is still owed."""
+        """Return this receipt, or raise ``Unfinished`` if anything failed."""
         if self.owed:
             unfinished = Unfinished("\n".join(self.owed))
             unfinished.receipt = self
@@ -61,6 +62,6 @@ class Receipt:
 
 
 class Unfinished(TidegaugeError):
-    """The window has its verdict, but an alert, the log or a retraining is still owed."""
+    """The window has a verdict, but an alert, the MLflow log or a retraining failed."""
 
     receipt: Receipt

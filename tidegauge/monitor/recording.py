@@ -1,6 +1,6 @@
-"""Storing a window's outcome, with the alert and retraining that it calls for.
+"""Storing a window's outcome, together with any alert and retraining that it causes.
 
-Nothing is sent from here. What is due is stored first, so that a kill cannot lose it.
+Nothing is sent from here. They are stored first, so that a killed process cannot lose them.
 """
 
 from dataclasses import replace
@@ -25,7 +25,10 @@ _LATE = "Later windows have already been checked."
 
 
 def record_result(check: Check, result: Result, link: RunLink | None = None) -> None:
-    """Move the incident on. An old window that is run late cannot, but it still alerts once."""
+    """Store a result and update the incident.
+
+    An old window that is checked late leaves the incident as it is, but still alerts once.
+    """
     monitor, as_of = check.monitor, check.as_of
     with store.editing_state(monitor.name) as state:
         _note_check(state, check, link)
@@ -44,7 +47,7 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
             state.incident = step.incident
             if step.retrain and step.incident and monitor.retrain:
                 state.retraining = Retraining.of(check, result, step.incident, link)
-            elif step.retrain and step.incident:  # Still to come, should the config gain one.
+            elif step.retrain and step.incident:  # It stays due, in case `retrain` is set later.
                 state.incident = replace(step.incident, retrained=False)
             if step.alert:
                 absorbed = before and not result.history and is_absorbing(before, result)
@@ -57,7 +60,7 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
 
 
 def record_failure(check: Check, reason: str) -> None:
-    """Open or continue an incident, unless the window has a verdict, which then stands."""
+    """Store a failed check. It opens or continues an incident, unless the window has a verdict."""
     as_of, alert = check.as_of, None
     with store.editing_state(check.monitor.name) as state:
         _note_check(state, check)
@@ -87,7 +90,7 @@ def record_backfill(check: Check, outcome: Result | str) -> None:
 def _note_check(
     state: MonitorState, check: Check, link: RunLink | None = None, *, backfill: bool = False
 ) -> None:
-    """Keep the window's links, and when the next check is due."""
+    """Record the window's links, and when the next check is due."""
     links = {"run_url": check.run_url, "mlflow_url": link and link.url}
     state.window_notes[check.as_of] = {"start": check.window.start, **links}
     if check.from_frame:  # The pages offer `tidegauge run CONFIG`, which would not repeat it.
@@ -115,7 +118,10 @@ def _without_lapsed_silence(incident: Incident | None, as_of: datetime) -> Incid
 
 
 def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerting: bool) -> bool:
-    """Whether later windows know better. One that ends in the future, by mistake, does not."""
+    """Whether later windows have been checked, so that this one must not change the incident.
+
+    Windows that end in the future are mistakes, and do not count.
+    """
     now = datetime.now(UTC)
     later = [outcomes for end, outcomes in state.outcomes.items() if as_of < end <= now]
     if any(outcomes & _TESTED for outcomes in later):
@@ -130,9 +136,10 @@ def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerti
 
 
 def _is_mended(state: MonitorState, as_of: datetime, result: Result) -> bool:
-    """Whether a window without a verdict shows that the failures, and nothing else, are over.
+    """Whether a window without a verdict ends an incident that had only failed checks.
 
-    A closed day does so only as a rerun, since it may not reach the step that failed.
+    A closed day counts only as a rerun of a failed one, since it may not reach the step that
+    failed.
     """
     incident = state.incident
     if not (result.is_excused and incident and incident.status == "check_failed"):
@@ -147,10 +154,10 @@ def _is_unreported(state: MonitorState, as_of: datetime, status: Outcome) -> boo
 
 
 def _new_notices(state: MonitorState, result: Result) -> dict[str, str]:
-    """Those not told yet.
+    """Return the notices that have not been sent yet, and record them as sent.
 
-    Trouble with labels is new again after a tested window without it, and a failed rule after a
-    window in which it passed.
+    A notice about labels can be sent again after a tested window without it. One about a failed
+    rule can be sent again after a window in which the rule passed.
     """
     told = state.notices or []
     kept = [key for key in told if result.pvalue is None or key not in (NO_VERDICT, OVERDUE)]
@@ -164,7 +171,10 @@ def _new_notices(state: MonitorState, result: Result) -> dict[str, str]:
 
 
 def _new_schema_changes(state: MonitorState, as_of: datetime, result: Result) -> list[str]:
-    """A change that was reported is new again only after a tested window without it."""
+    """Return the schema changes that have not been reported yet.
+
+    A change is reported again only after a tested window without it.
+    """
     tested = (end for end, outcomes in state.outcomes.items() if end < as_of and outcomes & _TESTED)
     since = max(tested, default=None)
     recent = (each for end, each in state.schema_changes.items() if not since or end >= since)

@@ -1,4 +1,4 @@
-"""Keeping what the status pages show of a check."""
+"""Storing a check's report and expected ranges for the status pages."""
 
 from tidegauge import report, tracking
 from tidegauge.check_state import CheckState
@@ -7,10 +7,10 @@ from tidegauge.monitor import store
 
 
 def keep_report(check: Check, state: CheckState, *, backfill: bool = False) -> str:
-    """Draw the check's report, and store it with its columns' expected ranges.
+    """Render the check's report, store it with the columns' expected ranges, and return it.
 
-    A quiet check has no report: its page is drawn from its result when someone opens it. A
-    backfill leaves those of a live check as they are, since its alert links to them.
+    A quiet check stores no report: its page is rendered from the result on request. A backfill does
+    not replace the report of a live check, since an alert may link to it.
     """
     name, end, timezone = check.monitor.name, check.as_of, check.monitor.windows.timezone
 
@@ -21,7 +21,7 @@ def keep_report(check: Check, state: CheckState, *, backfill: bool = False) -> s
 
     if backfill and not all(run.backfill for run in store.read_checks(name, first=end, last=end)):
         return draw()
-    store.save_report(name, end, "")  # Should drawing fail, an earlier run's must not show.
+    store.save_report(name, end, "")  # If rendering fails, show no outdated report.
     store.save_report(name, end, page := draw())
     ranges = state.assessment.ranges if state.assessment else None
     if ranges is not None and len(ranges):

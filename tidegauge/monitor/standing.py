@@ -21,14 +21,14 @@ def status_of(
     live: Sequence[PastCheck],
     troubled: Sequence[PastCheck],
 ) -> MonitorStatus:
-    """Each list holds the latest checks of its kind, oldest first.
+    """Build a monitor's status. Each list of checks is ordered oldest first.
 
     Parameters
     ----------
     live
-        Those that were not backfills, which alone decide the state.
+        The latest checks that were not backfills. Only these decide the status.
     troubled
-        Those with the status of the open incident.
+        The latest checks that have the same status as the open incident.
     """
     strip = [
         RecentCheck(stamp=stamp(check.as_of), label=check.label(listing.timezone), tone=check.tone)
@@ -47,7 +47,7 @@ def _latest(check: PastCheck) -> dict[str, object]:
     if check.model:
         figures = check.performance.get(check.model.metric, Metric())
         model = ModelStatus.model_validate(dict(check.model) | dict(figures))
-        if check.model.labelled < check.model.rows / 2:  # The first labels are seldom typical.
+        if check.model.labelled < check.model.rows / 2:  # Early labels are often biased.
             model.realized = None
     return {
         "last_check": check.checked_at,
@@ -74,7 +74,7 @@ def _open(incident: Incident, troubled: Sequence[PastCheck]) -> dict[str, object
 
 
 def _closed(incident: Incident | None, checks: Sequence[PastCheck]) -> dict[str, object]:
-    """A closed day or a holiday says nothing new, so an earlier window speaks for the monitor."""
+    """Describe a monitor without an open incident by its last window that was not excused."""
     telling = (each for each in checks if not each.excused or each.verdict == TOO_LITTLE_HISTORY)
     check = [checks[-1], *telling][-1]
     if incident and check.alerting and check.status == "drift":

@@ -13,17 +13,17 @@ _UNSENT = "SELECT monitor, count(*) FROM tidegauge_outbox GROUP BY monitor"
 
 
 def read_statuses() -> list[MonitorStatus]:
-    """Those of all monitors that are not retired, the most urgent first."""
+    """Return the statuses of all monitors that are not retired, the most urgent first."""
     return most_urgent_first([each for each in _read(_STATUSES) if not each.retired])
 
 
 def read_status(monitor_name: str) -> MonitorStatus | None:
-    """None if the monitor has been neither checked nor scheduled."""
+    """Return a monitor's status, or None if it has never been checked or scheduled."""
     return next(iter(_read(f"{_STATUSES} WHERE monitor = :name", name=monitor_name)), None)
 
 
 def _read(query: str, name: str | None = None) -> list[MonitorStatus]:
-    """A monitor whose state is damaged shows as failed, and hides no other."""
+    """Run a query for statuses. A damaged one shows as failed, and the others are still read."""
     database, problems = Database.configured(), {}
     if any(home_path().glob("monitors/*/")):
         from tidegauge.monitor.store.version1 import import_home

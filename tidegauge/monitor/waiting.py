@@ -1,4 +1,4 @@
-"""Noticing that a monitor of frames has lost its history, or is not building one."""
+"""Warning when a monitor of data frames has lost its history, or is not building one."""
 
 from tidegauge.config.check import Check
 from tidegauge.history.timeline import FEWEST_PERIODS
@@ -10,7 +10,7 @@ _LONGEST_WAIT = 14 * DAY  # Seven working days fit, with two weekends.
 
 
 def with_wait_noted(result: Result, check: Check) -> Result:
-    """The result with a notice, if it awaits a history and the monitor is no longer new."""
+    """Add a notice if the result lacks history although the monitor is no longer new."""
     if not result.awaits_history:
         return result
     outcomes = store.read_state(check.monitor.name).outcomes

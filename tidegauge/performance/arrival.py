@@ -1,4 +1,4 @@
-"""How late labels run, learned from how complete each window's are."""
+"""Estimating how late labels arrive, from how complete each window's labels are."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +14,7 @@ _COMPLETE, _STOPPED = 0.8, 0.2
 
 @dataclass(frozen=True)
 class Arrival:
-    """The rows and the labels of each window, by its age."""
+    """The number of rows and of labels in each window, indexed by the window's age."""
 
     rows: Integers
     labels: Integers
@@ -38,7 +38,7 @@ class Arrival:
         return int(complete.argmax()) if complete.any() else None
 
     def overdue(self, due: int) -> range:
-        """The windows in a row, from that age back, that lack the labels they should have."""
+        """Return the ages of consecutive windows, from age ``due`` back, that lack most labels."""
         expected, labels = self.usual_share * self.rows[due:], self.labels[due:]
         count = int(np.append(labels > _STOPPED * expected, True).argmax())
         ages = due + np.flatnonzero(expected[:count])

@@ -37,7 +37,7 @@ class ModelAssessment:
     recent
         This version's labelled windows, latest first.
     fault
-        What shows that the latest labels are broken, if anything does.
+        Why the latest labels look broken, or None if they do not.
     """
 
     metrics: dict[str, Metric]
@@ -51,7 +51,10 @@ class ModelAssessment:
 
 
 def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int) -> ModelAssessment:
-    """Nothing is learned from the ``unusual`` rows, such as those of a holiday."""
+    """Estimate and judge the model's metrics.
+
+    The estimator does not learn from ``unusual`` rows, such as those of a holiday.
+    """
     outcomes, roles, settings = scored.outcomes, scored.roles, scored.settings.performance
     assert settings
     current, reference = outcomes[roles.ages == 0], outcomes[roles.standard]
@@ -70,7 +73,7 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
         limits = standards(reference, own, others, size, seed)
         judges = [Judge(limits[n], settings.tolerance, strictness) for n in watched if n in limits]
         if not recent and roles.promoted:
-            # The last version may have scored that window, so it can only speak for the new one.
+            # The previous version may have scored that window, so use it only if it shows no loss.
             first = windows_of(roles.known & roles.served & (roles.ages == roles.promoted))
             recent = [each for each in first if all(judge.passes(each.metrics) for judge in judges)]
         windows = {each.latest: each.metrics for each in recent}
@@ -96,7 +99,7 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
 
 
 def _doubt(scored: Scored) -> str | None:
-    """What keeps the model from being judged at all."""
+    """Return why the model cannot be judged at all, or None if it can."""
     if scored.problems:
         return "its scores are not all probabilities"
     if np.sum(scored.roles.ages == 0) < FEWEST_ROWS:
@@ -110,7 +113,7 @@ def _doubt(scored: Scored) -> str | None:
 
 
 def _estimate(scored: Scored, rows: Integers, seed: int) -> Estimate | None:
-    """From those rows of the sample, without any label of the current window."""
+    """Estimate the metrics from those rows, with the current window's labels hidden."""
     ages, given = scored.roles.ages[rows], scored.outcomes[rows]
     if min(np.sum(ages == 0), np.sum(ages != 0)) < FEWEST_ROWS or scored.problems:
         return None
@@ -126,7 +129,10 @@ def _metric_names(outcomes: Outcomes) -> list[str]:
 
 
 def _watched(outcomes: Outcomes, settings: Performance) -> list[str]:
-    """Where one class prevails, a model that never predicts the others loses little accuracy."""
+    """Return the metrics that can raise an alert.
+
+    F1 is added for imbalanced classes, where ignoring the rare class costs little accuracy.
+    """
     names = _metric_names(outcomes)
     if lacking := [name for name in settings.metrics if name not in names and len(outcomes)]:
         raise InputError(
@@ -140,7 +146,7 @@ def _watched(outcomes: Outcomes, settings: Performance) -> list[str]:
 
 
 def _badness(judgement: Judgement, tolerance: float) -> tuple[int, float]:
-    """While all is well, the first of the watched metrics speaks for the model."""
+    """Rank a judgement. Losses under the tolerance tie, so the first watched metric wins."""
     return _STATES.index(judgement.state), max(judgement.loss, tolerance)
 
 
@@ -163,7 +169,7 @@ def _metrics(
 
 
 def _segments(scored: Scored, guess: Estimate | None, sample: Integers) -> list[SegmentPerformance]:
-    """Each segment with enough rows in the current window."""
+    """Return the metrics of each segment that has enough rows in the current window."""
     outcomes, roles, found = scored.outcomes, scored.roles, []
     used = np.flatnonzero((roles.ages == 0) | roles.standard)
     places = np.full(len(outcomes), -1)

@@ -1,4 +1,4 @@
-"""The terms in which a model's outputs and features are calibrated."""
+"""The design matrix for calibration: basis functions of the model's outputs and features."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -39,7 +39,7 @@ def make_basis(
     *,
     between: float,
 ) -> Basis:
-    """An additive function of each column, and a change of the slope with each feature.
+    """Build additive terms for each column, and an interaction of each feature with the slope.
 
     A feature may act in one way within a window and in another from window to window, so its mean
     in the window is a term too (Mundlak, 1978). ``between`` is the prior variance of those terms.
@@ -82,9 +82,10 @@ def screen(features: pl.DataFrame, residuals: Floats, seed: int) -> pl.DataFrame
 
 
 def _context(values: Term, labelled: Mask, window: NDArray[np.int64]) -> Term:
-    """The mean in each row's window, which tells of causes that all its rows share.
+    """Return the mean of each row's window, which captures causes that all its rows share.
 
-    It is 0 unless labelled windows differ by more than sampling, and keeps near their range.
+    It is 0 unless labelled windows differ by more than sampling noise, and is clipped to about
+    their range.
     """
     counts, known = np.bincount(window), np.bincount(window, labelled) > 0
     means = np.bincount(window, values - values[labelled].mean()) / counts

@@ -14,7 +14,7 @@ from tidegauge.performance.periods import Periods
 from tidegauge.performance.regression import MEMORIES, Family, Fit, fit
 from tidegauge.performance.trees import boosted_sizes
 
-# How much boosted trees weigh in each calibration. They hold up better where labels are old.
+# The weight of boosted trees in each calibration. They do better when the labels are old.
 TREE_SHARES = np.array([0.85, *[0.5] * len(MEMORIES)])[:, None]
 
 
@@ -25,8 +25,8 @@ class Calibration:
     Attributes
     ----------
     truth
-        From some rows and how many periods' labels are known, to each calibration's expected
-        ``Outcomes.truth``.
+        A function of some rows and the number of periods whose labels are known. It returns each
+        calibration's expected ``Outcomes.truth`` for those rows.
     """
 
     basis: Basis
@@ -43,9 +43,9 @@ def calibrate(
 def _classifier(
     outcomes: Outcomes, features: pl.DataFrame, ages: Floats, periods: Periods, seed: int
 ) -> Calibration:
-    """A logistic regression on top of the model's logit.
+    """Calibrate a classifier with a logistic regression on top of its logit.
 
-    With two classes it is of the positive one, and with more of the predicted one.
+    With two classes it models the positive class, and with more the predicted class.
     """
     predicted, labelled = outcomes.predicted.astype(np.int64), outcomes.labelled
     event = np.ones_like(predicted) if outcomes.classes == 2 else predicted
@@ -106,11 +106,11 @@ def _shares(weights: Floats) -> Floats:
 def _regressor(
     outcomes: Outcomes, features: pl.DataFrame, ages: Floats, periods: Periods, seed: int
 ) -> Calibration:
-    """A blend of three estimates of the absolute error.
+    """Calibrate a regression model by blending three estimates of its absolute error.
 
-    One is a log-linear regression of it. Another folds a normal distribution with a fitted bias and
-    spread, which learns faster where the model errs to one side. The third is of boosted trees,
-    scaled by how far the recent periods lay from them.
+    The first is a log-linear regression. The second is a folded normal distribution with a fitted
+    bias and spread, which learns faster when the model is biased. The third is boosted trees,
+    rescaled by their errors in recent periods.
     """
     labelled, order = outcomes.labelled, np.concatenate(periods.rows)
     errors = outcomes.actual - outcomes.predicted
@@ -153,7 +153,7 @@ def _regressor(
 
 
 def _predict(basis: Basis, found: Fit, rows: Rows, known: int) -> Floats:
-    """Calibrations x rows."""
+    """Return the linear predictor, as calibrations x rows."""
     return (basis.terms[rows] @ found.coefficients[known]).T.astype(np.float64)
 
 
@@ -176,7 +176,7 @@ def _binomial(happened: Floats, offset: Floats) -> Family:
 
 
 def _fit_sizes(basis: Basis, periods: Periods, sizes: Floats) -> Fit:
-    """A quasi-likelihood between Poisson's and the gamma's, with a limit to each row's say."""
+    """Fit absolute errors with a quasi-likelihood between Poisson and gamma, capping outliers."""
     level = periods.row_means(sizes) + 0.01
 
     def derivatives(fitted: Floats) -> tuple[Floats, Floats]:

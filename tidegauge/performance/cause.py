@@ -1,10 +1,10 @@
-"""What the drift in the features says of a model's loss, for the summary and the page alike."""
+"""Sentences on how far drift explains a model's loss, for the summary and the report."""
 
 from tidegauge.results import TABLE_KINDS, Finding
 
 
 def cause_of_loss(findings: list[Finding], loss: float) -> str:
-    """Broken labels, or else the first finding about the data and how much it explains."""
+    """Describe broken labels, or else the main drift finding and how much loss it explains."""
     drifts = [each for each in findings if each.kind != "performance"]
     if broken := [each for each in findings if each not in drifts and each.broken_pipeline]:
         return f"{broken[0].sentence}."

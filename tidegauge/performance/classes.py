@@ -1,4 +1,4 @@
-"""From a model's columns to outcomes: which task it has, and which class each value stands for."""
+"""Converting a model's columns to ``Outcomes``: inferring its task, and coding its classes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Values:
 
     @classmethod
     def of(cls, name: str, parts: Sequence[pl.Series]) -> Self:
-        """A few words among many numbers, such as "error" or "pending", become nulls."""
+        """Build it, turning a few words among many numbers, such as "pending", into nulls."""
         return cls(name, [_without_words(part) for part in parts])
 
     @property
@@ -40,7 +40,7 @@ class Values:
         return all((part == part.round()).all() for part in self.parts if part.dtype.is_float())
 
     def numbers(self) -> Floats:
-        """With NaN for what is missing or infinite."""
+        """Return the values as floats, with NaN for missing or infinite ones."""
         if not self.is_numeric:
             raise InputError(
                 f"performance needs numbers in {self.name!r}; name another column, or for classes "
@@ -68,7 +68,7 @@ class Values:
 
 
 def to_outcomes(columns: dict[str, Values], settings: Settings) -> Outcomes:
-    """A row has no prediction if an output is missing, or a score is not a probability."""
+    """Convert the columns. A row with a missing output or an invalid score has no prediction."""
     assert settings.performance
     target, score = columns[settings.columns.target[0]], settings.performance.score
     prediction = columns[settings.prediction] if settings.prediction else None
@@ -94,7 +94,7 @@ def to_outcomes(columns: dict[str, Values], settings: Settings) -> Outcomes:
 
 
 def stray_labels(target: Values, outcomes: Outcomes, due: Mask) -> int:
-    """How many of the labels that are due could not be used. Many are a mistake in the settings."""
+    """Count the due labels that cannot be used. Raise if so many suggest a wrong setting."""
     given = np.concatenate([part.is_not_null().to_numpy() for part in target.parts]) & due
     strays = int(np.count_nonzero(given & ~outcomes.labelled))
     if outcomes.classes and strays > _STRAY_LABELS * given.sum():
@@ -119,13 +119,16 @@ def _without_words(values: pl.Series) -> pl.Series:
 
 
 def _spelt(values: pl.Series) -> pl.Series:
-    """One spelling for a class, so that 1, 1.0, true and Yes agree."""
+    """Normalise class names, so that 1, 1.0, true and Yes are the same class."""
     text = as_text(values).str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
     return text.replace(_BINARY | {"": None}).alias(values.name)
 
 
 def _is_regression(prediction: Values, target: Values, settings: Settings) -> bool:
-    """Whole numbers with few values are classes. Fractions that predict 0 or 1 are scores."""
+    """Infer the task.
+
+    A few whole numbers are classes, and fractions that predict 0 or 1 are scores.
+    """
     assert settings.performance
     if task := settings.performance.task:
         return task == "regression"
@@ -143,7 +146,7 @@ def _is_regression(prediction: Values, target: Values, settings: Settings) -> bo
 def _classes(
     scored: list[str], has_score: bool, prediction: Values | None, target: Values
 ) -> list[str]:
-    """In order, but with the positive one of two last. One score leaves room for two alone."""
+    """Return the sorted classes, the positive one last. A single score column allows only two."""
     labels, said = target.levels(), scored + (prediction.levels() if prediction else [])
     if len(labels) > 1 and said and set(labels).isdisjoint(said):
         named = "performance.score" if scored or not prediction else repr(prediction.name)
@@ -171,7 +174,7 @@ def _classes(
 
 
 def _positive_last(classes: list[str], score: Floats, known: Values) -> list[str]:
-    """Unless one of the two is 1, the score is of the class whose rows it rates higher."""
+    """Put the positive class last. It is 1, or else the class whose rows have higher scores."""
     if "1" in classes and classes[0] != "2":
         return classes
     codes = np.where(np.isnan(score), np.nan, known.codes(classes))
@@ -180,7 +183,10 @@ def _positive_last(classes: list[str], score: Floats, known: Values) -> list[str
 
 
 def _predicted(prediction: Values | None, scores: Floats | None, classes: list[str]) -> Floats:
-    """A part with no predictions takes them from its scores, at the threshold that others show."""
+    """Return each row's predicted class.
+
+    A part without predictions gets them from its scores, at the threshold seen in other parts.
+    """
     if scores is None:
         assert prediction
         return prediction.codes(classes)
@@ -198,7 +204,7 @@ def _predicted(prediction: Values | None, scores: Floats | None, classes: list[s
 
 
 def _probabilities(by_class: dict[str, Floats], classes: list[str]) -> Floats:
-    """Classes without a column share what the others leave."""
+    """Return rows x classes. Classes without a score column share the remaining probability."""
     given = {k: np.where(is_improbable(p), np.nan, p.clip(0, 1)) for k, p in by_class.items()}
     rest = np.maximum(1 - sum(given.values()), 0) / max(len(classes) - len(given), 1)
     return np.column_stack([given.get(level, rest) for level in classes])

@@ -1,4 +1,4 @@
-"""A model's metrics on rows without labels."""
+"""Estimating a model's metrics on rows without labels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,13 +25,13 @@ class Estimate:
     Attributes
     ----------
     intervals
-        Where each realized metric should lie nine times in ten.
+        A 90% interval for each realized metric.
     uncovered
         The share of the current rows that are unlike any labelled ones.
     past
-        By their age, what the estimate of recent labelled windows was before their labels came.
+        The estimates for recent labelled windows, made without their labels, by window age.
     of_rows
-        The metrics that some of the given rows would have, were they served now.
+        A function that estimates the metrics of any of the given rows, as if they were current.
     """
 
     metrics: Metrics

@@ -1,4 +1,4 @@
-"""How much the model's output relies on its columns, measured on a stand-in for the model."""
+"""How much the model's output depends on each column, measured on a surrogate model."""
 
 from collections.abc import Iterable
 
@@ -18,11 +18,11 @@ _MOST_ROWS, _PROBED_ROWS, _MOST_COLUMNS, _MOST_CLASSES, _CODES = 6000, 1000, 40,
 def reliance(
     scored: Scored, groups: Iterable[Group], seed: int, *, of_errors: bool = False
 ) -> dict[Group, float]:
-    """The mean change in the output, in standard deviations, when a group's columns are shuffled.
+    """Return the mean change in the output, in standard deviations, when a group is shuffled.
 
-    Boosted trees stand in for the model. They learn its output from rows of before and of now, or
-    ``of_errors`` its errors from the labelled ones. A group that they cannot take, such as free
-    text, is left out.
+    The surrogate is boosted trees. They learn the model's output from past and current rows or,
+    with ``of_errors``, its errors from labelled rows. Groups that they cannot use, such as free
+    text, are left out.
     """
     features, rng = scored.features, np.random.default_rng(seed)
     moved = {group: 0.0 for group in groups if set(group) <= set(features.columns)}
@@ -50,7 +50,7 @@ def reliance(
 
 
 def _codes(values: pl.Series) -> Integers:
-    """Numbers by their quantile and levels by how common they are, with the rarest as one."""
+    """Code numbers by quantile and levels by frequency, merging the rarest levels."""
     if values.dtype.is_numeric():
         return (values.rank("min") * _CODES // len(values) + 1).fill_null(0).to_numpy().astype(int)
     return as_numbers(values).clip(max=_CODES)

@@ -1,4 +1,4 @@
-"""Whether the model is worse than its standard, by more than ordinary windows are."""
+"""Deciding whether the model is worse than its baseline by more than normal variation."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -24,10 +24,10 @@ class Judgement:
     Attributes
     ----------
     value, age
-        The figure that decided, and the age of the labelled window that it is of. An estimate has
-        no age.
+        The value that decided the verdict, and the age of its labelled window. The age is None if
+        the value is an estimate.
     score
-        The drop over its limit, which the model passes if it is worse.
+        The drop divided by its limit. A worse model has a score of at least 1.
     explained
         The share of the drop that the change in the features accounts for.
     run
@@ -52,7 +52,10 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Judge:
-    """Holds one metric to its standard. ``strictness`` widens every limit."""
+    """Compares one metric with its baseline, the ``standard``.
+
+    ``strictness`` widens every limit.
+    """
 
     standard: Standard
     tolerance: float
@@ -108,7 +111,7 @@ class Judge:
         )
 
     def passes(self, metrics: Metrics) -> bool:
-        """Whether those metrics show no loss that matters."""
+        """Whether those metrics show a loss below the tolerance."""
         value = metrics.get(self.standard.metric)
         return value is None or self.standard.loss(value) < self.tolerance
 
@@ -119,7 +122,10 @@ class Judge:
         )
 
     def _of_one(self, value: float) -> float:
-        """Real windows have heavy tails, so one alone must also pass the reference's bad ones."""
+        """Score a single window.
+
+        Its limit also exceeds the reference's bad windows, as tails are heavy.
+        """
         worst = _PAST_THE_WORST * self.standard.worst / self.standard.spread
         return self.standard.spreads(value) / np.clip(worst, _ONE, _WIDEST) / self.strictness
 
@@ -135,13 +141,13 @@ class Judge:
         )
 
     def _is_vague(self, estimate: Estimate) -> bool:
-        """Whether rows unlike any labelled ones leave room for far more than an ordinary loss."""
+        """Whether so many rows are unlike labelled ones that a large loss cannot be ruled out."""
         worst = max(estimate.intervals[self.standard.metric], key=self.standard.drop)
         is_wide = self._of_one(worst) >= 2 and self.standard.loss(worst) >= 3 * self.tolerance
         return is_wide and estimate.uncovered > 0.1
 
     def _has_ended(self, age: int, value: float, estimate: Estimate | None) -> bool:
-        """Whether late labels show a loss that the features foretold, and no longer do."""
+        """Whether late labels show a loss that was estimated then, and is not estimated now."""
         standard, metric = self.standard, self.standard.metric
         if not (age and estimate and metric in estimate.metrics):
             return False

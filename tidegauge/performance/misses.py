@@ -1,8 +1,8 @@
-"""From several calibrations' past misses of one metric to one estimate, and its interval.
+"""Blending several calibrations into one estimate and interval, by their past errors.
 
 Arrays have a row for each period, oldest first, and a last one for the current window. Values are
-on a scale where their noise does not depend on their level. Each row uses only the labels that
-had come by its time, so that the misses of the blend are honest too.
+on a variance-stabilised scale. Each row uses only the labels that had arrived by its time, so the
+blend's own errors are out of sample too. A "miss" is a realized value minus its forecast.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ LEARNING_RATE, HALF_LIFE = 0.7, 10
 STEADY_ODDS = 4
 # A candidate that has just missed by this many standard deviations loses half of its weight.
 SUDDEN = 4
-# Of the calibrations: the one of all labels, and the one that takes up the latest window whole.
+# The indices of the calibration on all labels, and of the one that follows the latest window.
 OVERALL, LATEST = 0, 4
 # For each candidate, the label lag at which its prior weight has fallen to 1/e.
 REACH = np.array([np.inf, 10, 5, 3, 2, 8, 8, 5, 3, 8, 5])
@@ -35,7 +35,7 @@ class Record:
     noise
         The variance that sampling gives to each realized value.
     row_noise
-        The same for one of the current rows.
+        The sampling variance of a single current row.
     """
 
     ages: Floats
@@ -49,12 +49,12 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True)
 class Blend:
-    """Each period's estimate, and how the current one came about.
+    """Each period's blended estimate, and the weights behind the current one.
 
     Attributes
     ----------
     weights
-        Of the calibrations, in the current estimate.
+        Each calibration's weight in the current estimate.
     disagreement
         The variance of the candidates around each estimate.
     steady
@@ -76,12 +76,12 @@ def blend(record: Record) -> Blend:
     losses, count = recency @ np.abs(misses), recency.sum(axis=1)
     scale = (losses.min(axis=1) + np.sqrt(record.noise)) / (count + 1)
     lags = np.r_[np.full(len(ages) - 1, lag), max(ages[-2], 1)][:, None]
-    # With late labels neighbouring misses share their cause, so each says less.
+    # With late labels, neighbouring misses are correlated, so each gets less weight.
     logits = -LEARNING_RATE * losses / scale[:, None] / np.sqrt(lags) - lags / REACH
     surplus = recency @ (misses[:, OVERALL] ** 2 / record.noise) - count
     steady = np.exp(-(surplus.clip(0) ** 2) / (16 * (recency**2).sum(axis=1) + 1e-9))
     logits[:, OVERALL] += STEADY_ODDS * steady * count / (count + 2)
-    # Misses at a shorter lag than the true one flatter the short memories.
+    # A replay at a shorter lag than the real one favours the calibrations that forget quickly.
     logits[:, OVERALL] += 3 * (lags[:, 0] / lag - 1)
     weights = np.exp(logits - logits.max(axis=1, keepdims=True))
     weights /= weights.sum(axis=1, keepdims=True)
@@ -99,7 +99,10 @@ def blend(record: Record) -> Blend:
 
 
 def half_width(record: Record, blended: Blend, uncertainty: float) -> float:
-    """Sampling noise, the ``uncertainty`` of the calibration, and what past misses had beyond."""
+    """Return half the width of the 90% interval.
+
+    It covers sampling noise, the calibration's ``uncertainty``, and any excess in past misses.
+    """
     known = record.noise + blended.disagreement
     weights = _recency(record, record.forecasts, 1, 2 * HALF_LIFE)[-1]
     misses = record.realized - blended.estimates
@@ -119,7 +122,7 @@ def half_width(record: Record, blended: Blend, uncertainty: float) -> float:
 
 
 def _candidates(record: Record, forecasts: Floats, lag: float) -> Floats:
-    """Periods x candidates.
+    """Return the candidate estimates, as periods x candidates.
 
     They are the calibrations, the same corrected by their typical miss, the metric's recent value,
     and the calibrations' mean corrected by its misses a multiple of seven windows before.

@@ -10,14 +10,14 @@ from tidegauge.performance.metrics import Metrics
 from tidegauge.performance.outcomes import Outcomes
 from tidegauge.performance.periods import Periods
 
-# What one row tells of a logit, which puts the coefficients' prior in units of rows.
+# One row's Fisher information about a logit. It converts the coefficients' prior to rows.
 ROW_INFORMATION = 0.2
 
 
 def class_variances(outcomes: Outcomes, truth: Floats) -> Metrics:
-    """Each metric's variance times the number of rows, were the labels drawn from ``truth``.
+    """Return each metric's variance times the row count, for labels drawn from ``truth``.
 
-    This is the delta method: a slope is a metric's change when a row is of a class.
+    This is the delta method. A slope is the metric's change when one row has a given class.
     """
     count = len(truth)
     said = outcomes.predicted[:, None] == np.arange(outcomes.classes)
@@ -43,9 +43,9 @@ def class_variances(outcomes: Outcomes, truth: Floats) -> Metrics:
 
 
 def error_variances(actual: Floats, truth: Floats, periods: Periods) -> Metrics:
-    """The same for the logarithms of MAE and RMSE, from the periods' rows and their expected truth.
+    """Return the variances of log MAE and log RMSE, times the row count.
 
-    Each period is taken relative to its own level, and one with a wild value counts only so much.
+    Each period is scaled by its own mean, and the weight of a period with an outlier is capped.
     """
     variances = []
     for columns in zip(actual.T, truth.T, strict=True):
@@ -68,7 +68,7 @@ class Coverage:
     Attributes
     ----------
     effective_rows
-        How many labelled rows are left, in effect, when they are weighted by the density ratio.
+        The effective sample size of the labelled rows, weighted by the density ratio.
     uncovered
         The share of current rows with a far higher leverage than labelled rows have.
     """
@@ -78,7 +78,7 @@ class Coverage:
 
 
 def coverage(terms: Term, labelled: Mask, current: Mask) -> Coverage:
-    """The density ratio is the least-squares one in these terms (Kanamori and others, 2009)."""
+    """Measure coverage with the least-squares density ratio (Kanamori and others, 2009)."""
     known, served = terms[labelled], terms[current]
     gram = (known.T @ known).astype(np.float64)
     inverse = np.linalg.inv(gram + np.eye(len(gram)) / ROW_INFORMATION)

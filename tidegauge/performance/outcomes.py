@@ -1,4 +1,4 @@
-"""What a model said of some rows and what turned out to be true, as arrays."""
+"""A model's predictions and the true labels of some rows, as arrays."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,7 +13,7 @@ Rows = NDArray[np.bool_] | NDArray[np.int64] | slice
 
 @dataclass(frozen=True, kw_only=True)
 class Outcomes:
-    """Classes are numbered from 0. Of two classes, 1 is the positive one.
+    """Predictions and labels. Classes are numbered from 0, and of two, 1 is the positive one.
 
     Attributes
     ----------
@@ -45,7 +45,7 @@ class Outcomes:
 
     @property
     def truth(self) -> Floats:
-        """Of labelled rows: an indicator for each class, or the absolute and the squared error.
+        """For labelled rows: one-hot classes, or the absolute and the squared error.
 
         Every metric is a function of these, so their expected values give its estimate.
         """

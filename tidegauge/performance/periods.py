@@ -12,7 +12,7 @@ OLDER_PERIODS = 8
 
 @dataclass(frozen=True)
 class Periods:
-    """Oldest first. Recent periods are single windows, and those before them may be merged.
+    """The labelled rows by period, oldest first. Older periods may merge several windows.
 
     Attributes
     ----------
@@ -43,12 +43,12 @@ class Periods:
         return np.repeat(self.means(values), self.sizes)
 
     def known(self, lag: float) -> NDArray[np.int64]:
-        """For each period, how many periods had labels by then, if they come ``lag`` late."""
+        """For each period, count the periods that had labels by then, at that label ``lag``."""
         return (self.ages >= self.ages[:, None] + lag).sum(axis=1) * np.isfinite(self.ages)
 
 
 def split_periods(ages: Floats, labelled: NDArray[np.bool_], recent: int) -> Periods:
-    """The ``recent`` nearest ages each make a period, and the older ones a few more."""
+    """Make a period of each of the ``recent`` latest windows, and merge older ones into a few."""
     rows = np.flatnonzero(labelled)
     distinct, position = np.unique(
         np.nan_to_num(ages[rows], nan=np.inf, posinf=np.inf), return_inverse=True

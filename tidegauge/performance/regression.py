@@ -15,11 +15,11 @@ from tidegauge.detectors.design import Floats
 from tidegauge.performance.basis import Basis, Term
 from tidegauge.performance.periods import Periods
 
-# From the labelled rows' linear predictor to the log likelihood's curvature and gradient in it.
+# Maps the labelled rows' linear predictor to the log likelihood's curvature and gradient.
 Family = Callable[[Floats], tuple[Floats, Floats]]
 
 LEVEL_STEPS, MOST_STEPS, LONGEST_STEP, TOLERANCE = 4, 5, 1.5, 0.1
-# The share of the variance of windows' intercepts that is taken not to last.
+# The share of the variance of windows' intercepts that is assumed to be temporary.
 FLEETING = 0.05
 
 
@@ -40,7 +40,7 @@ class Memory:
     features: float
 
 
-# The fit to all labels comes before these. The last one takes up the latest window whole.
+# These follow the fit to all labels. The last one adapts fully to the latest window.
 MEMORIES = (Memory(6, 0.3, 0.3), Memory(2, 1, 0.03), Memory(1, 1, 1), Memory(0.15, 30, 0.1))
 
 
@@ -66,7 +66,7 @@ class _Equations:
         return np.asarray(np.linalg.inv(self.gram[:, :2, :2] + np.eye(2) / variances[:, None]))
 
     def without_windows(self, variances: Floats) -> Self:
-        """With the windows' own intercepts and slopes integrated out."""
+        """Integrate out each window's own intercept and slope."""
         gain = self.window_covariance(variances) @ self.gram[:, :2]
         return type(self)(
             self.gram - self.gram[:, :, :2] @ gain,
@@ -75,7 +75,7 @@ class _Equations:
 
 
 def fit(basis: Basis, periods: Periods, family: Family, start: Floats) -> Fit:
-    """Newton's method, first in the intercept and the slope alone, from ``start``."""
+    """Fit by Newton's method from ``start``: first only the intercept and slope, then all terms."""
     terms = basis.terms[np.concatenate(periods.rows)]
     sizes, windows = periods.sizes.tolist(), periods.windows[:, None]
     fitted = start
@@ -129,7 +129,10 @@ def _relevance(gram: Floats, moment: Floats, basis: Basis) -> Floats:
 
 
 def _replay(shared: _Equations, level: _Equations, precision: Floats, ages: Floats) -> Floats:
-    """Slopes are learned within windows, and then the intercept follows the windows' own."""
+    """Return the coefficients as of each period.
+
+    Slopes are learned within windows, and the intercept then tracks the windows' own intercepts.
+    """
     coefficients = np.zeros((len(ages) + 1, len(precision), 1 + len(MEMORIES)))
     gram = np.zeros_like(shared.gram[0])
     for index, moment in enumerate(shared.moment.cumsum(axis=0)):

@@ -1,4 +1,4 @@
-"""What each calibration would have said of the recent windows, before their labels came."""
+"""Backtesting each calibration on recent windows, without those windows' labels."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def replay(
     """Replay the recent windows, each from the labels that had come by then."""
     single = periods.windows == 1
     dated = periods.ages[np.isfinite(periods.ages)]
-    # Where labels are later than the history is long, a shorter lag has to stand in.
+    # If the history is too short for the real label lag, use a shorter lag.
     lag = max(1, min(dated[-1], (dated[0] - dated[-1]) // 2)) if len(dated) else 1
 
     def forecasts(lag: float) -> list[dict[str, Floats]]:
@@ -83,13 +83,14 @@ def _row_noise(
 
 
 def _stabilise(name: str, values: Floats) -> Floats:
-    """The logarithm of an error, or the arcsine root of a share."""
+    """Stabilise the variance: take the log of an error, or the arcsine root of a share."""
     if name in ERRORS:
         return np.log(np.maximum(values, 1e-300))
     return np.arcsin(np.sqrt(np.clip(values, 0, 1)))
 
 
 def restore(name: str, value: float) -> float:
+    """Invert ``_stabilise``."""
     if name in ERRORS:
         return float(np.exp(min(value, 700))) if value > -690 else 0.0
     return float(np.sin(np.clip(value, 0, np.pi / 2)) ** 2)

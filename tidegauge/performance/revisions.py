@@ -9,9 +9,9 @@ from tidegauge.windows import Window
 
 
 def revised(result: Result, scored: Scored) -> Result:
-    """The result with its window's labels as they are now. Its verdict and estimates stand.
+    """Update a past result's realized metrics. Its verdict and estimates do not change.
 
-    It stays as it is if the rows at hand have none of that window's labels.
+    The result is returned as it is if ``scored`` has no labels for its window.
     """
     start, end, model = result.current.start, result.current.end, result.model
     spans = scored.timing.served.spans if scored.timing.served else ()
@@ -39,7 +39,7 @@ def revised(result: Result, scored: Scored) -> Result:
 
 
 def _with_realized(performance: dict[str, Metric], found: Metrics) -> dict[str, Metric]:
-    """Rows in another order change the last digits of a sum, which is no news."""
+    """Set the realized values. Ignore rounding differences, which a new row order can cause."""
     if all(_is_same(metric.realized, found.get(name)) for name, metric in performance.items()):
         return performance
     return {

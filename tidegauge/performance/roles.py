@@ -1,4 +1,4 @@
-"""What each row is to a check of the model: current, part of its standard, or one to learn from."""
+"""Each row's role in a check of the model: current, baseline, or training for the estimator."""
 
 import math
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _COMPLETE = 0.9
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
-    """Where a check of the model lies in time.
+    """The time ranges that a check of the model uses.
 
     Attributes
     ----------
@@ -29,16 +29,17 @@ class Timing:
     is_sample
         True for two tables that are compared once. All of the served rows are then current.
     served, whole_since
-        Which of a monitor's rows are read, and from when on none of them may be left out.
+        The time range of the monitor's rows that are read, and the time from which none may be
+        dropped by sampling.
     reference, gap
-        The served rows that are the reference, if any. A rolling one has a ``gap``, and moves back
-        by however much later than that the labels run.
+        The time range of the reference, if it comes from the served rows. A rolling one has a
+        ``gap``, and moves back if the labels are later than that gap.
     since
-        No earlier served row is part of the standard.
+        Served rows before this time are never part of the baseline.
     pending, hides
-        The time whose labels are not due yet, and whether they are not to be seen at all.
+        The time range whose labels are not due yet, and whether those labels are hidden entirely.
     usual_lag
-        How late the labels have run at nearly all of the monitor's checks.
+        The label lag that nearly all of the monitor's checks have stayed within.
     version, promoted
         The registered version of the model, and the start of the first window checked under it.
     """
@@ -75,21 +76,21 @@ class Roles:
     Attributes
     ----------
     served
-        The rows of the monitor's source, as against those of a reference of its own.
+        The rows from the monitor's source, and not from a separate reference.
     known
-        The earlier rows whose labels were due, and are in.
+        The earlier rows whose labels were due and have arrived.
     standard
-        Those of them whose metrics the model is held to.
+        The known rows that form the baseline which the model is compared with.
     stands_in
-        True if the reference has no such rows, so that the first labelled windows are the standard.
+        True if the reference has no such rows, so the first labelled windows are the baseline.
     teaches
-        Those of them that this version of the model scored.
+        The known rows that this model version scored. The estimator learns from them.
     decides
-        The current rows whose labels were due and are in, if they are enough to judge by.
+        The current rows whose labels are due and have arrived, if there are enough for a verdict.
     lag
         How long before the window's end the labels were last complete.
     overdue
-        The ages of the latest windows whose labels should be in, and are not.
+        The ages of the latest windows whose labels should have arrived but have not.
     promoted
         The age of the first window under this version, which the last version may have scored.
     """

@@ -1,4 +1,4 @@
-"""The rows that a check of the model rests on."""
+"""The rows that a check of the model uses."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class Scored:
     sample, features
         The positions and the features of the rows that the estimator gets.
     problems, notes
-        What makes the current window invalid, and what else a reader should know of the rows.
+        Why the current window is invalid, and caveats about the rows.
     is_unmatched
         True if the labels' source has rows, and none for any of the served ones.
     """

@@ -1,4 +1,4 @@
-"""What a metric usually is in one window, and how far ordinary windows fall short of that."""
+"""A metric's baseline: its usual value in one window, and its normal variation."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ _DRAWS, _MOST_DRAWN = 40, 1000
 
 @dataclass(frozen=True, kw_only=True)
 class Standard:
-    """What the model is held to in one metric.
+    """The baseline of one metric.
 
     Attributes
     ----------
@@ -35,7 +35,11 @@ class Standard:
         return value - self.usual if self.metric in ERRORS else self.usual - value
 
     def loss(self, value: float) -> float:
-        """The share of the way down to chance, or half the share of the error that is new."""
+        """Return the share of skill lost.
+
+        For a score, it is the share of the distance down to chance. For an error, it is half the
+        share of the error that is new.
+        """
         skill = 2 * value if self.metric in ERRORS else max(self.usual - self.chance, 0.1)
         return float(np.clip(self.drop(value) / max(skill, 1e-300), 0, 1))
 
@@ -47,11 +51,12 @@ class Standard:
 def standards(
     reference: Outcomes, own: list[Metrics], recent: list[Metrics], rows: int, seed: int
 ) -> dict[str, Standard]:
-    """For windows of so many ``rows``, from the reference's ``own`` windows if it has enough.
+    """Return each metric's baseline for windows of ``rows`` rows.
 
-    The median window is the usual one. A pooled metric would take in past losses, and may flatter
-    single windows, as ROC AUC does where the base rate varies. A reference without times borrows
-    its spread from the steps between ``recent`` windows, which a lasting loss does not widen.
+    It comes from the reference's ``own`` windows if there are enough, and the median is the usual
+    value. A pooled metric would include past losses, and may be higher than that of single windows,
+    as ROC AUC is when the base rate varies. A reference without times takes its spread from the
+    differences between ``recent`` windows, which a lasting loss does not inflate.
     """
     noises, found = sampling_noise(reference, rows, seed), {}
     for metric, usual in realized(reference).items():
@@ -78,7 +83,7 @@ def standards(
 
 
 def sampling_noise(outcomes: Outcomes, rows: int, seed: int) -> Metrics:
-    """Each metric's standard error in so many rows like these, by the bootstrap. It is never 0."""
+    """Bootstrap each metric's standard error for ``rows`` rows like these. It is never 0."""
     rng, size = np.random.default_rng(seed), min(rows, _MOST_DRAWN)
     draws = [realized(outcomes[rng.integers(len(outcomes), size=size)]) for _ in range(_DRAWS)]
     noises = {}

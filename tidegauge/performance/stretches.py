@@ -16,7 +16,7 @@ _MANY_TIMES = 8
 
 @dataclass(frozen=True)
 class Stretch:
-    """The labelled rows of the windows from one age back to another."""
+    """The labelled rows of consecutive windows, from age ``latest`` back to age ``oldest``."""
 
     latest: int
     oldest: int
@@ -25,7 +25,7 @@ class Stretch:
 
 
 def rows_needed(reference: Outcomes) -> int:
-    """Enough for ten of the rarer of two classes."""
+    """Return how many labels a verdict needs: enough for ten of the rarer of two classes."""
     rarer = (
         min(reference.actual.mean(), 1 - reference.actual.mean())
         if reference.classes == 2 and len(reference)
@@ -35,7 +35,10 @@ def rows_needed(reference: Outcomes) -> int:
 
 
 def stretches(outcomes: Outcomes, ages: Floats, rows: Mask, needed: int) -> list[Stretch]:
-    """Of those rows, latest first. If all together are fewer than ``needed``, they make one."""
+    """Group the rows into runs of windows with at least ``needed`` rows, latest first.
+
+    If there are fewer rows in total, they form one group.
+    """
     places = np.flatnonzero(rows & ~np.isnan(ages))
     places = places[np.argsort(ages[places], kind="stable")]
     ends = [*(np.flatnonzero(np.diff(ages[places])) + 1), len(places)]
@@ -52,7 +55,7 @@ def stretches(outcomes: Outcomes, ages: Floats, rows: Mask, needed: int) -> list
 
 
 def fault_in_labels(latest: Outcomes, reference: Outcomes) -> str | None:
-    """What shows that the labels themselves are broken, if anything does."""
+    """Return why the labels themselves look broken, or None if they do not."""
     if np.ptp(latest.actual) == 0:
         usual = np.mean(reference.actual == latest.actual[0])
         return "they all have one value" if usual ** len(latest) < 1e-4 else None

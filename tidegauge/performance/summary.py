@@ -58,12 +58,12 @@ def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
 
 
 def model_notices(scored: Scored, assessed: ModelAssessment, seed: int) -> dict[str, str]:
-    """What is told once: trouble with the labels, and whether a new version has helped."""
+    """Return one-time notices: problems with labels, and whether a new version has helped."""
     notices, roles, judgement = {}, scored.roles, assessed.judgement
     are_due = bool(roles.overdue) or not scored.timing.pending
     if scored.timing.is_sample or np.sum(roles.ages == 0) < FEWEST_ROWS or scored.problems:
         return {}
-    # Labels that are on their way, for a new monitor or a new version, are no news.
+    # A new monitor or version is expected to wait for labels, so that needs no notice.
     is_waiting = not roles.teaches.any() and (roles.standard.any() or not are_due)
     if not (judgement or is_waiting):
         notices[NO_VERDICT] = unjudged(assessed.doubt)

@@ -1,4 +1,4 @@
-"""Boosted trees for the size of a regression's errors, which see what an additive fit cannot."""
+"""Boosted trees that predict a regression's error sizes, including feature interactions."""
 
 import numpy as np
 import polars as pl
@@ -46,7 +46,7 @@ def boosted_sizes(
 
 
 def _halves(periods: Periods, rng: np.random.Generator) -> list[Integers]:
-    """Every other period. One that stands for many windows is split at random."""
+    """Split the rows in two by alternating periods. A merged period is split at random."""
     halves: list[list[Integers]] = [[], []]
     for k, (rows, windows) in enumerate(zip(periods.rows, periods.windows, strict=True)):
         parts = (
@@ -60,7 +60,7 @@ def _halves(periods: Periods, rng: np.random.Generator) -> list[Integers]:
 
 
 def as_numbers(values: pl.Series) -> np.ndarray:
-    """A column as trees take it. Levels are numbered from the commonest."""
+    """Convert a column for the trees. Levels are numbered from the most common."""
     if values.dtype.is_numeric():
         return values.cast(pl.Float32, strict=False).to_numpy()
     levels = factorise(values.alias("values"))[1]

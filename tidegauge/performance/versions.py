@@ -10,11 +10,14 @@ from tidegauge.windows import FEWEST_ROWS
 
 _WINDOWS_BEFORE, _ENOUGH_WINDOWS = 2, 5
 _CLEAR = 3
-"""In standard errors. It is high, since each new window is another look."""
+"""A clear difference, in standard errors. It is high because every new window repeats the test."""
 
 
 def compare_versions(scored: Scored, standard: Standard, seed: int) -> str | None:
-    """A sentence, once the labels show a difference or have had five windows in which to."""
+    """Compare the new version with the last, in a sentence.
+
+    Return None until the labels show a clear difference or cover five windows.
+    """
     roles, metric = scored.roles, standard.metric
     if roles.promoted is None:
         return None

@@ -16,7 +16,7 @@ def render(state: CheckState, *, reproduce: str | None = None, timezone: str = "
     reproduce
         The command that repeats the check.
     timezone
-        The clock on which to show windows that could not be tested. Others know their own.
+        The time zone for a window that could not be tested. A tested one has its own.
     """
     result = state.result
     files = " against ".join(filter(None, reversed(state.files)))

@@ -14,7 +14,7 @@ def drifts(result: Result) -> list[Finding]:
 
 
 def headline(result: Result) -> str:
-    """The verdict on the model, or the main cause without the figures that stand beside it."""
+    """Return the page's headline: the verdict on the model, or else the main cause."""
     if result.model and result.pvalue is not None:
         first = _main_drift(result)
         is_fault = first and first.broken_pipeline and result.model.state != "worse"
@@ -29,7 +29,7 @@ def headline(result: Result) -> str:
 
 
 def subhead(result: Result) -> str:
-    """With a model, what the headline leaves out: the model's state, or else the data's."""
+    """Return what the headline leaves out when a model is watched: its state, or the data's."""
     model, first = result.model, _main_drift(result)
     assert model
     if headline(result) != model.sentence:
@@ -88,7 +88,7 @@ def _action(result: Result) -> str:
 
 
 def _on_model(result: Result, model: ModelSummary, first: Finding | None) -> str:
-    """Only a loss is a reason to retrain."""
+    """Return the advice when a model is watched. Only a loss is a reason to retrain."""
     look = f"{_where_to_look(first)} " if first and result.alerting else ""
     if model.state == "worse":
         wait = (
@@ -124,7 +124,7 @@ def _on_model(result: Result, model: ModelSummary, first: Finding | None) -> str
 
 
 def _main_drift(result: Result) -> Finding | None:
-    """The first finding about the data. Beside a model, a broken pipeline goes before others."""
+    """Return the main finding about the data. With a model, a broken pipeline comes first."""
     found = drifts(result)
     faults = [each for each in found if each.broken_pipeline and result.model]
     return next(iter(faults + found), None)

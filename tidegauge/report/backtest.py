@@ -1,4 +1,4 @@
-"""A backtest's page: a monitor's page in one file, which holds the pages that it links to."""
+"""The backtest report: one HTML file with a monitor's page and all pages that it links to."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,7 +19,7 @@ _MOST_COLUMNS, _MOST_PERIODS = 60, 400
 
 @dataclass
 class Details:
-    """What a backtest's page shows beyond its JSON, by the end of each window."""
+    """The reports and ranges that a backtest's page needs and its JSON lacks, by window end."""
 
     reports: dict[datetime, str] = field(default_factory=dict)
     ranges: dict[datetime, pl.DataFrame] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Details:
 def render_backtest(
     backtest: Backtest, details: Details | None = None, config: Path = Path("CONFIG")
 ) -> str:
-    """A backtest as a page, on which each window and column opens."""
+    """Render a backtest as one page, with a panel for each window and column."""
     details, checks = details or Details(), backtest.checks
     alerts_first = sorted(checks, key=lambda each: (not each.alert, each.status == "no_drift"))
     if len(checks) > _MOST_PANELS:
@@ -59,7 +59,7 @@ def render_backtest(
 
 
 def _by_column(details: Details, checks: list[PastCheck]) -> dict[str, pl.DataFrame]:
-    """The latest ranges of the columns that were causes, and of as many others as fit."""
+    """Split the latest ranges by column. If there are too many, keep the causes first."""
     if not details.ranges:
         return {}
     ranges = pl.concat(details.ranges[end] for end in sorted(details.ranges)[-_MOST_PERIODS:])

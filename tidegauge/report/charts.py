@@ -29,7 +29,7 @@ def distribution(column: BinnedColumn) -> Plot | Bars:
 
 
 def sketch(column: BinnedColumn) -> Plot:
-    """Both windows' bins drawn over each other, legible at the size of a word."""
+    """Overlay both windows' histograms, in a form that stays legible when it is very small."""
     shares = column.shares[:, :-1]
     if not column.scale:  # Pairs of bars, the last for missing values if there are any.
         shares = column.shares if column.missing.any() else shares
@@ -50,7 +50,7 @@ def missingness(column: BinnedColumn) -> Bars:
 
 
 def joint(across: BinnedColumn, up: BinnedColumn) -> list[Plot]:
-    """Where each window's rows lie on two columns, darker where there are more."""
+    """Draw a heat map of two columns for each window."""
     if up.scale and not across.scale:  # Names are easier to read down the side.
         across, up = up, across
     shape = up.bins + 1, across.bins + 1
@@ -76,7 +76,7 @@ def joint(across: BinnedColumn, up: BinnedColumn) -> list[Plot]:
 def over_time(
     columns: list[BinnedColumn], times: pl.Series, periods: Periods, *, nulls: bool
 ) -> Plot | None:
-    """One figure a period: a median with its spread, a share, or a pair's correlation."""
+    """Plot one value per period: a median with its spread, a share, or a pair's correlation."""
     first, last = columns[0], columns[-1]
     value, other = pl.col("value"), pl.col("other")
     label: Callable[[float], str] | None = None

@@ -1,4 +1,4 @@
-"""What the page about one check shows, and how much of it."""
+"""The template variables and charts of a check's report."""
 
 from zoneinfo import ZoneInfo
 
@@ -39,7 +39,7 @@ def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
 
 
 def describe_findings(state: CheckState, timezone: str) -> dict[str, object]:
-    """Those that its brief form needs."""
+    """Return the variables that the brief form of ``check.html`` needs."""
     result, prepared = state.result, state.prepared
     timezone = prepared.periods.timezone if prepared and prepared.periods else timezone
     findings, model = drifts(result), result.model
@@ -69,7 +69,7 @@ def _unit(result: Result) -> str:
 
 
 def _settings(prepared: Prepared) -> str:
-    """Those that differ from the defaults, as they would stand in a config."""
+    """Return the settings that differ from the defaults, as YAML."""
     changed = prepared.settings.model_dump(mode="json", exclude_defaults=True)
     return yaml.safe_dump(changed, allow_unicode=True, sort_keys=False, default_flow_style=None)
 
@@ -81,7 +81,7 @@ def _named(finding: Finding, result: Result) -> list[str]:
 
 
 def _ranked(result: Result) -> list[str]:
-    """Columns with a finding, then the rest from the most suspect."""
+    """Order the columns: those with a finding first, then the rest by p-value."""
     columns = result.columns
     found = [
         name for finding in result.findings for name in _named(finding, result) if name in columns

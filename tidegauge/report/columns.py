@@ -30,7 +30,7 @@ class BinnedColumn:
     Attributes
     ----------
     values
-        One a row, the reference's first: the number, or the level's position. NaN is missing.
+        Each row's number or level index, with the reference's rows first. NaN means missing.
     split
         How many of the rows are the reference's.
     whole
@@ -126,12 +126,12 @@ def bin_column(name: str, values: pl.Series, split: int, *, bins: int) -> Binned
 
 
 def _knee(sample: Floats) -> float:
-    """Where a long-tailed column's scale turns logarithmic: at its median size."""
+    """Return where a long-tailed column's scale turns logarithmic: its median absolute value."""
     return max(float(np.median(np.abs(sample[sample != 0]))), 1 / _WIDEST)
 
 
 def _levels(name: str, values: pl.Series, split: int) -> BinnedColumn:
-    """The levels that moved most and the commonest, then all others as one."""
+    """Bin by level. Keep those that changed most or are most common, and merge the rest."""
     levels, index = factorise(values)
     counts = np.array([np.bincount(s, minlength=len(levels) + 1) for s in np.split(index, [split])])
     shares = counts[:, 1:] / counts.sum(axis=1, keepdims=True).clip(1)

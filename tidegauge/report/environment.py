@@ -35,7 +35,7 @@ TEMPLATES.globals |= {"brief": False, "refresh": False, "addresses": addresses}
 
 
 def compile_templates() -> None:
-    """For a server, so that its first answers are as quick as the rest."""
+    """Compile all templates now, so that a server's first responses are not slow."""
     for name in TEMPLATES.list_templates():
         TEMPLATES.get_template(name)
 

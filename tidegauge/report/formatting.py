@@ -15,7 +15,7 @@ from tidegauge.windows import DAY
 
 
 def number(value: float, *, step: float | None = None) -> str:
-    """Three figures or so; with ``step``, as many as tell values that far apart.
+    """Format to about three digits, or to enough digits to show a difference of ``step``.
 
     >>> number(1403.2), number(0.012345), number(2.5e7), number(1000.25, step=0.05)
     ('1,403', '0.0123', '25M', '1,000.25')
@@ -56,12 +56,12 @@ def many(count: int, noun: str) -> str:
 
 
 def sentence(text: str) -> Markup:
-    """Escaped text, with what stands between backticks set as code."""
+    """Escape text for HTML, and show text between backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def strip(status: MonitorStatus) -> Markup:
-    """A link for each of a monitor's latest checks. A template is slow for thousands of them."""
+    """Render a link for each recent check. A template would be slow for thousands of them."""
     path = html.escape(monitor_path(status.monitor))
     return Markup(
         "".join(
@@ -77,7 +77,7 @@ def day(moment: datetime) -> str:
 
 
 def moment(when: datetime, timezone: str) -> str:
-    """A time on that clock, or its day alone if it is midnight there.
+    """Format a time in that time zone. At midnight, show only the date.
 
     >>> moment(datetime.fromisoformat("2025-03-30T22:00Z"), "Europe/Berlin")
     '31 Mar 2025'
@@ -96,7 +96,7 @@ def place(timezone: str) -> str:
 
 
 def span(window: WindowSummary | Backtest, timezone: str) -> str:
-    """When a window was: its first and last day if it holds whole days, or else its bounds."""
+    """Format a window by its first and last day if it is whole days, or else by its times."""
     if not (window.start and window.end):
         return ""
     start, end = (moment.astimezone(ZoneInfo(timezone)) for moment in (window.start, window.end))

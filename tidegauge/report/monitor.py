@@ -1,4 +1,4 @@
-"""What a monitor's page shows of its checks, whether they were made or replayed."""
+"""The template variables of a monitor's page, for stored or backtested checks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ _COLUMNS_DRAWN = 30
 
 @dataclass(frozen=True)
 class Links:
-    """Where a check and a column lead. An empty link is none."""
+    """Functions that return the URL of a check or a column, or an empty string for none."""
 
     check: Callable[[PastCheck], str]
     column: Callable[[str], str]
@@ -27,7 +27,7 @@ class Links:
 
 @dataclass(frozen=True)
 class PastIncident:
-    """The checks from the one that opened an incident, and the first after it, if it has ended."""
+    """The checks of one incident, and the first check after it if it has ended."""
 
     since: datetime
     checks: list[PastCheck]
@@ -35,7 +35,7 @@ class PastIncident:
 
     @property
     def events(self) -> list[PastCheck]:
-        """The first check, and those that had news."""
+        """The first check, and later ones that changed the incident or started a retraining."""
         first, *later = self.checks
         news = (c for c in later if c.retrain or c.alert in ("opened", "changed", "worse"))
         return [first, *news]
@@ -52,7 +52,7 @@ class Cell(NamedTuple):
 def describe_monitor(
     checks: Sequence[PastCheck], timezone: str, links: Links, ranged: Sequence[str]
 ) -> dict[str, Any]:
-    """The variables of ``monitor.html``. The columns that are ``ranged`` have expected ranges."""
+    """Return the variables of ``monitor.html``. ``ranged`` lists columns with expected ranges."""
     timeline, course = Timeline(checks, timezone, links.check), Course.of(checks)
     causes, effects = Counter[str](), defaultdict[str, float](float)
     for check in checks:
@@ -80,12 +80,12 @@ def describe_monitor(
 
 
 def _has_drifted(check: PastCheck) -> bool:
-    """A worse model has the status of drift too, even if no column has moved."""
+    """Whether a column drifted. A worse model alone also has the status ``drift``."""
     return check.status == "drift" and {each.kind for each in check.findings} != {"performance"}
 
 
 def _incidents(checks: Sequence[PastCheck]) -> list[PastIncident]:
-    """A backfill, or a window that was checked late, neither joins an incident nor ends it."""
+    """Group checks by incident. Backfills and late checks neither join nor end one."""
     live = [check for check in checks if not check.backfill]
     members = defaultdict[datetime, list[int]](list)
     for position, check in enumerate(live):
@@ -98,7 +98,7 @@ def _incidents(checks: Sequence[PastCheck]) -> list[PastIncident]:
 
 
 def _calendar(checks: Sequence[PastCheck], timezone: str) -> list[tuple[str, list[Cell]]]:
-    """Windows that end at midnight by month, and others by day. The latest come first."""
+    """Group checks by month if windows end at midnight, or else by day, latest group first."""
     zone = ZoneInfo(timezone)
     ends = [check.as_of.astimezone(zone) for check in checks]
     if all(end.time() == time.min for end in ends):

@@ -17,7 +17,7 @@ _BANDS = 5
 
 
 def bin_most_changed(prepared: Prepared, name: str, bins: int, rows: Integers) -> BinnedColumn:
-    """Those rows of a watched column, or of the part of it that changed most."""
+    """Bin those rows of a column. If it has several parts, use the one that changed most."""
     split, variables = int(np.sum(rows < prepared.reference_rows)), prepared.encoding.variables
     codes = {v: prepared.codes[v, rows] for v, part in enumerate(variables) if part.name == name}
     # Brightness or length tells a reader more than a principal component that moved twice as far.
@@ -30,7 +30,10 @@ def bin_most_changed(prepared: Prepared, name: str, bins: int, rows: Integers) -
 
 
 def _bands(part: Number, codes: Codes, split: int) -> BinnedColumn:
-    """Ranges with about equally many rows, from the codes, since the values are slow to compute."""
+    """Bin into ranges of about equal row counts.
+
+    Use the codes, since values are slow to compute.
+    """
     below = np.cumsum(part.counts[1:])
     tops = np.searchsorted(below, np.arange(1, _BANDS) / _BANDS * below[-1])
     tops = np.unique(tops.clip(max=len(part.cuts) - 1)) if part.cuts else tops[:0]

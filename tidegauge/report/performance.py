@@ -56,7 +56,7 @@ def recent_windows(result: Result, timezone: str) -> Plot | None:
 
 
 def worst_first(result: Result) -> list[SegmentPerformance]:
-    """The model's segments by how far the deciding metric is behind their own reference."""
+    """Sort the model's segments by how far the main metric has fallen from their reference."""
     if not (model := result.model):
         return []
 
@@ -73,13 +73,13 @@ def worst_first(result: Result) -> list[SegmentPerformance]:
 
 
 def metric_scale(values: ArrayLike) -> Scale:
-    """Never so narrow that a difference in the third digit fills the plot."""
+    """Return an axis for a metric, wide enough that a tiny difference does not fill the plot."""
     middle = np.nanmedian(np.asarray(values, dtype=float))
     return Scale.around(np.append(values, [middle * (1 - _LEAST_SPAN), middle]))
 
 
 def metric_name(metric: str) -> str:
-    """As it stands at the start of a line.
+    """Return a metric's display name, capitalised.
 
     >>> metric_name("accuracy"), metric_name("roc_auc")
     ('Accuracy', 'ROC AUC')
@@ -90,9 +90,9 @@ def metric_name(metric: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Course:
-    """One metric in each of some checks, with NaN where a figure is unknown.
+    """One metric's values over a series of checks, with NaN where a value is unknown.
 
-    It is the metric that most often showed a loss, or else the one that most often decided.
+    It is the metric that most often showed a loss, or else most often decided the verdict.
 
     Attributes
     ----------
@@ -141,7 +141,7 @@ class Course:
 
     @property
     def misses(self) -> str:
-        """How good the estimates were. A window with only its first labels is no test of them."""
+        """A sentence on the estimates' accuracy. Windows with few labels so far are left out."""
         both = np.isfinite(self.estimated + self.realized)
         if not both.any():
             return "No window has both an estimate and labels, so the estimates are untested."

@@ -29,7 +29,7 @@ class Tick:
 
 @dataclass(frozen=True)
 class Mark:
-    """An SVG path, its CSS classes, what it says under the pointer, and where it leads."""
+    """An SVG path with its CSS classes, tooltip and link."""
 
     style: str
     path: str
@@ -122,7 +122,7 @@ def steps(heights: Floats) -> str:
 
 
 def stems(x: ArrayLike, low: ArrayLike, high: ArrayLike) -> str:
-    """Upright lines. Those of no length show as dots, round however the box is stretched."""
+    """Draw vertical lines. One of zero length shows as a dot, which stays round at any size."""
     lines = np.column_stack(np.broadcast_arrays(x, low, high))
     return "".join(
         f"M{at:.1f} {100 - a:.1f}V{100 - b:.1f}"

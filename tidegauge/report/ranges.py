@@ -41,7 +41,7 @@ _UNITLESS = ("repeated", "absent", "high", "low")
 
 
 def expected_range(departure: Departure, timeline: Timeline) -> Plot:
-    """From some weeks before the departure began. A bar is a period's expected range."""
+    """Plot a metric from some weeks before it left its range. Bars show the expected ranges."""
     metric = departure.metric
     course = departure.course.filter(departure.course["period"] >= departure.since - _PAST_PERIODS)
     numbers, values, low, high = course.tail(_MOST_PERIODS).to_numpy().T
@@ -75,7 +75,7 @@ def column_ranges(ranges: pl.DataFrame, timezone: str) -> list[Plot]:
 
 
 def _column_range(name: str, ranges: pl.DataFrame, axis: Scale, ticks: list[Tick]) -> Plot:
-    """A value far outside all ranges would flatten the rest, so it is drawn at the edge."""
+    """Plot one metric. Draw extreme values at the edge, so that they do not flatten the rest."""
     values, low, high = ranges.select("value", "low", "high").to_numpy().T
     x, away = axis(ranges["start"].dt.epoch("s").to_numpy()), ranges["departed"].to_numpy()
     is_share = name in _PERCENTAGES
@@ -108,7 +108,7 @@ def _column_range(name: str, ranges: pl.DataFrame, axis: Scale, ticks: list[Tick
 
 
 def _ticks_in_units(metric: Metric, scale: Scale) -> list[Tick]:
-    """Round values of the metric's own unit, near evenly spaced places on its scale."""
+    """Return ticks at round values of the metric's own unit, spaced about evenly."""
     grid = np.linspace(scale.low, scale.high, 101)
     units, ticks = metric.in_units(grid), list[Tick]()
     for place in range(10, 100, 20):
@@ -123,7 +123,7 @@ def _ticks_in_units(metric: Metric, scale: Scale) -> list[Tick]:
 
 
 def _bounds(metric: Metric) -> tuple[float, float]:
-    """The values that a metric can take, which its expected range may pass."""
+    """Return the lowest and highest possible value of a metric. Its range may exceed them."""
     if metric.name in SHARES:
         return 0, math.pi
     if metric.name == "decimals":

@@ -1,4 +1,4 @@
-"""How badly a column fits the rest of its row, for a finding that it no longer follows from it."""
+"""Residual charts for a finding that a column can no longer be predicted from the others."""
 
 import copy
 
@@ -15,7 +15,7 @@ _FITTED_ROWS, _MOST_ROWS = 1024, 20_000
 
 
 def residual_tails(state: CheckState, name: str) -> tuple[Bars, BinnedColumn, Integers]:
-    """Each window's share of large residuals, which of some pooled rows have one, and those rows.
+    """Return bars of each window's share of large residuals, a flag per row, and those rows.
 
     The formulas are fitted on the reference alone, as they were for the finding.
     """

@@ -59,7 +59,7 @@ def check(
     previous_end: datetime | None,
     next_end: datetime | None,
 ) -> str:
-    """A check's ``report`` below the links that lead on from it, or else why it has none."""
+    """Render a check's ``report`` under a navigation bar, or else say why it has no report."""
     context: dict[str, Any] = {"status": status, "check": shown, "other_runs": other_runs}
     context |= {"previous_end": previous_end, "next_end": next_end}
     title = f"{status.monitor}: {shown.verdict}"

@@ -20,7 +20,7 @@ _SMALLEST_P = 1e-6
 
 
 class Timeline:
-    """Checks in slots of one width. If there are too many, a slot shows the worst of several."""
+    """Checks in slots of equal width. If there are too many, a slot shows the worst of several."""
 
     def __init__(
         self, checks: Sequence[PastCheck], timezone: str, link: Callable[[PastCheck], str]
@@ -39,7 +39,7 @@ class Timeline:
         )
 
     def metric(self, course: Course) -> Plot | None:
-        """Of several checks in a slot, the figures are those of the first with a worse model."""
+        """Plot the model's metric. A slot of several checks shows the first with a worse model."""
         spans = pairwise([*self._firsts, len(course.worse)])
         shown = [first + int(course.worse[first:end].argmax()) for first, end in spans]
         series = course.reference, course.estimated, course.low, course.high, course.realized
@@ -110,7 +110,7 @@ class Timeline:
         return np.maximum.reduceat(np.array(values, dtype=np.float64), self._firsts)
 
     def _plot(self, caption: str, marks: list[Mark], y: list[Tick]) -> Plot:
-        """Under the marks, the checks that could not be made; over them, each slot's summary."""
+        """Build a plot, with shading for untested windows and a tooltip for each slot."""
         untested = self._worst(lambda check: check.pvalue is None and not check.excused)
         unchecked = Mark("solid unchecked", steps(100 * untested))
         spaced = np.unique(np.linspace(0, len(self._firsts) - 1, 3).round().astype(int))
@@ -118,7 +118,7 @@ class Timeline:
         return Plot(caption=caption, marks=[unchecked, *marks, *self._summaries], x=x, y=y)
 
     def _date(self, check: PastCheck) -> str:
-        """Where the window's last day begins, or the window itself if it is shorter."""
+        """Format the start of the window's last day, or of the window if it is under a day."""
         last_day = shift(check.as_of, -DAY, self._timezone)
         return moment(max(check.start or last_day, last_day), self._timezone)
 

@@ -13,7 +13,7 @@ FindingKind = Literal[
     "missing_rows", "extra_rows", "repeated_rows", "stale", "performance",
 ]  # fmt: skip
 TABLE_KINDS = ("missing_rows", "extra_rows", "repeated_rows", "stale")
-"""Findings about the table as a whole, which name its time column."""
+"""Findings about the table as a whole. Their ``columns`` hold the time column."""
 
 
 class ColumnResult(Record):
@@ -47,7 +47,7 @@ class Impact(Record):
     output
         How far it moves the model's output, on average, in standard deviations.
     loss
-        Its part of the model's loss of skill. It is 0 while the model is healthy.
+        The part of the model's loss of skill that is due to it. It is 0 for a healthy model.
     """
 
     output: float
@@ -55,12 +55,12 @@ class Impact(Record):
 
 
 class Finding(Record):
-    """One cause of drift: a column, two for a relationship, or one and those that it follows from.
+    """One cause of drift: a column, a pair of columns, or a column and those that predict it.
 
     ``pvalue`` is adjusted for everything tested. ``effect`` estimates the share of rows (of the
-    segment, if there is one) that would have to change to undo it. ``since`` is when the
-    history shows it to have begun. ``broken_pipeline`` is true if it looks like a fault in what
-    writes the data, and not like a change in the world.
+    segment, if there is one) that would have to change to undo the drift. ``since`` is when it
+    began, according to the history. ``broken_pipeline`` is true if it looks like a fault in the job
+    that writes the data, and not like a change in the world.
     """
 
     columns: tuple[str, ...]
@@ -77,7 +77,10 @@ class Finding(Record):
 
     @property
     def severity(self) -> Severity:
-        """That of its impact, or else its effect. A broken pipeline harms in however few rows."""
+        """The severity of its impact on the model, or else of its effect.
+
+        A broken pipeline is at least moderate, however few rows it affects.
+        """
         word = severity_of(self.effect)
         if self.impact and self.kind not in TABLE_KINDS:
             felt = severity_of(max(self.impact.loss, self.impact.output)) != "negligible"
@@ -85,7 +88,7 @@ class Finding(Record):
         return max(word, "moderate", key=rank_of) if self.broken_pipeline else word
 
     def explains(self, loss: float) -> bool:
-        """Whether it accounts for much of the model's loss, or may, as it could not be weighed."""
+        """Whether it accounts for over a quarter of the model's loss, or its impact is unknown."""
         return not self.impact or self.impact.loss > loss / 4
 
 

@@ -27,8 +27,7 @@ class Metric(Record):
     Attributes
     ----------
     estimated, interval
-        The window's value without its labels, and where the realized one should lie nine times
-        in ten.
+        The metric estimated without the window's labels, and a 90% interval for its realized value.
     realized
         Its value on the window's rows that have labels. Later checks bring it up to date.
     """
@@ -48,7 +47,7 @@ class SegmentPerformance(Segment):
 
 
 class PastPerformance(Record):
-    """An earlier window's deciding metric, as its labels stood at this check."""
+    """An earlier window's value of the metric that decides the verdict, as of this check."""
 
     start: datetime
     end: datetime
@@ -57,7 +56,7 @@ class PastPerformance(Record):
 
 
 class ModelSummary(Record):
-    """Whether the watched model is worse than on its reference, and what that rests on.
+    """Whether the watched model is worse than on its reference, and the evidence for that.
 
     Attributes
     ----------
@@ -66,7 +65,7 @@ class ModelSummary(Record):
     usual
         That metric in the reference's median window, which the loss is measured from.
     basis
-        Whether labels bear the verdict out, or it rests on the estimate alone.
+        Whether labels confirm the verdict, or it is based on the estimate alone.
     worse_windows
         The ends of the latest windows that show the loss, by their labels or their estimate.
     rows, labelled
@@ -76,7 +75,7 @@ class ModelSummary(Record):
     uncovered
         The share of the window's rows that are unlike any labelled ones.
     notes
-        What else a reader should know of these figures.
+        Caveats about these figures.
     """
 
     task: Literal["binary", "multiclass", "regression"]

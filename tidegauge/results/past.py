@@ -20,7 +20,7 @@ class PastCheck(Record):
     excused
         As ``Result.is_excused``.
     alert
-        The kind that it sent, or would have, such as ``opened``.
+        The kind of alert that it sent, or would have sent, such as ``opened``.
     incident_since
         The start of the incident that was open after it.
     run_url
@@ -67,7 +67,7 @@ class PastCheck(Record):
 
     @property
     def tone(self) -> str:
-        """What decides its colour: the severity of drift that alerts, or else the status."""
+        """The class that sets its colour: the severity of drift that alerts, or else the status."""
         if self.excused and self.status != "no_drift":
             return "excused"
         if self.status == "drift":
@@ -83,20 +83,20 @@ class PastCheck(Record):
 
 
 class Backtest(Record):
-    """What a monitor would have done between two times, and what it can and cannot see.
+    """What a monitor would have done between two times, and which faults it can detect.
 
     Attributes
     ----------
     alerts
-        How many would have been sent, recoveries aside.
+        How many alerts would have been sent, not counting recoveries.
     false_alarms, trials
         Of the windows that were tested, in their real order, how many opened a drift alert. Real
         events count too, so this is an upper bound.
     smallest_shift, smallest_null_rate
-        What it caught in four trials of five, in a column picked at random: a shift in standard
-        deviations, and a share of new nulls. None if nothing tried was enough.
+        The smallest faults in a random column that were detected in 80% of the trials: a shift in
+        standard deviations, and a share of new nulls. None if no size that was tried was enough.
     min_effect
-        The lowest setting that keeps to ``alerts_per_month``; None if none does.
+        The lowest ``min_effect`` that stays within ``alerts_per_month``, or None if none does.
     """
 
     format_version: Literal[1] = 1

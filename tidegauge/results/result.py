@@ -14,7 +14,7 @@ Status = Literal["drift", "no_drift", "invalid_data", "insufficient_data"]
 Outcome = Status | Literal["check_failed"]
 
 FAILED_RULE = "failed rule"
-"""How the key of a notice begins if it is about a rule that only warns."""
+"""The prefix of a notice's key if it is about a failed rule that only warns."""
 EXPECTED = "Expected to be unusual, so no alert is sent. "
 CHECK_FAILED, TOO_LITTLE_HISTORY = "Check failed", "Too little history"
 
@@ -39,14 +39,14 @@ class DetectorResult(Record):
 
 
 class HistorySummary(Record):
-    """What a verdict from the table's own history rests on.
+    """The history behind a verdict.
 
     Attributes
     ----------
     periods
         How many past periods with rows it has learned from.
     expected
-        Whether the calendar or a mark excuses this window.
+        Whether the calendar or a mark says that this window is expected to be unusual.
     settled
         The columns whose change lasted so long that it has just become their baseline.
     """
@@ -112,13 +112,13 @@ class Result(Record):
         What was permuted: ``"row"``, ``"period"`` (a ``period`` of ``time_column``), or the name
         of an entity column.
     skipped
-        Why each column that was left out was left out.
+        For each column that was not tested, the reason.
     problems
         Why the data is invalid or insufficient, each with its remedy.
     schema_changes
         A sentence for each change of schema, such as a column that is new in this window.
     notices
-        Other news that is told once, by a key that stays the same for as long as it holds.
+        Other messages. Each is sent once, and its key stays the same for as long as it applies.
     performance, model
         With ``performance`` set: each metric of the watched model, and the verdict on it.
     model_version
@@ -176,7 +176,7 @@ class Result(Record):
 
     @property
     def awaits_history(self) -> bool:
-        """Whether it is one of a monitor's first checks of a data frame, which cannot judge yet."""
+        """Whether a monitor of data frames has too little history yet to give a verdict."""
         return self.summary.startswith(TOO_LITTLE_HISTORY)
 
     @property
@@ -187,19 +187,19 @@ class Result(Record):
 
     @property
     def is_excused(self) -> bool:
-        """Whether the window says nothing about an incident, as on a closed day or a holiday."""
+        """Whether the window leaves any incident as it is, as a closed day or a holiday does."""
         special = self.status == "insufficient_data" or (self.history and self.history.expected)
         return bool(special and not self.alerting)
 
     @property
     def exit_code(self) -> int:
-        """As ``diff`` exits: 0 for no drift, 1 for drift, 2 when it could not be checked.
+        """0 for no drift, 1 for drift and 2 if it could not be checked, as with ``diff``.
 
-        A day that is as closed or quiet as usual exits 0.
+        A window that is expected to be closed or quiet gives 0.
         """
         return 0 if self.is_excused else {"no_drift": 0, "drift": 1}.get(self.status, 2)
 
     def reaches(self, severity: Severity | None = None, effect: float = 0) -> bool:
-        """Whether some one finding, of drift or a worse model, is that severe and that large."""
+        """Whether any one finding has at least that severity and at least that effect."""
         least = rank_of(severity or "negligible")
         return any(rank_of(f.severity) >= least and f.effect >= effect for f in self.findings)

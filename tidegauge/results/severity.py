@@ -1,4 +1,4 @@
-"""The words for how much a change matters."""
+"""Severity levels, and the effects and losses that they stand for."""
 
 from typing import Literal, get_args
 
@@ -9,7 +9,7 @@ _SEVERITIES: dict[Severity, float] = {"major": MAJOR_EFFECT, "moderate": 0.1, "m
 
 
 def severity_of(effect: float) -> Severity:
-    """The word for an effect.
+    """Return the severity of an effect size.
 
     >>> severity_of(0.008), severity_of(0.3)
     ('negligible', 'major')
@@ -18,10 +18,10 @@ def severity_of(effect: float) -> Severity:
 
 
 def severity_of_loss(loss: float) -> Severity:
-    """The word for the share of its skill that a model has lost."""
+    """Return the severity of a model's loss, given as a share of its skill."""
     return "major" if loss >= 0.15 else "moderate" if loss >= 0.05 else "minor"
 
 
 def rank_of(severity: Severity) -> int:
-    """Higher for a more severe one."""
+    """Return a number that is higher for a higher severity."""
     return get_args(Severity).index(severity)

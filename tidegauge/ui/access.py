@@ -29,7 +29,7 @@ class Access:
 
     @classmethod
     def configured(cls, host: str) -> Self:
-        """For pages that listen on ``host``."""
+        """Read the settings for pages that listen on ``host``. Raise if they need a token."""
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
         remedy = (
             f"set {TOKEN_VARIABLE} to a long secret, such as the output of `openssl rand -hex 24`"
@@ -43,7 +43,7 @@ class Access:
         return cls(token, urlsplit(os.environ.get(URL_VARIABLE, "").strip()).hostname)
 
     async def refusal(self, request: Request) -> Response | None:
-        """What to answer in place of the page, if anything."""
+        """Return the response that denies this request, or None if it is allowed."""
         if not self.token:
             return self._refuse_other_hosts(request)
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
@@ -56,7 +56,7 @@ class Access:
         return _form("These pages need an access token. Ask the person who runs them.")
 
     def _refuse_other_hosts(self, request: Request) -> Response | None:
-        """A web page could point a name of its own at this machine, and then read the answers."""
+        """Refuse unknown host names, which stops DNS rebinding attacks."""
         name = request.url.hostname or ""
         if is_loopback(name) or name == self.public_host:
             return None
@@ -64,7 +64,7 @@ class Access:
         return PlainTextResponse(f"These pages do not answer to that host name. {remedy}", 403)
 
     async def _sign_in(self, request: Request) -> Response:
-        """The form posts to the page that was asked for, so the reader ends up there."""
+        """Check the posted token, set the cookie, and redirect to the requested page."""
         body = b""
         async for chunk in request.stream():
             if len(body := body + chunk) > _LONGEST_FORM:
@@ -80,7 +80,7 @@ class Access:
 
     @property
     def _session(self) -> str:
-        """It follows from the token, so that a new token signs everyone out."""
+        """The cookie's value. It is derived from the token, so a new token signs everyone out."""
         return hmac.new(self.token.encode(), b"session", hashlib.sha256).hexdigest()
 
 

@@ -30,7 +30,7 @@ _HEADERS = {
 
 
 def application(access: Access, *, mlflow: str | None = None) -> Starlette:
-    """The pages and the metrics. The overview links to ``mlflow``."""
+    """Build the app that serves the pages and metrics. The overview links to ``mlflow``."""
 
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         refusal = None if request.scope["path"] == "/health" else await access.refusal(request)
@@ -63,7 +63,7 @@ def _metrics(_: Request) -> Response:
 
 
 def _explain(request: Request, error: Exception) -> Response:
-    """A store that cannot be read is an error, and never an empty list of monitors."""
+    """Render an error page. An unreadable store gives 503, never an empty list of monitors."""
     root = "../" * (request.scope["path"].count("/") - 1) or "./"
     if isinstance(error, HTTPException):
         page = site.message("There is no such page.", error.detail, root)

@@ -1,4 +1,4 @@
-"""What each address of the status pages reads from the store."""
+"""The request handlers of the status pages, which read from the store."""
 
 from datetime import UTC, datetime, timedelta
 

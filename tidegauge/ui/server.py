@@ -1,4 +1,4 @@
-"""Serving the status pages from a thread, beside whatever else the process does."""
+"""Serving the status pages from a background thread."""
 
 import socket
 import threading
@@ -27,10 +27,10 @@ def serving(
     mlflow: str | None = None,
     needs_store: bool = True,
 ) -> Iterator[str]:
-    """Serve until the block ends. Gives the address.
+    """Serve until the block ends, and yield the URL.
 
-    Without a ``port`` it takes the usual one or, if other pages have that, the next that is
-    free, so that links in alerts still work after a restart.
+    Without a ``port`` it takes the default or the next free one, and not a random one, so that
+    links in alerts still work after a restart.
     """
     app = application(Access.configured(host), mlflow=mlflow)
     with nullcontext() if needs_store else suppress(TidegaugeError, OSError):

@@ -1,4 +1,4 @@
-"""An alert, to programs as fields and to people as text."""
+"""The ``Alert`` record, with fields for programs and text for people."""
 
 from datetime import datetime
 from typing import Any, Literal, Self
@@ -16,23 +16,23 @@ LEADS = {"worse": "getting worse: ", "reminder": "still: ", "changed": "now: "}
 
 
 class Alert(BaseModel):
-    """The JSON that a webhook receives. Sent twice, an alert has the same ``id``.
+    """The JSON that a webhook receives. An alert that is sent again keeps its ``id``.
 
     Attributes
     ----------
     kind
-        A step of an incident; ``notice`` for news that leaves the incident as it is, such as an
-        old window checked late; or ``test``. A notice of a changed schema has that ``status`` too.
+        A step of an incident, ``test``, or ``notice``. A notice does not change the incident, as
+        when an old window is checked late. One about the schema has the status ``notice`` too.
     title, text
         Safe to post as they are. The other fields hold names and values unchanged.
     url
         The status page of the check, or of the monitor.
     commands
-        What the reader may want to run, by its purpose.
+        Commands that the reader may want to run, keyed by a short description.
     incident_since
         The start of the open incident's first window.
     pvalues
-        Each detector's own.
+        The p-value of each detector.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -75,7 +75,7 @@ class Alert(BaseModel):
 
     @property
     def links(self) -> dict[str, str]:
-        """Addresses by their labels: the page, and MLflow if the page may be out of reach."""
+        """URLs by label: the status page, and MLflow if the page may be unreachable."""
         page, run = self.url, self.mlflow_run_url
         links = {"Open the report" if self.check_id else "Open the monitor": page} if page else {}
         if run and (not page or (_is_loopback(page) and not _is_loopback(run))):
@@ -89,22 +89,22 @@ class Alert(BaseModel):
 
     @property
     def starts_incident(self) -> bool:
-        """Whether any earlier incident is over, with or without a recovery."""
+        """Whether it opens a new incident, which means that any earlier one is over."""
         since, start = self.incident_since, self.window_start
         return self.kind == "opened" and not (since and start and since < start)
 
     def saying(self, lines: list[str], **changes: Any) -> Self:
-        """A copy whose text is its title, these lines, its commands and its links."""
+        """Return a copy whose text is its title, these lines, its commands and its links."""
         alert = self.model_copy(update=changes)
         parts = [alert.title, *lines, *alert._command_lines, *reversed(alert.links.values())]
         return alert.model_copy(update={"text": "\n".join(filter(None, parts))})
 
     def shortened(self) -> Self:
-        """With no word from the data: the title, the figures and the link."""
+        """Return a copy with no text from the data: only the title, figures and links."""
         return self.saying([], commands={}, columns=[], causes=[], schema_changes=[], notices=[])
 
     def as_first(self) -> Self:
-        """For a channel that has not heard of the incident, so that it refers to no other alert."""
+        """Reword it for a channel that got no earlier alert about this incident."""
         if self.kind not in LEADS:
             return self
         kind = "reminder" if self.kind == "reminder" else "opened"
@@ -112,7 +112,7 @@ class Alert(BaseModel):
         return self.saying(self.lines, kind=kind, title=title)
 
     def as_news(self) -> Self:
-        """Its changes of schema and notices alone, for a channel that does not take the rest."""
+        """Keep only its schema changes and notices, for a channel that filters out the rest."""
         headline = "the schema changed" if self.schema_changes else "news"
         verdict = {"pvalue", "pvalues", "effect", "severity", "columns", "causes", "performance"}
         fields = self.model_dump(exclude=verdict | {"commands", "incident_since"})

@@ -1,4 +1,4 @@
-"""Sending one alert to one endpoint or Apprise URL. No error quotes the URL or an answer's text."""
+"""Sending one alert to one endpoint or Apprise URL. Errors never quote the URL or a response."""
 
 import json
 import re
@@ -44,7 +44,7 @@ def post(endpoint: Endpoint, alert: Alert) -> None:
 
 
 def _post(endpoint: Endpoint, payload: dict[str, Any], key: str) -> None:
-    """Redirects are not followed. Only Slack's API has to be read past its status."""
+    """POST without following redirects. Slack's API reports errors in a 200 response's body."""
     try:
         with httpx.stream(
             "POST",
@@ -69,7 +69,7 @@ def _post(endpoint: Endpoint, payload: dict[str, Any], key: str) -> None:
 
 
 def _slack_error(code: str) -> TidegaugeError:
-    """Only a fault in the message calls for its short form, which has no causes."""
+    """Map Slack's error code to an error. Only a faulty message is retried in short form."""
     said = f"Slack answered {code if re.fullmatch('[a-z_]{1,50}', code) else 'with an error'}"
     if code in _SLACK_TRY_AGAIN:
         return TransientError(said)
@@ -79,9 +79,9 @@ def _slack_error(code: str) -> TidegaugeError:
 
 
 def notify(channel: Channel, alert: Alert) -> None:
-    """Send the alert's text through Apprise, cut to the service's limit if the whole is rejected.
+    """Send the alert's text through Apprise. If it is rejected, truncate it and try again.
 
-    It is not cut at first, since many services take more than the limit that Apprise knows.
+    The first attempt is not truncated, since many services accept more than Apprise's limit.
     """
     from apprise import Apprise, OverflowMode
 

@@ -13,7 +13,10 @@ _PLAIN = re.compile(r"[\w ./:'+=,%()\\-]{1,400}")
 
 
 def incident_commands(check: Check, result: Result | None) -> dict[str, str]:
-    """How to see, silence and mark an open incident. A monitor's name needs no defusing."""
+    """Return the commands that show, silence and mark an open incident.
+
+    A monitor's name cannot hold markup, so it needs no escaping.
+    """
     name = shlex.quote(check.monitor.name)
     commands = {
         "Show its status": f"tidegauge status {name}",
@@ -30,7 +33,11 @@ def incident_commands(check: Check, result: Result | None) -> dict[str, str]:
 
 
 def rerun_command(check: Check) -> dict[str, str]:
-    """A config's path that could form markup is left out, since a defused one would not run."""
+    """Return the command that checks this window again.
+
+    A config path that could be read as markup is replaced by CONFIG, since an escaped path would
+    not run.
+    """
     command = check.command
     if not _PLAIN.fullmatch(command):
         command = replace(check, config=None if check.from_frame else Path("CONFIG")).command
@@ -38,7 +45,7 @@ def rerun_command(check: Check) -> dict[str, str]:
 
 
 def _likely_mark(result: Result) -> str | None:
-    """None if only the model is worse, since the window's own rows are then not at fault."""
+    """Guess how the window should be marked. Return None if only the model is worse."""
     if result.status != "drift":
         return "faulty"
     drifts = [each for each in result.findings if each.kind != "performance"]

@@ -45,7 +45,7 @@ def headers_of(channel: Channel) -> dict[str, str]:
 
 
 def endpoint_of(channel: Channel) -> Endpoint | None:
-    """None for a channel that Apprise or Prefect sends to."""
+    """Return where to POST a channel's alerts, or None if Apprise or Prefect sends them."""
     if channel.webhook:
         key = channel.routing_key
         fields = {"routing_key": key.get_secret_value()} if key else {}
@@ -79,7 +79,7 @@ def _given(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _slack(plugin: Any) -> Endpoint | None:
-    """Apprise keeps workflows, lists of channels, and people who are named by e-mail address."""
+    """Return None, so that Apprise sends, for workflows, several channels or e-mail targets."""
     from apprise.plugins.slack import SlackMode
 
     target, *others = plugin.channels
@@ -111,7 +111,7 @@ def _teams(plugin: Any) -> Endpoint:
 
 
 def _discord(plugin: Any) -> Endpoint | None:
-    """Apprise keeps a URL that asks for a mention or for speech, which an embed cannot give."""
+    """Return None, so that Apprise sends, for a mention or speech, which embeds cannot do."""
     if plugin.ping or plugin.tts:
         return None
     url = f"{plugin.notify_url}/{plugin.webhook_id}/{plugin.webhook_token}"
@@ -121,7 +121,7 @@ def _discord(plugin: Any) -> Endpoint | None:
 
 
 def _pagerduty(plugin: Any) -> Endpoint:
-    """Apprise fills in a source and a component of its own, which would hide the monitor's name."""
+    """Ignore Apprise's default source and component, which would hide the monitor's name."""
     from apprise.plugins.pagerduty import PAGERDUTY_API_LOOKUP
 
     named = {

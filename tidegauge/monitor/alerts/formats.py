@@ -14,7 +14,7 @@ _DISCORD_TITLE = 256
 # characters. Nothing else in a message can be long.
 _TEAMS_TEXT, _DISCORD_TEXT = 2000, 2500
 _LONGEST_URL = 1500
-_VERDICT = 90  # A title ends with its window and verdict, so a long one loses part of its name.
+_VERDICT = 90  # How much of a long title's end is kept, since it holds the window and verdict.
 
 _TEAMS_COLOURS = {"good": "Good", "news": "Accent", "warning": "Warning", "bad": "Attention"}
 _DISCORD_COLOURS = {"good": 0x2E8540, "news": 0x2B6CB0, "warning": 0xE09F00, "bad": 0xC62828}
@@ -31,7 +31,10 @@ def payload_of(endpoint: Endpoint, alert: Alert) -> dict[str, Any]:
 
 
 def _slack(alert: Alert) -> dict[str, Any]:
-    """Block Kit. Slack parses neither plain nor rich text, and shows ``text`` in notifications."""
+    """Build a Block Kit message. Slack parses no markup in plain or rich text blocks.
+
+    The top-level ``text`` is what notifications show.
+    """
 
     def plain(text: str) -> dict[str, Any]:
         return {"type": "plain_text", "text": text, "emoji": False}
@@ -54,7 +57,7 @@ def _slack(alert: Alert) -> dict[str, Any]:
 
 
 def _teams(alert: Alert) -> dict[str, Any]:
-    """An Adaptive Card. A ``TextRun``, unlike a ``TextBlock``, is never read as Markdown."""
+    """Build an Adaptive Card. A ``TextRun``, unlike a ``TextBlock``, is not read as Markdown."""
 
     def block(text: str, spacing: str, **style: Any) -> dict[str, Any]:
         run = {"type": "TextRun", "text": text, **style}
@@ -84,7 +87,7 @@ def _teams(alert: Alert) -> dict[str, Any]:
 
 
 def _discord(alert: Alert) -> dict[str, Any]:
-    """One embed. Discord reads all of it as Markdown, in which a line's ``#`` makes a heading."""
+    """Build one embed. Discord reads it as Markdown, so ``#`` is escaped."""
     text = clip("\n".join(alert.lines).replace("#", "\\#"), _DISCORD_TEXT)
     links = list(_links(alert).items())
     if sum(len(url) for _, url in links) > _LONGEST_URL:
@@ -100,7 +103,7 @@ def _discord(alert: Alert) -> dict[str, Any]:
     }
     if description := f"{text}\n\n{anchors}".strip():
         embed["description"] = description
-    # A bare host name is not risked here, where a URL that Discord dislikes fails the message.
+    # Discord may reject the whole message if this URL's host name has no dot.
     if links and "." in urlsplit(links[0][1]).netloc:
         embed["url"] = links[0][1]
     return {"embeds": [embed], "allowed_mentions": {"parse": []}}

@@ -1,4 +1,4 @@
-"""What each sort of alert says. None says anything twice."""
+"""The text of each kind of alert."""
 
 import re
 from datetime import datetime
@@ -37,7 +37,7 @@ def result_alert(
     *,
     since: datetime | None = None,
 ) -> Alert:
-    """The alert for a result, in an incident that has been open ``since`` then."""
+    """Build the alert for a result. ``since`` is when its incident began."""
     lines = _causes(result) if result.alerting else _summary(result)
     columns = list(dict.fromkeys(broken_columns(result) + shifted_columns(result)))
     is_open = kind not in ("recovered", "notice")
@@ -60,7 +60,7 @@ def result_alert(
 
 
 def notice_alert(check: Check, result: Result, link: RunLink | None) -> Alert:
-    """The alert for changes of schema and other news, in a window that calls for no other alert."""
+    """Build the alert for schema changes and notices, in a window that needs no other alert."""
     changes, notices = result.schema_changes, list(result.notices.values())
     lines = [*_news(result, []), _missing(check, link)]
     topics = (
@@ -88,19 +88,19 @@ def failure_alert(
 
 
 def monitor_alert(monitor: str, headline: str, body: str, **fields: Any) -> Alert:
-    """An alert about no window."""
+    """Build an alert that is not about a particular window."""
     alert = Alert(id=uuid4(), monitor=monitor, title=f"{monitor}: {headline}", text="", **fields)
     return alert.saying([body])
 
 
 def notice_about(monitor: Monitor, headline: str, body: str, **fields: Any) -> Alert:
-    """News of the monitor itself."""
+    """Build a notice about the monitor itself, such as a rename."""
     fields |= {"kind": "notice", "status": "notice", "url": monitor_url(monitor)}
     return monitor_alert(monitor.name, headline, body, notices=[body], **fields)
 
 
 def watchdog_alert(monitor: Monitor, headline: str, body: str) -> Alert:
-    """An alert that Prefect sends for a check that cannot, such as one whose worker is dead."""
+    """Build the alert that Prefect sends when a check cannot, as when its worker has died."""
     url = monitor_url(monitor)
     return monitor_alert(
         monitor.name, headline, body, kind="notice", status="check_failed", url=url
@@ -108,13 +108,13 @@ def watchdog_alert(monitor: Monitor, headline: str, body: str) -> Alert:
 
 
 def trial_alert(monitor: str) -> Alert:
-    """An alert that shows whether a channel works."""
+    """Build the alert that ``tidegauge test-alert`` sends."""
     body = "This channel works. Nothing is wrong."
     return monitor_alert(monitor, "test alert", body, kind="test", status="test")
 
 
 def _causes(result: Result) -> list[str]:
-    """The causes, then the evidence. The summary would repeat the title and the first cause."""
+    """List the causes, then the evidence. The summary is left out, since it repeats the title."""
     model = result.model
     if not result.causes or (model and model.state == "worse" and result.status == "drift"):
         return _summary(result)
@@ -128,7 +128,7 @@ def _causes(result: Result) -> list[str]:
 
 
 def _summary(result: Result) -> list[str]:
-    """The summary, with the model's part on a line of its own, and the causes that it omits."""
+    """List the summary, with the model's part on its own line, then the causes that it omits."""
     summary = re.sub(r", and \d+ more(?=\.( |$))", "", result.summary)
     parts = summary.partition(result.model.sentence) if result.model else [summary]
     unsaid = [cause for cause in result.causes if cause not in summary]
@@ -136,7 +136,7 @@ def _summary(result: Result) -> list[str]:
 
 
 def _news(result: Result, said: list[str]) -> list[str]:
-    """A notice that the model cannot be judged may have been said with the verdict."""
+    """List the schema changes and notices, except those that are already in ``said``."""
     notices = [each for each in result.notices.values() if defuse(each) not in said]
     return bullets(result.schema_changes, "changes of schema") + bullets(notices, "notices")
 

@@ -11,9 +11,9 @@ _SEVERITIES = {"negligible": "info", "minor": "warning", "moderate": "error"}
 
 
 def dedup_key(alert: Alert) -> str:
-    """One key for a monitor's incident, and others for what a recovery must not resolve.
+    """Return one key for all steps of a monitor's incidents, and separate keys for notices.
 
-    Once its page is resolved, a key opens a new one, so every incident can use the same.
+    A recovery then resolves only the incident. PagerDuty reuses a key once it is resolved.
     """
     key = f"tidegauge/{alert.monitor}"
     if alert.is_step:
@@ -22,7 +22,7 @@ def dedup_key(alert: Alert) -> str:
 
 
 def event(alert: Alert, fields: dict[str, Any]) -> dict[str, Any]:
-    """A trigger, or for a recovery a resolve. ``fields`` are those that the channel sets."""
+    """Build a trigger event, or a resolve for a recovery. ``fields`` come from the channel."""
     if alert.kind == "recovered":
         return resolution(alert, fields)
     first, *rest = alert.lines or [""]

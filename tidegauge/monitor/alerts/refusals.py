@@ -1,4 +1,4 @@
-"""What a channel's answer means: wait, shorten the alert, or mend the config."""
+"""Classifying a channel's error response: retry later, shorten the alert, or fix the config."""
 
 import logging
 import re
@@ -33,7 +33,7 @@ class Unexplained(TransientError):
 
 
 def refusal(status: int, retry_after: str = "", remedy: str = CHECK_ADDRESS) -> TidegaugeError:
-    """The error for an HTTP status that is no success. ``remedy`` is for rejected content."""
+    """Return the error for a failing HTTP status. ``remedy`` applies to rejected content."""
     said = f"it answered {status}"
     if status >= 500 or status in _TRY_AGAIN:
         seconds = _seconds(retry_after)
@@ -45,7 +45,7 @@ def refusal(status: int, retry_after: str = "", remedy: str = CHECK_ADDRESS) -> 
 
 
 def _seconds(retry_after: str) -> float:
-    """The header holds seconds or a date. One that cannot be read asks for no pause."""
+    """Parse Retry-After, which holds seconds or a date. Return 0 if it is malformed."""
     with suppress(ValueError):
         return float(retry_after)
     with suppress(ValueError, OverflowError):
@@ -56,7 +56,10 @@ def _seconds(retry_after: str) -> float:
 
 @contextmanager
 def apprise_explained() -> Iterator[None]:
-    """Replace ``Unexplained`` by the refusal that Apprise met, which it tells only to its log."""
+    """Replace ``Unexplained`` with the error for the HTTP status that Apprise logged.
+
+    Apprise reports the status nowhere else.
+    """
     filters = logging.getLogger("apprise").filters
     if _note_status not in filters:
         filters.insert(0, _note_status)  # Ahead of the filter that keeps URLs out of the log.

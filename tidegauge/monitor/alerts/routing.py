@@ -15,14 +15,14 @@ from tidegauge.results import Severity, rank_of
 
 @dataclass(frozen=True, kw_only=True)
 class Route:
-    """A way to reach someone. ``name`` may be shown; ``address`` may not.
+    """One destination for alerts. ``name`` is safe to show, and ``address`` is secret.
 
     Attributes
     ----------
     channels
         The config's entries for this address. Without any, it gets every alert as it is.
     pages
-        True if an alert opens a page there, which stays open until it is resolved.
+        True for a pager, where an alert opens an incident that stays open until it is resolved.
     """
 
     name: str
@@ -33,7 +33,7 @@ class Route:
 
     @property
     def key(self) -> str:
-        """Follows the address, so that a channel that is mended gets what it missed."""
+        """A hash of the address, so that a channel whose URL is corrected gets what it missed."""
         return hashlib.sha256(self.address.encode()).hexdigest()[:16]
 
     def takes(self, status: str, severity: Severity | None = None) -> bool:
@@ -42,7 +42,10 @@ class Route:
         return any(takes(each, status, severity, pages=self.pages) for each in self.channels)
 
     def version_of(self, alert: Alert, *, told: bool) -> Alert | None:
-        """What it gets of an alert, given whether it was ``told`` of the incident before."""
+        """Return the form of the alert that this route gets, or None if it gets nothing.
+
+        ``told`` is whether the route got an earlier alert about this incident.
+        """
         if not self.channels:
             return alert
         if told if alert.kind == "recovered" else self.takes(alert.status, alert.severity):
@@ -55,13 +58,13 @@ def takes(channel: Channel, status: str, severity: Severity | None, *, pages: bo
     """Whether an alert passes a channel's filters. One without a severity counts as major."""
     if channel.statuses and status not in channel.statuses:
         return False
-    if status == "notice":  # News must be asked for where it could wake someone.
+    if status == "notice":  # A channel that could wake someone must opt in to notices.
         return bool(channel.statuses) or not (pages or channel.min_severity != "negligible")
     return rank_of(severity or "major") >= rank_of(channel.min_severity)
 
 
 def routes_of(monitor: Monitor, *, send_to_block: Callable[[Channel, Alert], None]) -> list[Route]:
-    """A route for each of the monitor's channels. Only the caller can reach a Prefect block."""
+    """Return a route for each channel. The caller supplies how to send to a Prefect block."""
     return [
         _route(f"alerts.{index} ({channel.kind})", part, send_to_block if part.block else notify)
         for index, channel in enumerate(monitor.alerts)
@@ -70,12 +73,12 @@ def routes_of(monitor: Monitor, *, send_to_block: Callable[[Channel, Alert], Non
 
 
 def events_route(send: Callable[[Alert], None]) -> Route:
-    """Prefect's events, which automations can act on."""
+    """Return the route that emits Prefect events, which automations can act on."""
     return Route(name="Prefect", address="events", send=send)
 
 
 def merged(routes: Sequence[Route]) -> list[Route]:
-    """One route for each address, which takes whatever any of its entries does."""
+    """Merge routes with one address. The result takes any alert that one of them takes."""
     by_key: dict[str, Route] = {}
     for route in routes:
         earlier = by_key.get(route.key)

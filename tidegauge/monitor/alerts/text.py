@@ -1,4 +1,4 @@
-"""Making words from the data safe to post, and short enough for a service."""
+"""Making text from the data safe to post, and short enough for a service."""
 
 import re
 import unicodedata
@@ -10,9 +10,9 @@ _MARKUP = re.compile(r"[@<>\[\]*~|\\{}`]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|:(
 
 
 def defuse(text: str) -> str:
-    """One line that no chat or mail program reads as a mention, link or markup.
+    """Return one line that no chat or mail program reads as a mention, link or markup.
 
-    Such signs become their full-width twins, which read the same.
+    Special characters are replaced by their full-width forms, which look nearly the same.
 
     >>> defuse("`dep_delay` is @here") == "'dep_delay' is \\uff20here"
     True
@@ -24,14 +24,14 @@ def defuse(text: str) -> str:
 
 
 def bullets(sentences: list[str], others: str = "") -> list[str]:
-    """The first few distinct sentences, defused, and a count of the ``others``."""
+    """List the first few distinct sentences, defused, and count the rest as ``others``."""
     lines = list(dict.fromkeys(f"- {defuse(each)}" for each in sentences))[:_SHOWN]
     rest = len(set(sentences)) - len(lines)
     return lines + ([f"- and {rest} more {others}".rstrip()] if rest else [])
 
 
 def clip(text: str, limit: int, *, keep_end: int = 0) -> str:
-    """At most ``limit`` UTF-16 units, so that it fits however a service counts its characters.
+    """Cut text to ``limit`` UTF-16 units, the strictest way that a service counts characters.
 
     >>> clip("a long name: drift", 14, keep_end=7)
     'a lo...: drift'

@@ -1,1 +1,1 @@
-"""Reaching and migrating the store's database, without the slow imports of its records."""
+"""Connecting to and migrating the store's database, without importing its slow record types."""

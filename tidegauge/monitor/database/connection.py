@@ -1,4 +1,4 @@
-"""Which database is meant, transactions on it, and errors that never show its password."""
+"""The configured database, its transactions, and errors that never show its password."""
 
 import hashlib
 import os
@@ -43,31 +43,31 @@ class Database:
 
     @classmethod
     def configured(cls) -> Self:
-        """The one that ``TIDEGAUGE_DATABASE_URL`` names, or else the one in the home folder."""
+        """Return the database that ``TIDEGAUGE_DATABASE_URL`` names, or the home folder's."""
         given = os.environ.get(VARIABLE, "").strip()
         if given:
             return cls(_parse(given))
         return cls(URL.create("sqlite", database=str(home() / "tidegauge.db")))
 
     def __repr__(self) -> str:
-        """Without the user, the password and the query, which may hold another password."""
+        """Leave out the user, the password and the query, which may hold another password."""
         url = self.url
         server = URL.create("postgresql", host=url.host, port=url.port, database=url.database)
         return str(self.file or server)
 
     @property
     def file(self) -> Path | None:
-        """The database, if it is SQLite."""
+        """The path of a SQLite database, or None for PostgreSQL."""
         return Path(str(self.url.database)) if self.url.drivername == "sqlite" else None
 
     @contextmanager
     def transaction(
         self, *, lock: str | None = None, wait: timedelta | None = None
     ) -> Iterator[Connection]:
-        """Commit when the block ends. Transactions that name the same ``lock`` take turns.
+        """Commit when the block ends. Transactions with the same ``lock`` run one at a time.
 
-        On SQLite all that name a lock take turns, so keep them short and never nest them. On
-        PostgreSQL, the lock must be free within ``wait``.
+        On SQLite all locked transactions run one at a time, so keep them short and never nest them.
+        On PostgreSQL it is an error if the lock is not free within ``wait``.
         """
         if self.file:
             with suppress(OSError):  # It exists already, or connecting will say what is wrong.
@@ -101,7 +101,7 @@ class Database:
 
 
 def lock_digest(name: str) -> bytes:
-    """Eight bytes that stand for a lock's name, which is the size of PostgreSQL's keys."""
+    """Hash a lock's name to eight bytes, the size of PostgreSQL's advisory lock keys."""
     return hashlib.sha256(f"tidegauge {name}".encode()).digest()[:8]
 
 
@@ -125,7 +125,7 @@ def _parse(given: str) -> URL:
 
 @lru_cache(maxsize=8)
 def _engine(url: URL) -> Engine:
-    """It keeps no connection, so that neither a fork nor a server's restart finds a stale one."""
+    """Return an engine without a pool, so that no connection goes stale after a fork or restart."""
     if url.drivername == "sqlite":
         return create_engine(
             url,

@@ -1,4 +1,4 @@
-"""Bringing a database's tables up to this version's."""
+"""Migrating a database to this version's tables."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,8 +1,8 @@
-"""The database that holds all that monitors remember.
+"""The database that holds the state of all monitors.
 
 It is SQLite under ``TIDEGAUGE_HOME``, or the PostgreSQL that ``TIDEGAUGE_DATABASE_URL`` names.
 Every function takes a monitor's name, and raises ``TransientError`` or ``InputError`` if the
-database cannot be used. None of them takes a failure for an empty store.
+database cannot be used. A failure is never treated as an empty store.
 """
 
 from tidegauge.monitor.statuses import read_status

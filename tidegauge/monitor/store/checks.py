@@ -46,7 +46,7 @@ def revise_checks(monitor_name: str, first: datetime, revise: Callable[[Result],
 
 
 def revised_checks(monitor_name: str) -> dict[int, Result]:
-    """By their rows, oldest first, the results that have changed since MLflow got them."""
+    """Return the results that changed after they were logged to MLflow, by row id."""
     query = select(checks.c.id, checks.c.result).filter_by(monitor=monitor_name, revised=True)
     with transaction(monitor_name) as connection:
         return dict(connection.execute(query.order_by(checks.c.id)).all())

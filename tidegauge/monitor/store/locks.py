@@ -1,4 +1,4 @@
-"""Locks among all who share a store. A holder that is killed gives its locks up."""
+"""Locks between all processes that share a store. A killed process releases its locks."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress

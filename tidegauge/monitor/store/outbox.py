@@ -1,4 +1,4 @@
-"""Alerts that some channel has yet to get. ``editing_state`` adds them."""
+"""Alerts that have not reached all of their channels. ``editing_state`` adds them."""
 
 from collections.abc import Collection
 from uuid import UUID
@@ -12,9 +12,9 @@ from tidegauge.monitor.store.session import transaction
 def mark_sent(
     monitor_name: str, channel: str, sent: UUID, *, lost: Collection[UUID], told: bool
 ) -> None:
-    """Record that a channel has one alert, and that it will never get those that are ``lost``.
+    """Record that a channel received one alert, and will never get those that are ``lost``.
 
-    ``told`` is whether it now knows of an incident, and not of its end.
+    ``told`` is whether the last alert that the channel got reported an open incident.
     """
     with transaction(monitor_name, exclusive=True) as connection:
         outbox = select_outbox(connection, monitor_name)
@@ -27,7 +27,7 @@ def mark_sent(
 
 
 def mark_skipped(monitor_name: str, channel: str, skipped: UUID) -> None:
-    """Record that an alert was routed away from a channel."""
+    """Record that a channel's filters excluded an alert."""
     with transaction(monitor_name, exclusive=True) as connection:
         outbox = select_outbox(connection, monitor_name)
         for pending in outbox:
@@ -38,7 +38,7 @@ def mark_skipped(monitor_name: str, channel: str, skipped: UUID) -> None:
 
 
 def remove_sent(monitor_name: str, channels: set[str]) -> list[PendingAlert]:
-    """Remove the alerts that none of these channels is owed. Gives those that none has lost."""
+    """Remove the alerts that all these channels are done with. Return those that none rejected."""
     with transaction(monitor_name, exclusive=True) as connection:
         outbox = select_outbox(connection, monitor_name)
         replace_outbox(connection, monitor_name, [p for p in outbox if channels - p.reached])

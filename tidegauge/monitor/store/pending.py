@@ -1,4 +1,4 @@
-"""The windows that are due and have no verdict, and how far a monitor has got."""
+"""The windows that are due but have no verdict, and the latest window that has one."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ _HAS_VERDICT = checks.c.status != "check_failed"
 
 
 class Attempts(NamedTuple):
-    """How many checks of a window have begun, and whether the last has yet to end."""
+    """How many checks of a window have started, and whether the last one is unfinished."""
 
     begun: int = 0
     running: bool = False
@@ -21,12 +21,13 @@ class Attempts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """How far a monitor has got.
+    """A monitor's progress through its windows.
 
     Attributes
     ----------
     latest, checked_at
-        The end of the latest window that has a verdict, other than a backfill's, and its time.
+        The end of the latest window that has a verdict, and when it was checked. Backfills do not
+        count.
     scheduled_at
         When ``serve`` or ``deploy`` first scheduled the monitor.
     """
@@ -38,7 +39,7 @@ class Progress:
 
 
 def read_progress(monitor_name: str) -> Progress:
-    """A window that ends in the future, by mistake, does not count as the latest."""
+    """Read a monitor's progress. A window that ends in the future does not count as the latest."""
     live = select(*checks.c["window_end", "checked_at"]).filter_by(
         monitor=monitor_name, backfill=False
     )
@@ -66,7 +67,7 @@ def save_pending(monitor_name: str, windows: dict[datetime, Attempts]) -> None:
 
 
 def verdict_times(monitor_name: str, first: datetime) -> dict[datetime, datetime | None]:
-    """When each window that ends then or later last got a verdict. Version 1 kept no such time."""
+    """Return when each window from ``first`` on last got a verdict, or None if version 1 ran it."""
     query = select(checks.c.window_end, func.max(checks.c.checked_at))
     query = query.filter_by(monitor=monitor_name).where(_HAS_VERDICT, checks.c.window_end >= first)
     with transaction(monitor_name) as connection:

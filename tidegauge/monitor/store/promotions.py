@@ -9,7 +9,7 @@ from tidegauge.tracking.registry import Version
 
 
 def read_promotions(monitor_name: str) -> list[Promotion]:
-    """Oldest first, beginning with the first version that the monitor saw."""
+    """Return the versions that the monitor has followed, oldest first."""
     query = select(*promotions.c["version", "data", "since"]).filter_by(monitor=monitor_name)
     with transaction(monitor_name) as connection:
         rows = connection.execute(query.order_by(promotions.c.id)).all()
@@ -17,7 +17,7 @@ def read_promotions(monitor_name: str) -> list[Promotion]:
 
 
 def save_promotion(monitor_name: str, promotion: Promotion) -> None:
-    """Add it. If its version is the latest already, only the place of its data can change."""
+    """Add a promotion. If its version is already the latest, update only the data's location."""
     version, since = promotion
     query = select(*promotions.c["id", "version"]).filter_by(monitor=monitor_name)
     with transaction(monitor_name, exclusive=True) as connection:

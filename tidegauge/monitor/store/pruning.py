@@ -17,7 +17,7 @@ _HEAVY = "detectors", "columns", "segments", "examples", "skipped", "validation"
 def prune_checks(
     monitor_name: str, *, ended: datetime, checked: datetime, most: int | None, dry_run: bool
 ) -> int:
-    """Prune the windows that ``ended`` and were last ``checked`` before those times."""
+    """Prune windows that ended before ``ended`` and were last checked before ``checked``."""
     query = (
         select(checks.c.window_end)
         .where(*_whole(monitor_name), checks.c.window_end < ended)
@@ -36,9 +36,9 @@ def prune_checks(
 def prune_history(
     monitor_name: str, *, ended: datetime, checked: datetime, reach: timedelta, dry_run: bool
 ) -> int:
-    """Delete the profiles and ranges out of the ``reach`` of every window that is kept.
+    """Delete the profiles and ranges that are older than any kept window's ``reach``.
 
-    Gives the number of profiles.
+    Return the number of profiles deleted.
     """
     oldest = select(func.min(checks.c.window_end)).where(*_whole(monitor_name))
     with transaction(monitor_name, exclusive=True) as connection:
@@ -77,7 +77,7 @@ def _prune(connection: Connection, monitor_name: str, ends: Collection[datetime]
 
 
 def _verdict_of(result: Result) -> Result:
-    """Enough for a timeline to tell a closed day from missing data, and slight drift from major."""
+    """Reduce a result to what a timeline needs: its verdict, severity and main cause."""
     left = {name: Result.model_fields[name].get_default() for name in _HEAVY}
     left |= {"findings": result.findings[:1], "problems": result.problems[:1], "notices": _PRUNED}
     if result.model:

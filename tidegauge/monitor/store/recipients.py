@@ -1,4 +1,4 @@
-"""Which channels have been told of a monitor's open incident, and so are owed its end."""
+"""Which channels were alerted about a monitor's open incident, and so need its recovery."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ from tidegauge.results import Severity
 
 @dataclass(frozen=True, kw_only=True)
 class Backlog:
-    """What a delivery starts from.
+    """The stored state that a delivery of alerts starts from.
 
     Attributes
     ----------
     told
-        The keys of the channels that were told of an incident, and not yet of its end.
+        The keys of the channels that were alerted about an incident, and not yet about its end.
     is_open
         True if an incident is still open after the last alert in the outbox.
     drift
@@ -33,14 +33,14 @@ class Backlog:
 
 
 def read_backlog(monitor_name: str, channels: Collection[str]) -> Backlog:
-    """The backlog of these channels, which replace any that the monitor had before."""
+    """Store these as the monitor's channels, and return their backlog."""
     with transaction(monitor_name, exclusive=True) as connection:
         outbox = select_outbox(connection, monitor_name)
         incident = connection.scalar(select(states.c.incident).filter_by(monitor=monitor_name))
         is_open = bool(incident and incident.alert_open)
         query = select(*recipients.c["channel", "told"]).filter_by(monitor=monitor_name)
         known: dict[str, bool] = {row.channel: row.told for row in connection.execute(query)}
-        if known:  # A new channel in place of one that was told is taken to be it, at a new URL.
+        if known:  # A new channel that replaces an alerted one counts as the same, at a new URL.
             replaces = any(told for key, told in known.items() if key not in channels)
             now = {key: known.get(key, replaces) for key in channels}
         else:
@@ -56,7 +56,7 @@ def read_backlog(monitor_name: str, channels: Collection[str]) -> Backlog:
 
 
 def mark_untold(monitor_name: str, channel: str) -> None:
-    """Record that a channel is owed nothing for an incident that is over."""
+    """Record that a channel needs no further alert about an incident that has ended."""
     with transaction(monitor_name, exclusive=True) as connection:
         update_told(connection, monitor_name, channel, told=False)
 
@@ -67,7 +67,10 @@ def update_told(connection: Connection, monitor_name: str, channel: str, *, told
 
 
 def _was_told(channel: str, outbox: list[PendingAlert], is_open: bool) -> bool:
-    """In a store from before routing, every channel got each alert that has left the outbox."""
+    """Infer whether a channel knows of the incident, in a store from before alert routing.
+
+    Back then, every channel got each alert that has left the outbox.
+    """
     steps = [pending for pending in outbox if pending.alert.is_step]
     if reached := [pending for pending in steps if channel in pending.reached]:
         return reached[-1].alert.kind != "recovered"

@@ -53,7 +53,7 @@ class PendingAlert(BaseModel):
     lost
         True if one of those rejected the alert and will never get it.
     skipped
-        Those of them that the alert was routed away from.
+        The channels in ``reached`` whose filters excluded the alert.
     """
 
     alert: Alert
@@ -72,7 +72,7 @@ class PendingUpload:
 
 
 class Retraining(BaseModel):
-    """A retraining that is due. Its deployment gets whichever of these its flow takes."""
+    """A retraining that is due. Its flow gets those of these fields that it has parameters for."""
 
     monitor: str
     check_id: str
@@ -86,7 +86,7 @@ class Retraining(BaseModel):
 
     @classmethod
     def of(cls, check: Check, result: Result, incident: Incident, link: RunLink | None) -> Self:
-        """Without a ``link``, it gets its MLflow run once the check has been logged."""
+        """Build it for a check. Without a ``link``, the MLflow run is added once it is logged."""
         return cls(
             monitor=check.monitor.name,
             check_id=check.id,
@@ -101,10 +101,10 @@ class Retraining(BaseModel):
 
 
 class Acceptance(BaseModel):
-    """Rows ``since`` then are the new normal, for windows that end ``after`` then.
+    """Data from ``since`` on is normal, for windows that end later than ``after``.
 
-    It lapses when the config's reference is no longer the one that it ``replaces``, or when
-    another version of its model is promoted.
+    It expires when the config's reference is no longer the one that it ``replaces``, or when
+    another version of the model is promoted.
     """
 
     since: datetime
@@ -121,16 +121,16 @@ class Promotion(NamedTuple):
 
 @dataclass(kw_only=True)
 class MonitorState:
-    """What a monitor has seen, and what it still owes.
+    """A monitor's incident, recent outcomes, and unsent alerts and retraining.
 
     Attributes
     ----------
     last_notice_at
         The end of the last window with a failure that was not part of an incident.
     notices
-        The keys of the results' notices that have been told, and still hold.
+        The keys of the notices that have been sent and still apply.
     fingerprint
-        Stands for what the monitor watches, so that it is recognised under a new name.
+        A digest of what the monitor watches, so that it is recognised after a rename.
     scheduled_at
         When ``serve`` or ``deploy`` first scheduled it. No earlier window was missed.
     outcomes, schema_changes
@@ -139,7 +139,7 @@ class MonitorState:
     new_checks
         Checks to store in the same transaction as the rest.
     window_notes
-        What else the status pages are to show of their windows, by the window's end.
+        Extra fields for the status pages, such as links, by the window's end.
     """
 
     listing: Listing = field(default_factory=Listing)

@@ -1,4 +1,4 @@
-"""Giving a monitor that has a new name all that it remembered under the old one."""
+"""Carrying a renamed monitor's stored state over to its new name."""
 
 from sqlalchemy import Connection, literal, select
 
@@ -6,7 +6,7 @@ from tidegauge.monitor.store.session import transaction
 from tidegauge.monitor.store.tables import imports, metadata, monitors, outbox, states, uploads
 from tidegauge.status import MonitorStatus
 
-_GIVEN_UP = "renamed"  # The fingerprint of a name whose rows all live on under another.
+_GIVEN_UP = "renamed"  # The fingerprint of an old name, after its rows were copied to a new one.
 
 
 def read_fingerprint(monitor_name: str) -> str | None:
@@ -15,7 +15,7 @@ def read_fingerprint(monitor_name: str) -> str | None:
 
 
 def other_monitors(monitor_name: str) -> list[tuple[MonitorStatus, str | None]]:
-    """Every monitor with its fingerprint, if this name is free. Otherwise none."""
+    """Return every monitor with its fingerprint, or nothing if this name is already in use."""
     both = monitors.join(states, states.c.monitor == monitors.c.monitor)
     everyone = select(monitors.c.status, states.c.fingerprint).select_from(both)
     with transaction(monitor_name) as connection:
@@ -25,7 +25,10 @@ def other_monitors(monitor_name: str) -> list[tuple[MonitorStatus, str | None]]:
 
 
 def carry_over(old: str, new: str) -> bool:
-    """Copy the old monitor's rows, and move what it owes. False if another process came first."""
+    """Copy the old monitor's rows, and move its unsent alerts and uploads.
+
+    Return False if another process did so first.
+    """
     with transaction(new, exclusive=True) as connection:
         if _is_taken(connection, new):
             return False
@@ -44,7 +47,7 @@ def carry_over(old: str, new: str) -> bool:
 
 
 def _is_taken(connection: Connection, monitor_name: str) -> bool:
-    """A name that was given up is free, so that a rename can be taken back."""
+    """Whether a name is in use. A renamed monitor's old name is free, so a rename can be undone."""
     fingerprint = connection.scalar(select(states.c.fingerprint).filter_by(monitor=monitor_name))
     is_listed = connection.scalar(select(monitors.c.id).filter_by(monitor=monitor_name))
     return bool(is_listed) and fingerprint != _GIVEN_UP

@@ -1,4 +1,4 @@
-"""The retraining that a monitor is due. ``editing_state`` sets it."""
+"""The retraining that is due for a monitor. ``editing_state`` sets it."""
 
 from sqlalchemy import select
 
@@ -16,7 +16,7 @@ def ready_retraining(monitor_name: str) -> Retraining | None:
 
 
 def remove_retraining(monitor_name: str, started: Retraining) -> None:
-    """Record that it has started. One that has since taken its place stays due."""
+    """Record that a retraining has started. A newer one that replaced it stays due."""
     own = states.c.monitor == monitor_name
     with transaction(monitor_name, exclusive=True) as connection:
         if connection.scalar(select(states.c.retraining).where(own)) == started:

@@ -59,7 +59,7 @@ def replace_outbox(connection: Connection, monitor_name: str, alerts: list[Pendi
 def insert_checks(
     connection: Connection, monitor_name: str, records: Iterable[CheckRecord]
 ) -> None:
-    """Each replaces an identical run, so that a window that is run again and again has one row."""
+    """Insert checks. Each replaces an identical run, so that reruns do not add rows."""
     for record in records:
         row = vars(record) | {"monitor": monitor_name}
         same = {name: value for name, value in row.items() if name != "checked_at"}

@@ -1,4 +1,4 @@
-"""The one way into the store, which first creates it, upgrades it or imports an old home."""
+"""Opening a transaction on the store, after creating or upgrading it or importing an old home."""
 
 from contextlib import AbstractContextManager
 
@@ -13,7 +13,7 @@ from tidegauge.monitor.store.version1 import import_home
 def transaction(
     monitor_name: str, *, exclusive: bool = False
 ) -> AbstractContextManager[Connection]:
-    """A transaction on a monitor's rows. Those that are ``exclusive`` take turns."""
+    """Open a transaction on a monitor's rows. ``exclusive`` ones run one at a time."""
     database = Database.configured()
     if problem := import_home(database).get(monitor_name):
         raise InputError(problem)

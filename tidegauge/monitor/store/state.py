@@ -17,7 +17,7 @@ def read_state(monitor_name: str) -> MonitorState:
 
 @contextmanager
 def editing_state(monitor_name: str) -> Iterator[MonitorState]:
-    """The state, saved when the block ends. A kill leaves it as it was before or after.
+    """Yield the state, and save it atomically when the block ends.
 
     Other processes wait meanwhile, so the block must not do I/O or call the store.
     """

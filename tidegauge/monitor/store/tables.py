@@ -69,7 +69,7 @@ metadata = MetaData()
 
 
 def _table(name: str, *parts: Column | Index) -> Table:
-    """Rows that each belong to a monitor, numbered in the order in which they were added."""
+    """Define a table whose rows each have an increasing id and belong to one monitor."""
     return Table(
         f"tidegauge_{name}",
         metadata,

@@ -27,7 +27,7 @@ def add_upload(monitor_name: str, window_end: datetime, folder: Path) -> None:
 
 
 def pending_uploads(monitor_name: str) -> list[PendingUpload]:
-    """What waits, the latest window first."""
+    """Return the queued checks, the latest window first."""
     query = (
         select(uploads.c.id, uploads.c.window_end, uploads.c.queued_at)
         .where(uploads.c.monitor == monitor_name)

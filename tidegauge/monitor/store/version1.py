@@ -59,7 +59,7 @@ class _StateFile(BaseModel):
 
 
 def import_home(database: Database) -> dict[str, str]:
-    """Import every monitor in the home. Gives the reason for each that cannot be, by its name."""
+    """Import every monitor in the home. Return the reason for each failure, by monitor name."""
     monitors = home_path() / "monitors"
     problems: dict[str, str] = {}
     if not any(monitors.glob("*/")):
@@ -95,7 +95,10 @@ def _import_monitor(database: Database, folder: Path) -> None:
 
 
 def _merge_state(connection: Connection, name: str, old: _StateFile) -> None:
-    """A worker with another home may have run first. The incident of the later window stands."""
+    """Merge an old state into the stored one, keeping the incident of the later window.
+
+    A worker with another home may have written to the store first.
+    """
     state = select_state(connection, name)
     if old.outcomes and all(end <= max(old.outcomes) for end in state.outcomes):
         state.incident = _dated(old)
@@ -113,7 +116,7 @@ def _merge_state(connection: Connection, name: str, old: _StateFile) -> None:
 
 
 def _dated(old: _StateFile) -> Incident | None:
-    """Version 1 kept only the ends of windows, and the start of the first with material drift."""
+    """Infer the incident's start, which version 1 did not store, from its windows' ends."""
     if not (old.incident and old.incident.is_open):
         return old.incident
     quiet = max((end for end, found in old.outcomes.items() if found == {"no_drift"}), default=None)

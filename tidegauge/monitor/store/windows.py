@@ -13,7 +13,7 @@ from tidegauge.results import PastCheck
 
 
 def read_past(monitor_name: str, count: int, *, before: datetime | None = None) -> list[PastCheck]:
-    """So many of the latest windows, or of those that end ``before`` then, oldest first."""
+    """Return the latest ``count`` windows that end ``before`` that time, oldest first."""
     with transaction(monitor_name) as connection:
         return select_past(connection, monitor_name, count, before=before)
 
@@ -26,7 +26,7 @@ def window_after(monitor_name: str, window_end: datetime) -> datetime | None:
 
 
 def save_report(monitor_name: str, window_end: datetime, report: str) -> None:
-    """Replace a window's report. An empty one leaves it with none."""
+    """Replace a window's report. An empty string removes it."""
     with transaction(monitor_name, exclusive=True) as connection:
         update_window(connection, monitor_name, window_end, report=zlib.compress(report.encode()))
 
@@ -40,7 +40,7 @@ def read_report(monitor_name: str, window_end: datetime) -> str:
 
 
 def save_ranges(monitor_name: str, found: pl.DataFrame, current_start: datetime) -> None:
-    """Store the current window's periods, and any earlier that no check has stored."""
+    """Store the expected ranges of the current window, and any earlier ones that are missing."""
     last = found["start"].max()
     own = ranges.c.monitor == monitor_name
     with transaction(monitor_name, exclusive=True) as connection:
@@ -61,7 +61,7 @@ def save_ranges(monitor_name: str, found: pl.DataFrame, current_start: datetime)
 def read_ranges(
     monitor_name: str, count: int, *, before: datetime | None = None
 ) -> pl.LazyFrame | None:
-    """The expected ranges of so many of the latest periods, if there are any."""
+    """Return the expected ranges of the latest ``count`` periods, or None if there are none."""
     query = select(ranges.c.ranges).filter_by(monitor=monitor_name)
     query = query.where(ranges.c.start < before) if before else query
     with transaction(monitor_name) as connection:

@@ -1,4 +1,4 @@
-"""Add the notices that have been told, and the mark of a check that MLflow has in an old form."""
+"""Add the notices that have been sent, and a flag for checks that are outdated in MLflow."""
 
 from alembic import op
 from sqlalchemy import Boolean, Column, Text

@@ -1,4 +1,4 @@
-"""Add which channels were told of the open incident, and which an alert was routed away from."""
+"""Add which channels were alerted about the open incident, and which skipped each alert."""
 
 from alembic import op
 from sqlalchemy import Boolean, Column, Integer, Text

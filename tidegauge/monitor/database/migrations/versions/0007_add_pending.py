@@ -1,4 +1,4 @@
-"""Add the windows that still need a verdict, and what a monitor is known by when it is renamed."""
+"""Add the windows that still need a verdict, and the fingerprint that detects a rename."""
 
 from alembic import op
 from sqlalchemy import Boolean, Column, DateTime, Integer, Text
