@@ -1,4 +1,4 @@
-"""The history's verdict on the current window."""
+"""Judging the current window against the table's history."""
 
 import warnings
 from collections import defaultdict
@@ -24,25 +24,27 @@ from tidegauge.schema import Schema
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Assessment:
-    """The verdict of the history.
+    """The result of comparing the current window with the history.
 
     Attributes
     ----------
     departures
-        One list for each cause, the likeliest cause first, with the strongest of each first.
+        The metrics outside their expected range, grouped by cause. The most likely cause comes
+        first, and so does the strongest departure in each group.
     columns
-        The p-value of each column's oddest metric.
+        The p-value of each column's most unusual metric.
     faulty
-        Past periods that departed grossly or precede a new baseline, and so make no reference.
+        Past periods to leave out of a reference, because they were far out of range or came before
+        a new baseline.
     settled
         The columns whose change lasted so long that it has just become their baseline.
     inflation
-        How many times more the current window varies than as many periods drawn at random.
+        The variance inflation of the current window, due to correlation between its periods.
     is_independent
-        Whether the past periods differ by no more than their sampling noise. It is always
-        False for a monitor, which has no use for it.
+        Whether the past periods differ by no more than their sampling noise. It is not computed for
+        a monitor, and is then False.
     is_often_tested
-        Whether a fair share of the periods have enough rows to be judged.
+        Whether more than a fifth of the periods have enough rows to be judged.
     ranges
         A monitor's ``expected_ranges``.
     """
@@ -59,7 +61,7 @@ class Assessment:
     ranges: pl.DataFrame | None
 
     def without(self, columns: Collection[str]) -> Self:
-        """Without the departures that involve those columns."""
+        """Return a copy without the departures that involve those columns."""
         kept = [
             group for group in self.departures if set(columns).isdisjoint(group[0].metric.columns)
         ]
@@ -67,7 +69,7 @@ class Assessment:
 
 
 def assess(timeline: Timeline, schema: Schema, alpha: float) -> Assessment:
-    """Follow every metric from the first period with rows to the end of the current window."""
+    """Track every metric from the first period with rows to the end of the current window."""
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # Gaps are NaN.
         series, reference = series_of(timeline, schema)
         courses, first = judge(series, reference, timeline, alpha), series.first_current
@@ -107,7 +109,7 @@ def _is_independent(series: Series) -> bool:
 
 
 def _inflation(series: Series) -> float:
-    """From the correlation of neighbouring periods in the columns where it is high."""
+    """Estimate the variance inflation from the most autocorrelated columns."""
     bulks, first = series[series.named("bulk")], series.first_current
     recent, current = slice(max(first - 42, 0), first), series.current_length
     rho = lasting.persistence(bulks.values[:, recent], bulks.noise[:, recent])[1]

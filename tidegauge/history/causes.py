@@ -17,9 +17,10 @@ class Departure:
     Attributes
     ----------
     at, since
-        The current period in which it was furthest out, and the one in which it began.
+        The period of the current window in which it was furthest out of range, and the period in
+        which it began.
     value, forecast
-        At that period, on the metric's scale.
+        The observed and the forecast value in period ``at``, on the metric's scale.
     course
         For each ``period``, the ``value`` and the ``low`` and ``high`` ends of its expected range.
     """
@@ -35,7 +36,7 @@ class Departure:
 
 
 def departure_of(course: Course, row: int, series: Series) -> Departure:
-    """One of a course's metrics, in the current period in which it is furthest out."""
+    """Build the ``Departure`` of one metric, at the current period where it is furthest out."""
     question, metrics, values, track = course
     at, numbers = (
         series.first_current + int(track.score[row, series.first_current :].argmax()),
@@ -55,7 +56,7 @@ def departure_of(course: Course, row: int, series: Series) -> Departure:
 
 
 def by_cause(departures: list[Departure], first_current: int) -> list[list[Departure]]:
-    """Group by column. A pair that broke because one of its columns did is no cause of its own."""
+    """Group departures by column. Drop a pair if a change in one of its columns explains it."""
     groups = defaultdict(list)
     for departure in sorted(departures, key=lambda d: (d.since < first_current, -d.score)):
         groups[departure.metric.columns].append(departure)
@@ -77,7 +78,7 @@ def by_cause(departures: list[Departure], first_current: int) -> list[list[Depar
         pairs = [pair for pair in pairs if column not in pair.metric.columns]
 
     def precedence(group: list[Departure]) -> tuple[bool, bool, float]:
-        """What is new comes first. Lost or copied rows disturb every column, so they lead."""
+        """Sort new causes first, and table-wide ones before others, as they affect all columns."""
         lead = group[0]
         whole = not lead.metric.columns and (lead.metric.name != "rows" or lead.score > 1.5)
         return lead.since < first_current, not whole, -lead.score / max(len(lead.metric.columns), 1)

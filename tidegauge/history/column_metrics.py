@@ -21,7 +21,7 @@ _MAIN_LEVELS, _SCALING_PERIODS = 12, 91
 class Stack:
     """The profiles' arrays as periods x columns, with the columns in one order.
 
-    Those past the first ``periods`` are the reference's.
+    The first ``periods`` rows are the history's, and the rest are the reference's.
     """
 
     def __init__(self, history: Sequence[Profile | None], periods: int, names: list[str]) -> None:
@@ -43,7 +43,7 @@ class Stack:
 
 
 def common_places(names: list[str], place: dict[str, int]) -> tuple[list[int], list[int]]:
-    """Where the names that both have stand in ``names``, and where in ``place``."""
+    """Return the positions of the shared names in ``names``, and in ``place``."""
     own = [k for k, name in enumerate(names) if name in place]
     return own, [place[names[k]] for k in own]
 
@@ -62,6 +62,8 @@ def is_level(summary: Floats) -> bool:
 
 
 class ColumnMetrics:
+    """Computes the metrics of one column from a ``Stack``."""
+
     def __init__(self, column: Column, stack: Stack, place: int) -> None:
         self.column, self.rows, self.summary = column, stack.rows, stack.summary[:, place]
         self.levels, self.counts = stack.levels[:, place], stack.counts[:, place]
@@ -74,13 +76,13 @@ class ColumnMetrics:
     def all(self, *, levels: bool = True) -> Iterator[Metric]:
         column, collision = self.column, self.summary[:, parts.COLLISION]
         nulls = arcsine(1 - self.summary[:, parts.FILLED] / self.rows)
-        # Before its first value a column was not there yet, which is a matter for the schema.
+        # Before its first value the column did not exist. That is a schema change, not nulls.
         nulls[: np.argmax(self.summary[: self.periods, parts.FILLED] > 0)] = np.nan
         yield self._metric("nulls", nulls, (0.6, 0.15), noise=0.75 / np.sqrt(self.rows))
         known = collision[np.isfinite(collision)]
         if not len(known) or (column.reason and column.role not in ("key", "free_text")):
             return
-        # A column such as a holiday flag has one value a period. A change in it is no surprise
+        # A column such as a holiday flag has one value per period. A change in it is normal,
         # unless it has never changed before.
         steady = np.mean(known == 1) > 0.8 and len(np.unique(self.levels[collision == 1, 0])) > 1
         if not steady and column.role != "period_constant":
@@ -108,13 +110,13 @@ class ColumnMetrics:
         least = (0.25 if measured else 0.01) * np.maximum(lives, judged.sum() / 2)
         main = [k for k in np.argsort(-mass)[:_MAIN_LEVELS] if mass[k] > least[k]]
 
-        # Values are new until three periods have had them, so that a fault is told when it recurs.
+        # A value is new until three periods have had it, so that a recurring fault alerts again.
         new = earlier < np.minimum(np.cumsum(judged)[periods] // 7, 3)
         novelty = np.bincount(periods, shares[listed] * new, len(shares)) / shares.sum(axis=1)
         novelty[np.cumsum(judged) < 7] = np.nan
         noise = np.maximum(self.noise, 0.1 * (self.counts[:, -1] > 0))
         noise *= 2 if self.column.type == "number" else 1  # A count often takes a new value.
-        if not measured:  # A measurement meets new values whenever the seasons turn.
+        if not measured:  # A continuous measurement takes new values in every season.
             yield self._metric("new_values", arcsine(novelty), (np.inf, 0.25), noise=0.75 * noise)
         others = np.where(np.isin(self.levels, distinct[main]), 0 * shares, shares).max(axis=1)
         yield self._metric("other_value", arcsine(others), (np.inf, 0.25))

@@ -1,6 +1,7 @@
-"""Judge each value of a series against its forecast, in units of that forecast's past misses.
+"""Judge each value of a series against its forecast, in units of past forecast errors.
 
-A value that departs from its forecast teaches nothing, so a fault that lasts stays a departure.
+A "miss" is a forecast error, and a "departure" is a run of values outside the expected range.
+Departures do not update the forecast, so a lasting fault stays out of range.
 """
 
 from typing import NamedTuple
@@ -16,18 +17,18 @@ _WINDOWS = (28, 3, 4, 4)
 _SEASON = 90
 """With fewer values than this, a trend easily passes all of them."""
 GROSS = 2.5
-"""A departure of this many times the limit is never taken for an oddity."""
+"""A departure of this many times the limit is gross: it is never learned as normal variation."""
 STILL_AWAY = 0.6
 """A departure goes on while it keeps this share of the distance that opened it."""
 
 
 class Limits(NamedTuple):
-    """How far a value may lie from its forecast: the most of these multiples.
+    """How far a value may lie from its forecast. The largest of these limits applies.
 
     Attributes
     ----------
     worst, mean, noise
-        Of the second worst miss on that side, of the mean miss, and of the standard error.
+        Multiples of the second worst miss on that side, the mean miss, and the standard error.
     caution
         The limit is wider by a factor of 1 + ``caution`` / the misses so far.
     beyond
@@ -35,7 +36,8 @@ class Limits(NamedTuple):
     patience
         The periods after which a mild departure becomes the baseline.
     habits
-        Whether a brief departure is excused once it has come on the two like periods before.
+        Whether a brief departure is ignored if it also occurred in the two previous seasonal
+        periods, such as the last two Sundays.
     """
 
     worst: float
@@ -80,7 +82,7 @@ def follow(
     restart: int | Integers = -1,
     lag: int = 1,
 ) -> Track:
-    """Follow series x periods in order.
+    """Forecast and judge an array of series x periods, one period at a time.
 
     Parameters
     ----------
@@ -95,7 +97,7 @@ def follow(
     restart
         The period from which the data is the new baseline, for all series or for each.
     lag
-        How many periods old a value must be to teach, for series that are moving averages.
+        How many periods old a value must be to update the forecast. Moving averages need over 1.
     """
     forecast, low, high = np.full((3, *values.shape), np.nan)
     score, since = np.zeros(values.shape), np.full(values.shape, -1)
@@ -135,7 +137,7 @@ def _learn(misses: Floats, worst: Floats, total: Floats, count: Floats) -> None:
 
 @jit
 def _is_habit(values: Floats, taught: Floats, links: Integers, t: int, miss: float) -> bool:
-    """Whether the two like periods before were much as this one, and did not teach either."""
+    """Whether the two previous seasonal periods had a similar value, also left unlearned."""
     for earlier in links:
         last, alike = earlier[t], 0
         while alike < 2 and last >= 0 and np.isnan(taught[last]):

@@ -1,4 +1,4 @@
-"""Changes too small for one period to show, which add up when they last."""
+"""Detecting small lasting changes, which no single period would show."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -49,7 +49,7 @@ def persistence(values: Floats, noise: Floats) -> tuple[Floats, Floats]:
 
 
 def is_noise(values: Floats, noise: Floats) -> bool:
-    """Whether series x periods vary no more than sampling explains, and in no order."""
+    """Whether the series show no variance beyond sampling noise, and no autocorrelation."""
     scores = (values - np.nanmean(values, axis=1, keepdims=True)) / noise
     scores = scores[np.nanstd(scores, axis=1) > 0.1]
     count = np.isfinite(scores).sum(axis=1)
@@ -82,14 +82,14 @@ def hold_to_reference(
     latest: Floats | None = None,
     reference_periods: int | None = None,
 ) -> tuple[Floats, Track]:
-    """Moving means against a fixed level, allowing for how much these periods vary by themselves.
+    """Compare moving means with a fixed reference level, allowing for normal variation.
 
-    That variation is measured in several segments of the past, of which the middle one counts,
-    so neither a step nor one odd period widens the limit.
+    That variation is the median over several segments of the past, so neither a step nor one odd
+    period widens the limit.
 
-    A reference that took over in each series' period ``restart`` is not held against earlier
-    periods. Anything between its level and its ``latest`` value is then within range. The fewer
-    ``reference_periods`` it was drawn from, the less its level says.
+    If the reference took over in a series' period ``restart``, earlier periods are not compared
+    with it. Any value between its level and its ``latest`` value is then in range. The fewer
+    ``reference_periods`` it covers, the wider the limit.
     """
     means, errors = moving_means(values, noise, length)
     past, spreads = max(min(first_judged, values.shape[1] - length), STRETCH), []
@@ -125,9 +125,9 @@ def hold_to_reference(
 def _since_restart(
     means: Floats, values: Floats, level: Floats, restart: Integers, length: int
 ) -> Floats:
-    """A mean that reaches back before the restart leaves out as much of that as helps it.
+    """Shorten each mean that starts before the restart, if that brings it nearer the level.
 
-    The change that the reference has taken in began at some unknown period before.
+    The change that the new reference includes began at an unknown earlier period.
     """
     periods = np.arange(means.shape[1])
     nearest = np.where(periods >= restart[:, None], means, np.nan)

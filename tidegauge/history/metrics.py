@@ -1,4 +1,4 @@
-"""What is followed from period to period: series made from profiles, on scales of even noise."""
+"""Metrics: time series made from profiles, on variance-stabilised scales."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ MetricName = Literal[
 SHARES = ("stale", "nulls", "new_values", "other_value", "level")
 """The metrics that are followed on the scale of ``arcsine``."""
 TIE_SCALE = 0.98
-"""A tie is followed as ``arcsin(TIE_SCALE * tie)``, since the arcsine is infinitely steep at 1."""
+"""A correlation r is tracked as ``arcsin(TIE_SCALE * r)``, as the arcsine is too steep at 1."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,7 +30,7 @@ class Metric:
     noise
         The standard error of each value, were the period's rows independent.
     least
-        The smallest fall and rise that are worth telling. An infinite one is never told.
+        The smallest fall and rise that can be reported. Infinity means never in that direction.
     segment
         The name of a column and the hash of its value, if the metric is of those rows alone.
     pools
@@ -50,7 +50,7 @@ class Metric:
     unit: float = 1
 
     def in_units(self, values: Floats) -> Floats:
-        """Values on this metric's scale, as the shares, numbers or counts that they stand for."""
+        """Convert values from this metric's scale back to shares, numbers or counts."""
         if self.name in SHARES:
             return np.sin(np.clip(values, 0, np.pi) / 2) ** 2
         if self.name in ("location", "bulk", "top", "bottom"):
@@ -63,7 +63,7 @@ class Metric:
 
 
 def arcsine(shares: Floats) -> Floats:
-    """On this scale a share of n rows has a standard error of 1 / sqrt(n), whatever its size."""
+    """Transform shares so that each has a standard error of 1 / sqrt(n), for n rows."""
     return 2 * np.arcsin(np.sqrt(np.clip(shares, 0, 1)))
 
 

@@ -1,7 +1,7 @@
-"""Which changes a newly promoted model has learned, so that they are normal from then on.
+"""Finding which changes a newly promoted model has learned, so that they become normal.
 
-Nothing is taken on trust: a departure ends only if the new training data lies where the metric
-has gone. One that the model was not trained on goes on, and so does a fault that begins later.
+A departure ends only if the new training data has about the same value. A change that the model was
+not trained on stays a departure, and so does a fault that begins later.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ _ROLLOUT = 2
 _FEWEST_PERIODS = 3
 """A small training file may also be a sample of many periods."""
 _MUST_AGREE = ("nulls", "level", "bulk", "spread")
-"""Training data shows these as one period would. Others, such as extremes, depend on its size."""
+"""Metrics that do not depend on the number of rows, so the training data must match them."""
 
 
 def restarts(
@@ -48,13 +48,13 @@ def restarts(
 
 
 def latest_level(reference: Floats, restarted: Integers) -> Floats:
-    """Where each metric stood at the end of training data that may span both sides of a change."""
+    """Return each metric's value at the end of the training data, which may span a change."""
     last, lately = reference[:, -1], np.nanmedian(reference[:, -3:], axis=1)
     return np.where((restarted >= 0) & np.isfinite(last), last, lately)
 
 
 def periods_trained_on(series: Series, reference: Series) -> int:
-    """A retraining may have had only the few periods since a change. Without times, rows tell."""
+    """Count the periods in the training data. Without times, estimate them from its rows."""
     if (periods := reference.values.shape[1]) > 1:
         return periods
     [row] = series.named("rows")
@@ -67,6 +67,6 @@ def _is_near(values: Floats, forecast: Floats, reference: Series) -> NDArray[np.
     trained = reference.values
     levels = np.nanmedian(trained, axis=1), np.nanmedian(trained[:, -3:], axis=1), trained[:, -1]
     near = np.fmin.reduce(np.abs(values - np.array(levels))) < np.abs(values - forecast) / 2
-    if trained.shape[1] == 1:  # The size of a file without times says nothing of one period's.
+    if trained.shape[1] == 1:  # Without times, table-wide metrics cannot be compared.
         near[[not metric.columns for metric in reference.metrics]] = False
     return near

@@ -1,4 +1,4 @@
-"""Has a metric left its expected range: suddenly, bit by bit, or from a fixed reference?"""
+"""Three tests of each metric: a sudden change, a gradual one, and a gap to a fixed reference."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -21,7 +21,7 @@ Question = Literal["sudden", "gradual", "reference"]
 Course = tuple[Question, list[Metric], Floats, Track]
 
 _USUAL_SPAN, _LONGEST_DEPARTURE = 183, 126
-# A pipeline decides some metrics, which the world seldom moves. The others get more room.
+# Metrics that seldom change unless a pipeline breaks get tight limits. The others get wider ones.
 _STEADY = Limits(worst=1.6, mean=5, noise=4.5, caution=4, patience=_LONGEST_DEPARTURE)
 _MOVING = Limits(worst=2.5, mean=9, noise=5.5, caution=6)
 _GRADUAL = Limits(worst=2, mean=6, noise=5, caution=30)
@@ -37,8 +37,8 @@ _ADDS_UP, _TIES = ("bulk", "spread", "level", "nulls"), ("correlation", "agreeme
 
 
 def judge(series: Series, reference: Series, timeline: Timeline, alpha: float) -> list[Course]:
-    """The answers to each question that applies, those about sudden changes first."""
-    # The more values are judged, the further the oddest of them strays.
+    """Run each test that applies, and return its course. The test for sudden changes is first."""
+    # Widen the limits with the number of values tested, to allow for multiple comparisons.
     wider = strictness(alpha) * (max(len(series.metrics), 50) * series.current_length / 30) ** 0.07
     span = 1 if timeline.is_sample else len(timeline.profiles) / _USUAL_SPAN
     scales = np.array([wider, wider, wider, 1, wider, span, 1])  # Of each of the ``Limits``.
@@ -127,7 +127,7 @@ def _from_reference(
 
 
 def _disturbed(metrics: list[Metric], track: Track) -> NDArray[np.bool_]:
-    """Where a gross fault goes on in a column, its other metrics would learn to expect it."""
+    """Mark a column's other metrics during a lasting gross fault, so that they do not learn it."""
     gross = track.score >= GROSS
     goes_on = gross & (track.since < np.arange(gross.shape[1]))
     disturbed = np.zeros(gross.shape, bool)

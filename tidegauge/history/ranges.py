@@ -39,7 +39,7 @@ def expected_ranges(
 
 
 def _main(metrics: list[Metric]) -> list[int]:
-    """The places of the metrics that best describe each column. Its commonest level is first."""
+    """Return the indices of the metrics that best describe each column."""
     columns: dict[tuple[str, ...], dict[str, int]] = {}
     for m, metric in enumerate(metrics):
         if not metric.segment:

@@ -1,4 +1,4 @@
-"""Which earlier periods are like each period, and which of a history's first ones to trust."""
+"""Seasonal links between periods, and which of a history's first periods to trust."""
 
 from zoneinfo import ZoneInfo
 
@@ -11,9 +11,9 @@ _FEWEST_TRUSTED, _DEVIATIONS = 14, 12
 
 
 def like_periods(periods: Periods, numbers: Integers) -> Integers:
-    """2 x periods: the position of the one a day before and a week before, on the local clock.
+    """Return 2 x periods: the index of the period a day earlier, and a week earlier, in local time.
 
-    It is -1 where there is none, or where a day or a week is no whole number of periods above one.
+    It is -1 if there is none, or if a day or a week is not a whole number of two or more periods.
     """
     places, links = np.arange(len(numbers)), np.full((2, len(numbers)), -1)
     offsets = np.zeros(len(numbers))
@@ -28,15 +28,16 @@ def like_periods(periods: Periods, numbers: Integers) -> Integers:
 
 
 def trusted_start(values: Floats, gross: Floats, links: Integers, first_judged: int) -> Integers:
-    """Series x periods: 1 for values that teach unjudged, -1 for suspect ones, and later 0.
+    """Return series x periods: 1 for trusted first values, -1 for suspect ones, 0 for later ones.
 
-    Two weeks are trusted, so that weekends are learned. A value among them is suspect if it lies
-    further than ``gross`` from the middle one, and is unlike that of the week or the day before.
+    The first two weeks are learned without being judged, so that weekends become normal. A value
+    among them is suspect if it is further than ``gross`` from the median, and also differs from the
+    value a week or a day away.
     """
     seasonal = [row for row in links if row.max() >= 0]
     count = max(_FEWEST_TRUSTED, 2 * int(np.sum(seasonal[-1] < 0)) if seasonal else 0)
     count, partners = min(count, first_judged), np.full(values.shape[1], -1)
-    if seasonal:  # The first season has only the next to be like.
+    if seasonal:  # The first season has none before it, so compare it with the next.
         later = np.flatnonzero(seasonal[-1] >= 0)
         partners[seasonal[-1][later]] = later
         partners[later] = seasonal[-1][later]

@@ -27,7 +27,7 @@ _MOST_PAIRS, _TIED = 100, 0.6
 def metrics_of(
     periods: Sequence[Profile | None], reference: Sequence[Profile], schema: Schema
 ) -> list[Metric]:
-    """The metrics of consecutive periods, then of a reference. None is a period without rows."""
+    """Return the metrics of the periods, followed by the reference. None is an empty period."""
     history = [*periods, *reference]
     stack = Stack(
         history, len(periods), [name for name in schema.columns if name != schema.time_column]
@@ -68,7 +68,7 @@ def _of_table(history: Sequence[Profile | None], rows: Floats) -> Iterator[Metri
             last_seen |= dict.fromkeys(sketch, t)
     noise, none = 1 / np.sqrt(rows + 1), np.zeros(len(rows))
     usual = none + np.median(noise[rows > 0])
-    # Where many rows have copies anyway, a second load shows in that none is left without.
+    # If duplicates are normal, a double load still shows: no row is left without a copy.
     repeats = arcsine(repeated) - 2 * np.log(1 - repeated + 0.5 / rows)
     table = partial(Metric, columns=())
     yield table(name="empty", values=1.0 * (rows == 0), noise=none, least=(np.inf, 0.6))
@@ -80,7 +80,10 @@ def _of_table(history: Sequence[Profile | None], rows: Floats) -> Iterator[Metri
 
 
 def _of_pairs(history: Sequence[Profile | None], stack: Stack, schema: Schema) -> Iterator[Metric]:
-    """The pairs that are closely tied at first, lately or in the reference. Only a fall is told."""
+    """Track pairs that are strongly related at first, lately or in the reference.
+
+    Only a weakening is reported.
+    """
     latest = next(p for p in reversed(history) if p).names[:PAIRED_COLUMNS].tolist()
     paired = [name for name in latest if name in stack.names]
     columns, ties = [schema.columns[name] for name in paired], _ties(history, paired)

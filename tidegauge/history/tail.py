@@ -1,7 +1,7 @@
-"""The tail model, which turns a distance beyond the ordinary into a p-value.
+"""The tail model, which turns a distance from the forecast into a p-value.
 
-Real periods miss their forecasts with heavy tails, so the chance of a miss is taken to fall as a
-power of its size. The limits are set so that the model overstates that chance.
+Forecast errors on real data have heavy tails, so their probability is modelled as a power law. The
+limits are set so that the p-values are conservative.
 """
 
 import numpy as np
@@ -13,16 +13,16 @@ from tidegauge.history.timeline import FEWEST_PERIODS
 
 _POWER, _USUAL_ALPHA, _SMALLEST = 4, 0.05, 1e-12
 _REACH, _REACHES = 6, {"blend": 4, "ridge": 7, "network": 7, "classifier": 6}
-"""What ordinary days of real tables seldom pass. A blend of standardised parts cannot reach far."""
+"""Limits on ``reach`` that normal days of real tables seldom exceed. A blend's range is smaller."""
 _FORMULA_REACH, _DEPENDENCY_REACH = 8, 12
 _RESIDUAL_UNIT = 2
-"""In -log p. Where no past row disagrees, the permutations have no tail to measure by."""
+"""The smallest unit, in -log p. If no past row has a large residual, there is no tail to use."""
 _FEWEST_ROWS = 200
-"""In fewer, one group booking or holiday breaks any dependency that is not a formula."""
+"""With fewer rows, one group booking or holiday can break any dependency but an exact formula."""
 
 
 def strictness(alpha: float) -> float:
-    """By what factor the limits widen at this level of false alarms."""
+    """Return the factor by which the limits widen at this false alarm rate."""
     return (_USUAL_ALPHA / alpha) ** (1 / _POWER)
 
 
@@ -36,10 +36,10 @@ def tail_pvalue(score: float, alpha: float) -> float:
 
 
 def calibrate(evidence: dict[str, Evidence], rows: int, inflation: float, alpha: float) -> Verdict:
-    """Hold each detector's statistic to what the reference's own periods reach in its place.
+    """Turn each detector's statistic into a tail p-value, scaled by its permutation distribution.
 
-    The permutations measure that, but their ranks would have a ceiling, and would count the latest
-    periods as odd for being the latest. ``rows`` counts the current window's.
+    A permutation rank would have a floor, and would flag the latest periods just for being the
+    latest. ``rows`` is the size of the current window.
     """
     wider, pvalues, hypotheses = strictness(alpha) * inflation, [1.0], {}
     for each in evidence.values():
@@ -56,7 +56,7 @@ def calibrate(evidence: dict[str, Evidence], rows: int, inflation: float, alpha:
 
 
 def _score(evidence: Evidence, part: str | Hypothesis, rows: int) -> float:
-    """A component's reach over its limit. A column's residuals answer to their own past alone."""
+    """Return a component's reach divided by its limit. Residuals have their own limits."""
     statistics, autoencoder = evidence.components[part], evidence.autoencoder
     if isinstance(part, str):
         return reach(statistics) / _REACHES[part]
@@ -66,7 +66,7 @@ def _score(evidence: Evidence, part: str | Hypothesis, rows: int) -> float:
 
 
 def reach(statistics: NDArray[np.floating], least_unit: float = 1e-12) -> float:
-    """How far the observed statistic lies above the usual, in units of the permutations' tail."""
+    """Return how far the observed statistic is above the permutations' median, in tail units."""
     if len(statistics) <= FEWEST_PERIODS:
         return 0
     usual, high = np.quantile(statistics[1:], [0.5, 0.96])

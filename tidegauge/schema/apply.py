@@ -15,10 +15,10 @@ _PARSED = ("number", "boolean", "time", "vector", "list")
 
 
 class Typed(NamedTuple):
-    """Rows in the schema's names and types.
+    """Rows with the schema's names and types.
 
-    A cell that does not fit its type is null in ``frame``. ``strays`` has each column with such
-    cells, as it was read and null elsewhere.
+    A cell that does not fit its type is null in ``frame``. ``strays`` has the raw values of those
+    cells for each column that has any, with nulls elsewhere.
     """
 
     frame: pl.DataFrame
@@ -26,7 +26,7 @@ class Typed(NamedTuple):
 
 
 def apply_schema(schema: Schema, rows: pl.DataFrame, table: Table, timezone: str = "UTC") -> Typed:
-    """Type some rows of ``table``. A column that they lack stays out."""
+    """Convert some rows of ``table`` to the schema's types. Missing columns are not added."""
     twins = match_names(list(schema.columns), rows.columns)
     cells, found = {}, {}
     for name, twin in twins.items():
@@ -56,7 +56,7 @@ def apply_schema(schema: Schema, rows: pl.DataFrame, table: Table, timezone: str
 
 
 def pool(before: pl.DataFrame, after: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """Those columns of two typed windows, stacked in one width. A missing column is null."""
+    """Stack those columns of two typed windows in a common dtype. A missing column is null."""
     pairs = []
     for name in names:
         old, new = (
@@ -68,7 +68,7 @@ def pool(before: pl.DataFrame, after: pl.DataFrame, names: list[str]) -> pl.Data
 
 
 def _without_sentinels(values: pl.Series, table: Table) -> pl.Series:
-    """With nulls for the configured ``null_values``, of which -200 also stands for -200.0."""
+    """Replace the configured ``null_values`` with nulls. -200 also matches -200.0."""
     if not (marks := list(table.parsing.null_values)):
         return values
     if type_of(values.dtype) == "text":
@@ -94,7 +94,7 @@ def _readings(column: Column, text: pl.Series, table: Table, timezone: str) -> t
 
 
 def _converted(column: Column, values: pl.Series) -> pl.Series:
-    """Plain values as the column's type, with a null for each that cannot be one."""
+    """Convert values to the column's type, with null where that is impossible."""
     found, dtype = type_of(values.dtype), values.dtype
     match column.type, found:
         case ("image", _) | ("list", "empty"):
@@ -122,7 +122,7 @@ def _converted(column: Column, values: pl.Series) -> pl.Series:
 
 
 def _one_width(before: pl.Series, after: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Floats take the narrower width, since 0.1 in 32 bits is not 0.1 in 64."""
+    """Cast both to one dtype. Floats take the narrower, as 0.1 differs in 32 and 64 bits."""
     dtypes = before.dtype, after.dtype
     if dtypes[0] == dtypes[1]:
         return before, after

@@ -19,7 +19,7 @@ _RECENT = 60 * DAY
 
 
 class _Part(NamedTuple):
-    """A number read from a time, the words that name it, and how often it comes round."""
+    """A calendar part: how to compute it, the words in its column names, and its cycle length."""
 
     of: Callable[[pl.Series], pl.Series]
     words: str
@@ -41,16 +41,16 @@ _ONLY_NUMBERS = ("day of the month", "day of the year", "hour")
 
 
 class Calendar:
-    """Some rows' times, earliest first, and the length of a period."""
+    """Detects calendar columns, given some rows' sorted times and the length of a period."""
 
     def __init__(self, times: pl.Series, period: timedelta) -> None:
         self.times, self.period = times, period
 
     def part(self, values: pl.Series, word: str) -> CalendarPart | None:
-        """The part of the time that a column repeats, if any. ``word`` ends the column's name.
+        """Return the calendar part that a column repeats, if any. ``word`` ends the column's name.
 
-        The values must change when the part does, and then either count as it does or give it
-        one label each. Where they are too few to prove that, the name has to agree.
+        The values must change when the part does, and either equal it up to an offset or label it
+        one to one. If there are too few values to show that, the name must match too.
         """
         known = values.is_not_null().to_numpy()
         values = values.drop_nulls()
@@ -78,7 +78,11 @@ class Calendar:
         return best
 
     def _may_label(self, values: pl.Series, name: str, named: bool, distinct: int) -> bool:
-        """Numbers label days only if they rise, since a daily measurement changes as often."""
+        """Whether the values could label this part.
+
+        Numbers count as labels of days only if they rise, since a daily measurement changes as
+        often.
+        """
         if distinct < (2 if named or values.dtype.is_temporal() else _ENOUGH_VALUES):
             return False
         if name == "weekday":
@@ -90,7 +94,10 @@ class Calendar:
 
     @cached_property
     def _keys(self) -> dict[tuple[str, int], np.ndarray]:
-        """Each part on each clock. A week may begin on any day, and short cycles are features."""
+        """Each calendar part in each time zone, and for each first day of the week.
+
+        Parts whose cycle fits in one period are left out, since they can be tested as features.
+        """
         weeks = [zone - 24 * day for day in range(7) for zone in _ZONES if -12 <= zone < 12]
         moments = self.times.dt.epoch("us").to_numpy()
         found: dict[tuple[str, int], np.ndarray] = {}
@@ -112,8 +119,8 @@ class Calendar:
 def disagrees(part: CalendarPart, rows: pl.DataFrame, past: pl.DataFrame) -> pl.Series:
     """Whether each row's ``value`` is wrong for its ``time``, given the labels of ``past`` rows.
 
-    A part that the past has not seen must not have a label that a recent one had. The clock is
-    known to an hour, for summer time, and only to half a day where the part seldom changes.
+    A part that is new must not reuse a recent label. The time zone may be off by an hour, for
+    summer time, or by 14 hours for parts that seldom change.
     """
     past = past.select("time", "value").drop_nulls()
     past = past.with_columns(key=_keys(past["time"], part.name, part.hours))
@@ -134,6 +141,7 @@ def disagrees(part: CalendarPart, rows: pl.DataFrame, past: pl.DataFrame) -> pl.
 
 
 def _keys(times: pl.Series, name: str, hours: int) -> pl.Series:
+    """Compute a calendar part of each time, on a clock ``hours`` ahead of UTC."""
     local = times.dt.convert_time_zone("UTC").dt.replace_time_zone(None) + timedelta(hours=hours)
     return _PARTS[name].of(local).cast(pl.Int64)
 

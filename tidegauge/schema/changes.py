@@ -1,4 +1,4 @@
-"""How a schema follows its table: columns that are new, and those whose type changed for good."""
+"""Updating a schema for new columns, and for columns whose type has changed permanently."""
 
 from collections.abc import Collection
 
@@ -18,10 +18,10 @@ def with_new_columns(
     window: Window | None,
     familiar: Collection[str] = (),
 ) -> Schema:
-    """The schema with ``since`` set on the columns that a monitor's reference does not yet fill.
+    """Set ``since`` on the new columns, which a monitor's reference does not cover yet.
 
-    Without ``before`` the reference is a whole source, such as training data. A column is not new
-    for being absent from that, if it is ``familiar``.
+    Without ``before``, the reference is a whole source, such as training data. A ``familiar``
+    column is not new just because that source lacks it.
     """
     columns = dict(schema.columns)
     for name, column in columns.items():
@@ -40,7 +40,7 @@ def with_new_columns(
 def without_retyped(
     schema: Schema, reference: pl.DataFrame, strays: dict[str, pl.Series]
 ) -> Schema:
-    """The schema without the columns in whose type not one cell of the reference can be read."""
+    """Drop the columns for which no cell of the reference fits the stored type any more."""
     retyped = {
         name
         for name, cells in strays.items()

@@ -61,7 +61,7 @@ def readings(cells: pl.Series, date_format: str | None, timezone: str) -> dict[s
 
 
 def like_first(text: pl.Expr, cells: pl.Series) -> pl.Expr | None:
-    """``text`` read in the form of the first of the cells, if that is ISO. This is the fast way."""
+    """Parse ``text`` quickly in the first cell's ISO format. Return None if it is not ISO."""
     if not (form := re.fullmatch(_WHOLE_ISO, str(cells.first(ignore_nulls=True)))):
         return None
     text = pl.when(text.str.find("-", literal=True) == 4).then(text)  # Or 13 would be a year.
@@ -78,7 +78,10 @@ def time_of_day(cells: pl.Series) -> pl.Series:
 
 
 def localize(naive: pl.Expr, timezone: str) -> pl.Expr:
-    """Wall-clock times in UTC. A repeated hour is the first; a skipped one keeps the old offset."""
+    """Convert local times to UTC.
+
+    A repeated hour counts as its first occurrence, and a skipped hour keeps the earlier offset.
+    """
 
     def zoned(times: pl.Expr) -> pl.Expr:
         local = times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
@@ -91,7 +94,7 @@ def localize(naive: pl.Expr, timezone: str) -> pl.Expr:
 
 
 def _exactly(cells: pl.Series, date_format: str) -> pl.Series | None:
-    """The cells, if the format fits them all to the letter."""
+    """Parse the cells with exactly this format. Return None if any cell does not fit."""
     codes = set(re.findall(r"%[-_0]?(.)", date_format))
     minutes = bool(codes & set("HIkl")) and "M" not in codes  # Polars reads no hour without them.
     text, layout = (cells + " 00", date_format + " %M") if minutes else (cells, date_format)
@@ -107,7 +110,7 @@ def _exactly(cells: pl.Series, date_format: str) -> pl.Series | None:
 
 
 def _agrees(order: str, date_format: str | None) -> bool:
-    """Whether day and month come in this order in a format that has them before the year."""
+    """Whether this order of day and month is consistent with the configured format."""
     return not date_format or date_format[:2] not in ("%d", "%m") or date_format[:2] == order[:2]
 
 

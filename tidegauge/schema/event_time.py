@@ -34,7 +34,7 @@ def with_utc_times(
     near
         Rows far outside this window may be left unread.
     other
-        A table from the same writer, which may tell whether days or months come first.
+        A table written by the same job, which may show whether days or months come first.
     """
     require(name, "time_column", table)
     dtype, column = table.schema[name], table.column(name)
@@ -45,7 +45,7 @@ def with_utc_times(
     elif not isinstance(dtype, pl.Date | pl.Datetime):
         raise InputError(f"time_column: {name!r} holds {dtype}, not dates; name the date column")
     elif near:
-        # With a clock in another column, this one tells only the day.
+        # If the time of day is in another column, this one gives only the date.
         span = Window((near.widened(),)) if table.parsing.time_of_day else near
         table = table.having(table.rows.filter(_roughly(column, dtype, span)))
     times = column.cast(pl.Datetime("us", getattr(dtype, "time_zone", None)))
@@ -68,7 +68,7 @@ def cut(table: Table, name: str, window: Window) -> Table:
 
 
 def without_far_rows(table: Table, name: str, window: Window) -> Table:
-    """A table of text, in memory, less the rows whose ISO date is plainly outside the window."""
+    """Load a text table into memory, without rows whose ISO date is well outside the window."""
     spelt = [other for other in table.loose if fold(other) == fold(name)]
     if len(spelt) != 1 or table.parsing.date_format:
         return table
@@ -101,7 +101,7 @@ def _roughly(column: pl.Expr, dtype: pl.DataType, window: Window) -> pl.Expr:
 def _decoded(
     table: Table, name: str, timezone: str, near: Window | None, other: Table | None
 ) -> tuple[pl.Expr, pl.DataType, Table]:
-    """Numbers or text as timestamps: their expression, its type, and the rows worth reading."""
+    """Parse numbers or text as times. Return the expression, its dtype and the filtered table."""
     column = table.column(name)
     if table.schema[name].is_numeric() and not table.parsing.date_format:
         largest = table.collect(table.rows.select(column.max().cast(pl.Float64))).item()

@@ -40,9 +40,9 @@ class _Frozen(BaseModel):
 
 
 class CalendarPart(_Frozen):
-    """How a column follows from the time column, read on a clock ``hours`` ahead of UTC.
+    """The calendar part of the time that a column repeats, on a clock ``hours`` ahead of UTC.
 
-    The column holds the part's own number plus ``shift`` or, with no shift, a label for each.
+    The column holds the part's number plus ``shift``. If ``shift`` is None, it holds labels.
     """
 
     name: str
@@ -56,18 +56,19 @@ class Column(_Frozen):
     Attributes
     ----------
     role
-        A ``feature`` is tested for drift, and so is a ``period_constant``, in coarse ranges.
-        The others would separate any two windows, so they are held to rules instead.
+        A ``feature`` is tested for drift, and so is a ``period_constant``, in coarse ranges. The
+        other roles always differ between windows, so they are checked by validation rules instead.
     reason
         Why the column is not tested for drift, if it is not.
     unit, size
         The unit or currency that its numbers are written with, and the length of its vectors.
     literal
-        Marks such as NA that are levels in this column, not nulls.
+        Strings such as NA that are real values in this column, and not nulls.
     optional
         Whether a window may lack it, as it may a rare key of JSON records.
     since
-        The end of the window in which it first had values, until the reference has them throughout.
+        For a new column, the end of the first window with values. It is cleared once the whole
+        reference has the column.
     settled
         False while it has shown at most one value. It is then inferred again at the next check.
     """
@@ -91,7 +92,7 @@ class Schema(_Frozen):
     Attributes
     ----------
     config
-        A digest of the settings that it was inferred under. When they change, it starts afresh.
+        A digest of the settings that it was inferred under. If they change, it is inferred again.
     unit
         What is permuted: ``"row"``, ``"period"`` or an entity column.
     records

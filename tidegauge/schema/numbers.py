@@ -33,7 +33,7 @@ def readings(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
 
 
 def plain(cells: pl.Series, decimal: str | None) -> dict[str, pl.Series]:
-    """The ``readings`` of cells that are all spelt as programs write numbers; none otherwise."""
+    """Return the ``readings`` quickly if all cells are plain numbers, or else an empty dict."""
     for part in (cells.head(_GLANCE), cells):  # Most columns of words fail at once.
         if (read := _cast(part)).count() < part.count():
             return {}
@@ -77,7 +77,7 @@ def flat_lists(values: pl.Series) -> pl.Series:
 
 
 def _bare(cells: pl.Series) -> pl.Series:
-    """Without a currency or a shared unit, and with the sign in front."""
+    """Strip currency signs and a shared unit, and move a minus sign to the front."""
     return (
         without_unit(cells, shared_unit(cells))
         .str.normalize("NFKC")
@@ -102,7 +102,7 @@ def _with_mark(cells: pl.Series, mark: str, percent: pl.Series) -> pl.Series:
 
 
 def _cast(cells: pl.Series) -> pl.Series:
-    """Integers if every number is one."""
+    """Cast to integers if every number is whole, or else to floats."""
     whole = cells.cast(pl.Int64, strict=False)
     if whole.count() == cells.count():
         return whole

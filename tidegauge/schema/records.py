@@ -15,11 +15,11 @@ from tidegauge.sources.table import Table, flattened, text_columns
 
 _PROBED_ROWS = 200
 _MOST_FIELDS_A_ROW = 10
-"""With more fields than this for each one that a row fills, the keys are data and not names."""
+"""If there are over this many times more keys than a row fills, the keys are data, not names."""
 
 
 def find_records(schema: Schema, table: Table, settings: Settings) -> Schema:
-    """The schema with the new columns whose first cells are JSON objects with steady keys."""
+    """Add to the schema the new columns whose first cells are JSON objects with stable keys."""
     columns = settings.columns
     taken = {*columns.ignore, *columns.categorical, *columns.text, *settings.segments}
     taken |= {name for name, column in schema.columns.items() if column.settled}
@@ -50,7 +50,7 @@ def with_fields(table: Table, records: tuple[str, ...]) -> Table:
 
 
 def with_common_fields(tables: Sequence[Table], schema: Schema, settings: Settings) -> list[Table]:
-    """A nested key that few rows have may be data, such as an address, so it names no column."""
+    """Add the records' fields as columns, except rare ones, whose keys may be private data."""
     widened, rows = [with_fields(table, schema.records) for table in tables], Counter[str]()
     named = (name for _, name in settings.named_columns())
     known = {*schema.columns, *named, *settings.columns.ignore}
@@ -67,7 +67,10 @@ def _place(table: Table, name: str) -> str:
 
 
 def _fields(cells: pl.Series, place: str, *, probing: bool = False) -> pl.DataFrame:
-    """A cell that is not a JSON object, or the odd one nested too deep, has only null fields."""
+    """Parse JSON cells into columns.
+
+    A cell that is no object, or is nested too deep, gives nulls.
+    """
     objects = cells.filter(cells.str.contains(r"^\s*\{[^\x00]*$"))
     shape = measure(objects.str.join("\0").cast(pl.Binary).item(), max(len(objects), 1))
     if 2 * (shape.depths > DEEPEST).sum() > len(objects):

@@ -30,10 +30,10 @@ def infer_roles(
     periods: Periods,
     kept: float,
 ) -> Schema:
-    """The schema with a role for each column that it has not settled.
+    """Infer a role for each column that is not settled yet.
 
-    Roles come from the reference, which holds a share ``kept`` of its rows, so that a fault in the
-    current window cannot change them.
+    Roles come from the reference, so that a fault in the current window cannot change them.
+    ``kept`` is the share of the reference's rows that were sampled.
     """
     time, columns = schema.time_column, dict(schema.columns)
     unsettled = [name for name, column in columns.items() if not column.settled]
@@ -77,7 +77,7 @@ def infer_roles(
 
 @dataclass(frozen=True)
 class _Rows:
-    """Typed rows, a share ``kept`` of their window's."""
+    """Typed rows, sampled from a window at the rate ``kept``."""
 
     frame: pl.DataFrame
     time: str | None
@@ -153,7 +153,10 @@ class _Rows:
         return "feature", None
 
     def _is_row_number(self, values: pl.Series, probe: pl.Series) -> bool:
-        """Distinct and mostly consecutive within a period, since each file may start again."""
+        """Whether values are distinct and mostly consecutive within one period.
+
+        Only one period is examined, since each file may start counting again.
+        """
         if probe.n_unique() < len(probe) / 20:
             return False
         steps = np.diff(np.sort(values.filter(self.fullest_period).drop_nulls().cast(pl.Float64)))
@@ -162,7 +165,7 @@ class _Rows:
         return len(steps) >= _FEWEST_ROWS - 1 and repeats <= 0.05 * most and ones > 0.75 * most
 
     def _rises(self, values: pl.Series, numbers: np.ndarray) -> bool:
-        """Whether the column keeps the order of time, but for a restart every few weeks."""
+        """Whether the column rises with time, apart from a restart every few weeks."""
         steps, ranks = np.diff(numbers), np.argsort(np.argsort(numbers))
         rises, falls = np.sum(steps > 0), np.sum(steps < 0)
         if rises < 10 or self.calendar.times.n_unique() < 10:  # type: ignore[union-attr]
@@ -176,7 +179,10 @@ class _Rows:
         )
 
     def _is_passing(self, values: pl.Series) -> bool:
-        """Whether most rows share a value that, like a session, lasts a tenth of the time."""
+        """Whether most rows have a short-lived value, like a session id.
+
+        A value is short-lived if it spans under a tenth of the time.
+        """
         if self.times is None or values.gather(self.probed).n_unique() < 20:
             return False
         rows = pl.DataFrame({"time": self.times.to_physical(), "value": values}).drop_nulls()
@@ -186,7 +192,7 @@ class _Rows:
         return brief["len"].sum() > 0.7 * len(rows)
 
     def _is_numeric_key(self, values: pl.Series) -> bool:
-        """Keys are many and spread evenly over their range, as measurements seldom are."""
+        """Whether values are many and uniformly spread, as keys are and measurements are not."""
         distinct = np.unique(values.cast(pl.Float64).to_numpy())
         if len(distinct) < 20 or not np.isfinite(distinct).all():
             return False

@@ -45,7 +45,7 @@ def readings(text: pl.Series, as_type: ColumnType, parsing: Parsing, timezone: s
 def choose_reading(
     found: Readings, hints: list[set[str]], text: pl.Series, table: Table
 ) -> pl.Series:
-    """The only way to read a column, or the one that the first deciding hint names."""
+    """Return a column's only reading, or the one that the first decisive hint names."""
     first, *rest = found.values()
     if not is_ambiguous(found):
         return first
@@ -66,12 +66,12 @@ def is_ambiguous(found: Readings) -> bool:
 
 
 def certain_formats(columns: list[Readings]) -> set[str]:
-    """The decimal marks and the orders of day and month that some column leaves in no doubt."""
+    """Return the decimal marks and date orders that some column shows unambiguously."""
     return {next(iter(found)) for found in columns if len(found) == 1} - {""}
 
 
 def without_marks(raw: pl.Series) -> tuple[pl.Series, set[str]]:
-    """Trimmed text with a null for each mark of a missing value, and those marks."""
+    """Trim text and replace missing-value markers with null. Also return the markers found."""
     if raw.cast(pl.Float64, strict=False).fill_nan(None).count() == raw.count():
         return raw, set()
     text = normalised(raw).str.strip_chars()
@@ -80,14 +80,14 @@ def without_marks(raw: pl.Series) -> tuple[pl.Series, set[str]]:
 
 
 def normalised(text: pl.Series) -> pl.Series:
-    """Text with one spelling for each accent and for a space."""
+    """Normalise Unicode accents and no-break spaces."""
     if text.str.len_bytes().sum() == text.str.len_chars().sum():
         return text
     return text.str.normalize("NFC").str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True)
 
 
 def blanked(values: pl.Series, where: pl.Series) -> pl.Series:
-    """With a null wherever the mask is true."""
+    """Replace values with null where the mask is true."""
     if not where.any():
         return values
     return pl.select(pl.when(~where.fill_null(False)).then(values)).to_series().alias(values.name)

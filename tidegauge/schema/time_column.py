@@ -30,7 +30,7 @@ def count_minutes(times: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def rank_time_columns(counts: dict[str, pl.DataFrame]) -> list[str]:
-    """Given their ``count_minutes``, the likeliest event time first: complete and precise."""
+    """Rank columns by their ``count_minutes``. A likely event time is complete and precise."""
     most = max((int(each["rows"].sum()) for each in counts.values()), default=0)
 
     def merit(name: str) -> tuple[bool, bool, bool, bool, int]:
@@ -86,10 +86,10 @@ def infer_unit(
 
 
 def _may_be_events(before: pl.Series, after: pl.Series, *, apart: bool) -> bool:
-    """False for dates such as sign-ups, of which both windows cover the same year.
+    """Whether these could be event times, and not dates such as sign-ups.
 
-    Periods that lie ``apart`` may interleave for up to a decade. Nor does a current window end a
-    decade before its reference.
+    The windows may overlap by up to a year, or a decade if they share no period (``apart``). The
+    current window must not end a decade before the reference does.
     """
     if not before.count() or not after.count():
         return True
@@ -99,10 +99,10 @@ def _may_be_events(before: pl.Series, after: pl.Series, *, apart: bool) -> bool:
 
 
 def _aligned(before: pl.Series, after: pl.Series, periods: Periods) -> Periods:
-    """Periods that begin where the two tables were cut.
+    """Align the periods with the boundaries of the two tables.
 
-    Files of whole local days, stamped in UTC, would otherwise start and end with part of a day,
-    which is unlike any whole one. The origin that gives the fewest pieces wins.
+    Files of whole local days with UTC times would otherwise start and end with a partial day, which
+    looks like drift. The origin that gives the fewest periods is chosen.
     """
     periods = replace(periods, timezone=cast(pl.Datetime, before.dtype).time_zone or "UTC")
     grain = min(periods.length, timedelta(minutes=30))

@@ -28,9 +28,9 @@ _FEW_WORDS, _MANY_NUMBERS = 3, 12
 
 
 def infer_types(schema: Schema, tables: Sequence[Table], settings: Settings) -> Schema:
-    """The schema with a type for each column that it has not settled.
+    """Infer a type for each column that is not settled yet.
 
-    The current window decides only where the reference has no values, since it may be broken.
+    The current window may be broken, so it is used only where the reference has no values.
     """
     columns = dict(schema.columns)
     twins = [match_names(list(columns), list(table.schema)) for table in tables]
@@ -59,7 +59,7 @@ def infer_types(schema: Schema, tables: Sequence[Table], settings: Settings) -> 
 
 
 def _probe(table: Table) -> pl.DataFrame:
-    """Evenly spaced rows. Plain numbers need no more than their first few."""
+    """Sample evenly spaced rows. In a large table, plain numeric columns are not read."""
     count = max(min(_PROBED_ROWS, _PROBED_CELLS // max(len(table.schema), 1)), 10 * _GLANCE)
     plain = {n for n, t in table.schema.items() if t.is_numeric() and not re.search(_TIME_NAME, n)}
     if table.size > _PROBED_ROWS:
@@ -78,7 +78,7 @@ class _Reader:
         self.marks: set[str] = set()
 
     def column(self, name: str, sides: list[tuple[Table, pl.Series]]) -> Column:
-        """Given the column's cells in each window that has it, the reference first."""
+        """Infer a column from its cells in each window that has it, the reference first."""
         declared = self.settings.columns
         literal = sorted({mark for side in sides for mark in _literal_marks(name, *side)})
         for table, cells in sides:
@@ -125,8 +125,10 @@ class _Reader:
     def _from_text(
         self, name: str, table: Table, raw: pl.Series, sides: list[pl.Series]
     ) -> tuple[ColumnType, pl.Series]:
-        """The type that text stands for, with its values. Typed formats are taken at their word,
-        unless every cell reads as something else."""
+        """Infer the type that a text column stands for, and parse its values.
+
+        In a typed format such as Parquet, text stays text unless every cell parses as another type.
+        """
         settings, loose, parsing = self.settings, name in table.loose, table.parsing
         declared = settings.columns
         if not loose and name in (*settings.segments, settings.unit, declared.key):
@@ -168,7 +170,7 @@ class _Reader:
         return "text", raw
 
     def _is_epoch(self, name: str, values: pl.Series) -> bool:
-        """A name may suggest a timestamp, and the values confirm it."""
+        """Whether a numeric column is named like a timestamp and holds epoch values."""
         settings = self.settings
         kept = {*settings.columns.declared, *settings.segments, settings.unit, settings.columns.key}
         named = re.search(_TIME_NAME, name) and name not in kept and values.dtype.is_numeric()
@@ -194,7 +196,7 @@ def _candidates(glance: pl.Series, loose: bool) -> list[ColumnType]:
 
 
 def _are_codes(text: pl.Series, read: pl.Series, words: pl.Series, loose: bool) -> bool:
-    """Whether digits are names: 02134, keys too long for an integer, or 536379 beside C536380."""
+    """Whether digits are codes: 02134, keys too long for an integer, or 536379 beside C536380."""
     if read.dtype.is_integer():
         lettered = words.filter(words.str.contains(r"^(\pL+[-_]?\d+|\d{4,}\pL+)$")).n_unique()
         return lettered >= _FEW_WORDS or text.str.contains(r"^0\d{4}" if loose else r"^0\d").any()
@@ -219,7 +221,7 @@ def _are_numbers(read: pl.Series, words: pl.Series, name: str, table: Table) -> 
 
 
 def _nested(name: str, cells: pl.Series, declared: bool) -> Column:
-    """Lists of numbers are vectors if nearly all have one length."""
+    """Type a list column. Lists of numbers are vectors if nearly all have the same length."""
     if type_of(cells.dtype) != "vector":
         inner = cells.dtype.inner  # type: ignore[attr-defined]
         return Column(name=name, type="list" if type_of(inner) in ("text", "boolean") else "other")
@@ -234,7 +236,7 @@ def _nested(name: str, cells: pl.Series, declared: bool) -> Column:
 
 
 def _literal_marks(name: str, table: Table, cells: pl.Series) -> list[str]:
-    """Marks such as NA are levels where nulls are kept in another way."""
+    """Return strings such as NA that are real values, since the column has its own nulls."""
     if type_of(cells.dtype) != "text":
         return []
     if name in table.loose:

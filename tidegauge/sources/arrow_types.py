@@ -24,7 +24,7 @@ def readable_schema(schema: pa.Schema, name: str) -> pa.Schema:
 
 
 def from_arrow(rows: pa.Table | pa.RecordBatch, name: str) -> pl.DataFrame:
-    """An Arrow table of any types."""
+    """Convert an Arrow table to Polars, casting the types that Polars lacks."""
     schema = readable_schema(rows.schema, name)
     columns = [_cast(column, to) for column, to in zip(rows.columns, schema.types, strict=True)]
     frame = pl.DataFrame(pa.table(columns, names=[f"c{i}" for i in range(len(schema))]))

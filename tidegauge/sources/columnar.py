@@ -19,7 +19,7 @@ _NODES, _BUFFERS, _COMPRESSION = 1, 2, 3  # Fields of a record batch, in Message
 
 
 def scan_parquet(file: File, name: str) -> pl.LazyFrame:
-    """Polars skips the row groups outside the windows, so Arrow reads only what it cannot."""
+    """Scan with Polars, which skips unneeded row groups, or with Arrow for types Polars lacks."""
 
     def opened() -> pa.NativeFile:
         if file.store:
@@ -46,7 +46,7 @@ def scan_parquet(file: File, name: str) -> pl.LazyFrame:
 
 
 def scan_arrow(content: Path | bytes, name: str) -> pl.LazyFrame:
-    """The file format or the stream format."""
+    """Scan Arrow IPC data, in the file or the stream format."""
     data = pa.py_buffer(content) if isinstance(content, bytes) else _mapped(content)
     is_file = data[: len(_MAGIC)].to_pybytes() == _MAGIC
     schema = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(data).schema

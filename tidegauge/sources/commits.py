@@ -1,4 +1,4 @@
-"""Folders that Databricks wrote without Delta, which keep replaced and unfinished files a while.
+"""Skipping replaced and unfinished files in folders that Databricks wrote without Delta.
 
 A job leaves ``_started_ID`` in each folder that it writes to, and has ``-tid-ID-`` in the names of
 its files. When it succeeds it adds ``_committed_ID``, which lists the files that it replaced.

@@ -1,4 +1,4 @@
-"""Decompress a text file, but no further than data expands."""
+"""Decompressing a text file, with a limit on how far it may expand."""
 
 import io
 import re
@@ -12,7 +12,7 @@ _NOT_MARKS = bytes(set(range(256)) - set(b",;|\t\r\n{["))  # Each mark may start
 
 
 def decompressed(packed: bytes, codec: str, name: str) -> bytes:
-    """The limit holds for each stretch too, or a large file could hide gigabytes at its end."""
+    """Decompress in chunks and limit each, so a large file cannot hide gigabytes at its end."""
     import pyarrow as pa
 
     source, text = pa.BufferReader(packed), io.BytesIO()

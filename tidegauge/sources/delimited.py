@@ -116,9 +116,9 @@ def _sniff(head: list[str], delimiter: str | None) -> tuple[str, str | None]:
 
 
 def _padding(head: str, delimiter: str) -> str | None:
-    """A pattern for the edge of a cell with its padding, if the table is laid out with spaces.
+    """Return a pattern for a cell's edge and padding, or None if cells are not padded.
 
-    It is if the header and the rows are aligned, or have a space on one side of every delimiter.
+    They are padded if the columns are aligned, or every delimiter has a space on one side.
     """
     lines = re.sub(r'"[^"]*"', lambda quoted: "x" * len(quoted[0]), head).splitlines()
     lines = [line for line in lines if line.count(delimiter) == lines[0].count(delimiter)]
@@ -170,7 +170,7 @@ def _reader(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
 
 
 def _refuse_long_row(text: Path | bytes, delimiter: str, skipped: int, width: int) -> None:
-    """A cell past the end of the header means that a delimiter inside a value was not quoted."""
+    """Raise for the first row with too many cells, which suggests an unquoted delimiter."""
     with lines_of(text) as lines:
         reader = _reader(islice(lines, skipped, None), delimiter)
         row = next(row for row in reader if any(map(str.strip, row[width:])))
@@ -183,9 +183,9 @@ def _refuse_long_row(text: Path | bytes, delimiter: str, skipped: int, width: in
 def _refuse_short_rows(
     text: Path | bytes, delimiter: str, skipped: int, height: int, width: int
 ) -> None:
-    """The odd short row has lost a cell, so that the rest may stand under the wrong names.
+    """Raise if a few rows are short, since their cells may be under the wrong names.
 
-    Many short rows come from a writer that leaves out the empty cells at the end of a row.
+    Many short rows are accepted: some writers leave out empty cells at the end of a row.
     """
     with lines_of(text) as lines:
         # A last line with no end may still be being written.
@@ -202,7 +202,7 @@ def _refuse_short_rows(
 
 
 def _refuse_second_header(text: Path | bytes, delimiter: str, skipped: int, layout: Layout) -> None:
-    """Files were joined with their headers, which would turn numbers into text."""
+    """Raise for a repeated header, left by joining files. It would turn numbers into text."""
     with lines_of(text) as lines:
         reader = _reader(islice(lines, skipped, None), delimiter)
         next(filter(layout.is_header, reader), None)

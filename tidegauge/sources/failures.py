@@ -56,7 +56,7 @@ def explained(name: str, parsing: Parsing) -> Iterator[None]:
 
 
 def without_values(message: str) -> str:
-    """A library's message up to the first place where a cell may stand, and the column it names."""
+    """Cut a library's message before any cell value that it may quote, but keep the column."""
     words = re.split(r"""(?<!\w)'|["`\[{(]|\s-?\d|(?<=value)\b""", message)[0].rstrip(": ")
     column = re.search(r"""(?:in|at) (column '[^']*')""", message)
     return f"{words.removesuffix(' in column')} ({column[1]})" if column else words

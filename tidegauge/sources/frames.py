@@ -41,7 +41,7 @@ def from_array(array: np.ndarray, name: str) -> pl.DataFrame:
 
 
 def limit_sparse(shape: tuple[int, ...], name: str) -> None:
-    """Sparse data is made dense, which must fit in memory."""
+    """Raise if sparse data would be too large once it is made dense."""
     limit_columns(shape[1] if shape[1:] else 1, name)
     if (cells := int(np.prod(shape, dtype=float))) > MOST_CELLS:
         raise InputError(
@@ -51,7 +51,7 @@ def limit_sparse(shape: tuple[int, ...], name: str) -> None:
 
 
 def _native(array: np.ndarray) -> np.ndarray:
-    """Polars has no long doubles, and only this machine's byte order."""
+    """Convert to a dtype that Polars supports: native byte order, and no long doubles."""
     dtype = np.float64 if array.dtype == np.longdouble else array.dtype.newbyteorder("=")
     return array.astype(dtype, copy=False)
 
@@ -98,7 +98,7 @@ def _dense(data: Any, name: str) -> Any:
 
 
 def _limit_records(records: Any, name: str) -> None:
-    """Walk Python's dicts and lists a level at a time. One may even hold itself."""
+    """Check the size and depth of nested dicts and lists, which may even contain themselves."""
     level, columns, cells, filled = [list(records)], 0, 0, 0
     for _ in range(DEEPEST + 1):
         below: list[list[Any]] = []
@@ -182,7 +182,7 @@ def _plain(column: Any) -> Any:
 
 
 def _is_wide(number: int | Decimal) -> bool:
-    """Whether Arrow would refuse it."""
+    """Whether a number is too large or too precise for Arrow."""
     if isinstance(number, int):
         return not -(2**63) <= number < 2**63
     return number.is_infinite() or (number.is_finite() and abs(number.adjusted()) > 18)

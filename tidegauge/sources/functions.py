@@ -1,4 +1,4 @@
-"""Rows from a function of the user's."""
+"""Reading rows by calling a function that the user supplies."""
 
 import importlib
 import runpy

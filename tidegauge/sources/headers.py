@@ -77,7 +77,7 @@ class Layout:
         )
 
     def height(self, rows: pl.LazyFrame) -> int:
-        """The number of rows above the footer: notes and totals whose label is in no other row."""
+        """Count the rows above the footer, which is any notes and totals with a unique label."""
         end: int = rows.select(pl.len()).collect().item()
         tail = rows.slice(max(end - _TAIL_ROWS, 0)).collect()[:, list(self.names)]
         notes = 0
@@ -95,7 +95,7 @@ class Layout:
 
 
 def find_layout(head: Sequence[Sequence[str | None]], skip_rows: int | None) -> Layout:
-    """The header is the first row as full as the rows of data. One of bare numbers is data.
+    """Find the header: the first row as full as the data rows, unless it has only numbers.
 
     >>> find_layout([["Sales"], [], ["day", "units", ""], ["Mon", "3", ""]], None)
     Layout(start=3, names={0: 'day', 1: 'units'})
@@ -169,7 +169,7 @@ def _header_row(rows: list[list[str]]) -> int:
 
 
 def lacks_header(names: list[str], others: list[str]) -> bool:
-    """Whether the names of a file's columns are really its first row, given those of its like.
+    """Whether a file's column names are really its first row, given a similar file's names.
 
     >>> lacks_header(["Oslo", "3.5"], ["city", "price"]), lacks_header(["a", "b"], ["c", "d"])
     (True, False)

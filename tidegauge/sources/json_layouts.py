@@ -54,7 +54,7 @@ def _are(values: Any, kind: Any) -> bool:
 
 
 def _holds_rows(document: dict[str, Any]) -> bool:
-    """False for an object that is one row. Beside plain values, only some lists are rows."""
+    """Whether an object contains rows, and is not itself a single row."""
     if _are(document.values(), dict | list):
         return bool(document)
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
@@ -84,7 +84,7 @@ def _numbered(row: Any, name: str) -> Any:
 
 
 def _split(document: dict[str, Any]) -> list[Any] | None:
-    """Names apart from the rows, as in pandas' ``split`` orient."""
+    """Read a document with separate column names and rows, as in pandas' ``split`` orient."""
     columns, data = document.get("columns"), document.get("data", document.get("rows"))
     if not (isinstance(columns, list) and isinstance(data, list) and _are(data, list)):
         return None
@@ -98,7 +98,7 @@ def _split(document: dict[str, Any]) -> list[Any] | None:
 
 
 def _keyed(document: dict[str, Any], name: str) -> list[Any]:
-    """An object of objects: a wrapper, rows by their labels, or columns by their names."""
+    """Read an object of objects: a wrapper, rows by their labels, or columns by their names."""
     first, *others = document.values()
     inner = [document[key] for key in document.keys() & _USUAL] or [first]
     is_wrapper = not others or any(each.keys() != first.keys() for each in others)

@@ -27,7 +27,7 @@ class Shape:
     records
         The objects that are not the value of a key.
     documents
-        The objects and lists that are inside nothing.
+        The number of top-level objects and lists.
     """
 
     size: int
@@ -49,7 +49,7 @@ class Shape:
 
 
 def measure(text: bytes | memoryview, parts: int = 1) -> Shape:
-    """Any bytes may be given, since nothing is checked.
+    """Measure JSON text without validating it, so any bytes may be given.
 
     >>> shape = measure(b'{"a": {"b": [1]}} {"a": {"c": "}]"}}')
     >>> shape.depths.tolist(), shape.keys, shape.records

@@ -1,7 +1,7 @@
-"""Sizes past which a table is refused, before it can take the memory of the machine.
+"""Size limits that refuse a table before it can exhaust the machine's memory.
 
-A file that is large on disk may be large in memory. The limits on expansion stop only a small
-file that claims far more than data holds: few real tables compress 100 times.
+A file that is large on disk may be large in memory. The limits on expansion only stop a small file
+that expands far more than real data does: few real tables compress 100 times.
 """
 
 import mmap
@@ -22,11 +22,11 @@ MOST_CELLS = 2 * 10**8
 
 EXPANSION = 250
 TEXT_BYTES, BINARY_BYTES = 2**24, 2**28
-"""What a file may expand to, however small it is. Text costs more, once it is parsed."""
+"""The size that any file may expand to. It is lower for text, which costs more to parse."""
 LOG_BYTES, LOG_CELLS = 2**26, 2**22
 """Text may expand further if its cells are few and long, as those of a repetitive log are."""
 SHARED_BYTES = 2**30
-"""What long cells that rows share, such as a model's prompt, may add up to in any case."""
+"""The total size always allowed for long cells that rows share, such as a model's prompt."""
 FREE_CELLS = 10**7
 CELLS_A_TEXT_BYTE, CELLS_A_BINARY_BYTE, ROWS_A_BINARY_BYTE = 10, 500, 50
 
@@ -66,7 +66,7 @@ def limit_vector(length: int, name: str) -> None:
 
 
 def most_bytes(stored: int, free: int) -> int:
-    """What so many stored bytes may expand to."""
+    """Return the size that ``stored`` bytes may expand to."""
     return max(free, EXPANSION * stored)
 
 
@@ -79,7 +79,7 @@ def limit_bytes(expanded: int, stored: int, name: str, *, free: int = BINARY_BYT
 
 
 def limit_grid(cells: int, size: int, name: str) -> None:
-    """Rows x columns, of which text need not spell out the empty ones."""
+    """Refuse text that spans far more cells than it has bytes, since empty cells take none."""
     if cells > (most := max(FREE_CELLS, CELLS_A_TEXT_BYTE * size)):
         raise InputError(
             f"{name} spans {cells:,} cells, nearly all empty, and the limit for its size is "
@@ -88,9 +88,9 @@ def limit_grid(cells: int, size: int, name: str) -> None:
 
 
 def limit_values(values: int, stored: int, name: str, *, rows: int = 0) -> None:
-    """The cells and list elements of a binary file, in which a run of equal ones takes no room.
+    """Refuse a binary file that packs too many values or rows into too few bytes.
 
-    A row has its own limit, since it costs memory even if it is not sampled.
+    Rows have their own limit, since each costs memory even if it is not sampled.
     """
     counts = (values, "values", CELLS_A_BINARY_BYTE), (rows, "rows", ROWS_A_BINARY_BYTE)
     for count, noun, rate in counts:

@@ -51,7 +51,7 @@ def require_headers(tables: Sequence[Table], names: Sequence[object] = ()) -> No
 
 
 def _are_values(table: Table, other: Table) -> bool:
-    """Whether a name of one table's is a value in the same column of the other."""
+    """Whether a column name of ``table`` is a value in the same column of ``other``."""
     names, others = table.schema.names(), other.schema.names()
     if len(names) != len(others) or not set(names).isdisjoint(others):
         return False
@@ -68,7 +68,7 @@ def without_ignored(tables: Sequence[Table], settings: Settings) -> list[Table]:
 
 
 def with_field_names(settings: Settings, names: list[str], records: Collection[str]) -> Settings:
-    """The settings with the fields of each record that they name, such as ``user.age``."""
+    """Expand each record that the settings name into its fields, such as ``user.age``."""
 
     def fields(name: str) -> list[str]:
         whole = name in records or name not in names

@@ -16,7 +16,10 @@ _INFINITIES = {name: name for name in ("Infinity", "-Infinity")}
 
 
 def scan_records(text: Path | bytes, name: str, *, lines: bool) -> pl.LazyFrame:
-    """The records in UTF-8 text, typed from all of them. With ``lines``, a line is no wrapper."""
+    """Read the records in UTF-8 text, inferring types from all of them.
+
+    With ``lines``, a single line is one row, and not a wrapper around rows.
+    """
     content = buffer_of(text)
     start = content[: 2**16].decode("utf-8-sig", "ignore").lstrip()
     if not start:
@@ -63,7 +66,7 @@ def _parsed_lines(content: bytes) -> list[Any]:
 
 
 def _parsed(content: bytes, lines_above: int) -> Any:
-    """With null for NaN, and text for infinity."""
+    """Parse JSON, reading NaN as null and infinity as text."""
     try:
         return json.loads(content, parse_constant=_INFINITIES.get)
     except json.JSONDecodeError as error:

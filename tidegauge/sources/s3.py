@@ -1,7 +1,7 @@
-"""One identity, region and endpoint for everything that is asked of an S3-compatible store.
+"""One identity, region and endpoint for all requests to an S3-compatible store.
 
-Arrow, Polars, deltalake and PyIceberg each look for credentials in a way of their own, and
-disagree. So botocore looks, as the AWS command line does, and they are all told what it found.
+Arrow, Polars, deltalake and PyIceberg each look for credentials differently. So botocore finds
+them, as the AWS command line does, and they are passed to each library.
 """
 
 import os
@@ -81,7 +81,7 @@ class S3:
         return keys | _given({"s3.region": self._region, "s3.endpoint": self._endpoint})
 
     def _named_keys(self, key: str, secret: str, token: str) -> dict[str, str]:
-        """The readers of lakes add the environment's token to any keys that come without one."""
+        """Name the keys. Blank the token if needed, or lake readers would add the environment's."""
         blank = {token: ""} if "AWS_SESSION_TOKEN" in os.environ else {}
         return blank | _given(dict(zip((key, secret, token), self._keys(), strict=True)))
 

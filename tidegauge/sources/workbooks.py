@@ -18,7 +18,7 @@ _BLOCK = 2**24
 
 
 def limit_workbook(content: Path | bytes, name: str) -> None:
-    """An .xls file is not compressed, and its sheets are small."""
+    """Refuse a workbook that would be too large in memory. An old .xls file is always small."""
     source = content if isinstance(content, Path) else io.BytesIO(content)
     if not is_zipfile(source):
         return
@@ -69,7 +69,7 @@ def _number(letters: bytes) -> int:
 
 
 def _ods_cells(blocks: Iterator[bytes]) -> int:
-    """As for .xlsx. Here a row or a cell may say that it is repeated."""
+    """Count the cells of an .ods file as for .xlsx, allowing for repeated rows and cells."""
     cells = width = height = row = column = 0
     for block in blocks:
         for tag, attributes in _ODS_TAG.findall(block):

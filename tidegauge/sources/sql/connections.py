@@ -16,16 +16,16 @@ MYSQL = ("mysql", "mariadb")
 _CONNECT_SECONDS = 10
 _NO_FILE = ("", ":memory:")
 
-# Drivers raise one class both for a server that is down and for these, which no retry mends.
+# Drivers raise the same class for a server that is down and for these, which no retry can fix.
 _LASTING = r"authentication failed|access denied|does not exist|no password supplied|pg_hba"
-# MySQL's drivers raise it for most mistakes too, so they are told apart by number: too many
+# MySQL's drivers raise it for most mistakes too, so transient errors go by number: too many
 # connections, a shutdown, a lock's timeout, a deadlock, a killed or lost connection, or none.
 _PASSING_IN_MYSQL = {1040, 1053, 1203, 1205, 1213, 1927, 2002, 2003, 2005, 2006, 2013, 2055, 4031}
 
 
 @contextmanager
 def connected(source: Source) -> Iterator[sql.Connection]:
-    """A connection that never commits and, where the database can see to it, cannot write."""
+    """Yield a connection that never commits, and is read-only if the database supports that."""
     engine = _engine(source)
     try:
         with engine.connect() as connection:
@@ -84,7 +84,7 @@ def _url(source: Source) -> sql.URL:
 def _prepare(connection: sql.Connection) -> None:
     dialect = connection.dialect
     if dialect.name in MYSQL:
-        # A TIMESTAMP comes on the session's clock, with nothing to say which that is.
+        # A TIMESTAMP is returned in the session's time zone, without saying which that is.
         connection.exec_driver_sql("SET time_zone = '+00:00'")
         with suppress(sql.exc.DBAPIError):  # Other servers that speak MySQL's protocol lack it.
             connection.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
@@ -97,7 +97,7 @@ def _prepare(connection: sql.Connection) -> None:
 
 
 def _load_infinity_as_null(connection: Any) -> None:
-    """psycopg refuses the dates that Python lacks: infinity, and years past 9999 or before 1."""
+    """Load as null the dates that Python lacks: infinity, and years outside 1 to 9999."""
     from psycopg import DataError, adapters
     from psycopg.adapt import Loader
     from psycopg.pq import Format
@@ -127,5 +127,5 @@ def _is_passing(fault: Any, dialect: str) -> bool:
 
 
 def _is_a(fault: Any, name: str) -> bool:
-    """Every driver has error classes of its own, under the names that PEP 249 gives."""
+    """Whether an error has this PEP 249 class name. Each driver defines its own classes."""
     return any(kind.__name__ == name for kind in type(fault).__mro__)

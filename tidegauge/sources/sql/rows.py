@@ -33,7 +33,7 @@ def fetch(connection: sql.Connection, select: Any) -> tuple[pl.DataFrame, frozen
 
 
 def _true_times(cells: Sequence[Any], code: Any, dialect: str) -> Sequence[Any]:
-    """Nulls for MySQL's zero dates and DuckDB's infinities, and a zone for MySQL's instants."""
+    """Null MySQL's zero dates and DuckDB's infinities, and mark MySQL's timestamps as UTC."""
     if dialect in MYSQL and code == MYSQL_TIMESTAMP:
         return [cell.replace(tzinfo=UTC) if isinstance(cell, datetime) else None for cell in cells]
     if dialect in MYSQL and code in MYSQL_DATES:

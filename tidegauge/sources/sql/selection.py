@@ -1,4 +1,4 @@
-"""The statement that has the database leave out ignored columns and rows far from the window."""
+"""Building the SELECT that leaves out ignored columns and rows far from the window."""
 
 import re
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ def _column_types(connection: sql.Connection, origin: Origin, time: str | None) 
 
 
 def _example(connection: sql.Connection, origin: Origin, column: Any, code: Any) -> Any:
-    """A value in the form of the time column's. A placeholder such as 0 or '' shows no form."""
+    """Fetch a value that shows the time column's format, skipping placeholders like 0 or ''."""
     if (known := _TIMES.get(connection.dialect.name)) and code in known:
         return known[code]
     example = connection.scalar(origin.select(column, where=[column.is_not(None)], limit=1))
@@ -79,7 +79,7 @@ def _example(connection: sql.Connection, origin: Origin, column: Any, code: Any)
 
 
 def _ranges(example: Any, window: Window, source: Source) -> list[Sequence[Any]]:
-    """Ranges that hold the window, in the form of one value of the time column, if any can."""
+    """Return ranges that cover the window, in the format of ``example``, if that is possible."""
     (start, end), date_format = window.widened(), source.date_format
     match example:
         case datetime() if example.tzinfo:
