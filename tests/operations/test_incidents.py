@@ -13,6 +13,7 @@ from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor.acceptance import accept, describe_reference, revoke
+from tidegauge.monitor.acknowledging import acknowledge
 from tidegauge.monitor.alerts.delivery import deliver
 from tidegauge.monitor.alerts.routing import Route
 from tidegauge.monitor.incidents import Step, advance
@@ -174,11 +175,14 @@ def test_accepting_a_fault_retrains_although_a_window_has_since_gone_untested(da
     [finding] = result_of("D", day(1), monitor).findings
     record(1, "D", findings=[finding.model_copy(update={"kind": "unit", "broken_pipeline": True})])
     _record((2, letter))
+    acknowledge(monitor.name)
     accept(monitor)
     record(3, ".", pvalue=0.5)
     state = read_state(monitor.name)
     assert state.retraining.drift_start == day(0)
     assert [each.alert.kind for each in state.outbox] == ["opened", "changed", "recovered"]
+    record(20, "D")  # The acknowledgement ended with its incident.
+    assert read_state(monitor.name).outbox[-1].alert.window_end == day(20)
 
 
 @pytest.mark.parametrize("settings", [{}, {"windows": FIXED}, {"reference": {"path": "train.csv"}}])

@@ -38,8 +38,7 @@ def _accepted(incident: Incident, after: datetime) -> Incident:
     """Close an incident of drift. One about an untested window stays open until a test runs."""
     owed = incident.accepted or (bool(incident.faults) and not incident.retrained)
     if incident.status == "drift":
-        incident = replace(incident, status="no_drift", alert_open=False, last_alert_at=after)
-        incident = replace(incident, since=None, acknowledgement=None)
+        incident = replace(incident.closed(), last_alert_at=after)
     elif not owed:
         return incident
     return replace(incident, retrained=True, accepted=owed, loss=Loss())

@@ -1,7 +1,8 @@
 """The stored state of a monitor's incident. ``incidents`` has the rules that update it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Self
 
 from tidegauge.monitor.losses import Loss
 from tidegauge.results import Outcome, Severity
@@ -83,3 +84,7 @@ class Incident:
     @property
     def is_open(self) -> bool:
         return self.status != "no_drift"
+
+    def closed(self) -> Self:
+        """Return a closed copy, which still remembers its causes and whether it has retrained."""
+        return replace(self, status="no_drift", alert_open=False, since=None, acknowledgement=None)

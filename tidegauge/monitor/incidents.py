@@ -46,7 +46,7 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
         return step
     if result.pvalue is None or is_new_fault(incident, result.findings[:1]):
         return replace(step, incident=replace(step.incident or incident, accepted=True))
-    after = step.incident or replace(incident, status="no_drift", alert_open=False)
+    after = step.incident or incident.closed()
     return Step(replace(after, accepted=False, retrained=True), step.alert, retrain=True)
 
 
@@ -66,10 +66,8 @@ def _advance_model(incident: Incident | None, result: Result, monitor: Monitor) 
     is_quiet = not result.alerting
     if result.is_excused or (before.is_open and is_quiet and is_undecided(before, result, monitor)):
         return Step(incident)
-    resting = Incident(
-        status="no_drift", last_alert_at=end, alert_open=False, had_quiet_window=True
-    )
-    after, alert = step.incident or resting, step.alert
+    blank = Incident(status="no_drift", last_alert_at=end, alert_open=False, had_quiet_window=True)
+    after, alert = step.incident or blank, step.alert
     is_fault = bool(after.faults) or result.status == "invalid_data"
     loss = follow_loss(before, result, monitor, is_fault=is_fault)
     if not step.incident and loss == Loss():
@@ -145,18 +143,15 @@ def advance_failed(incident: Incident | None, window: Window, monitor: Monitor) 
 
 def advance_mended(incident: Incident) -> Step:
     """End an incident that had only failed checks, after a window that ran but has no verdict."""
-    resting = replace(incident, status="no_drift", alert_open=False, had_quiet_window=True)
-    return Step(replace(resting, since=None, acknowledgement=None), "recovered")
+    return Step(replace(incident.closed(), had_quiet_window=True), "recovered")
 
 
 def _dated(before: Incident | None, step: Step, start: datetime) -> Step:
-    """Set the start of an incident that opens. Clear the fields of one that has ended."""
+    """Set the start of an incident that opens. Clear the severity of one that has ended."""
     if not (after := step.incident) or after is before:
         return step
     if not after.is_open:
-        return replace(
-            step, incident=replace(after, since=None, severity=None, acknowledgement=None)
-        )
+        return replace(step, incident=replace(after, severity=None))
     since = min(before.since, start) if before and before.is_open and before.since else start
     return replace(step, incident=replace(after, since=since))
 
@@ -165,8 +160,8 @@ def _advance_unchecked(
     incident: Incident | None, status: Outcome, end: datetime, monitor: Monitor
 ) -> Step:
     """Update the incident with an untested window, which neither extends nor ends drift."""
-    resting = incident is not None and incident.status == "no_drift"
-    kind = "opened" if resting else _due_alert(incident, status, end, monitor)
+    is_closed = incident is not None and not incident.is_open
+    kind = "opened" if is_closed else _due_alert(incident, status, end, monitor)
     # A closed incident is reused, or the same drift would retrain a second time.
     incident = incident or Incident(status=status, last_alert_at=end)
     alerted = replace(_alerted(incident, end, monitor), status=status)
@@ -196,15 +191,10 @@ def _advance_quiet(incident: Incident | None, result: Result) -> Step:
     """Update the incident with a window that needs no alert, which closes it."""
     if incident is None:
         return Step(None)
-    resting = replace(
-        incident,
-        status="no_drift",
-        alert_open=False,
-        drifted_windows=(),
-        had_quiet_window=True,
-        faults=frozenset(),
+    closed = replace(
+        incident.closed(), drifted_windows=(), had_quiet_window=True, faults=frozenset()
     )
-    kept = resting if is_absorbing(incident, result) else None
+    kept = closed if is_absorbing(incident, result) else None
     # If the change became the baseline, the data is not back to normal, so send no recovery.
     settled = result.history and not incident.columns.isdisjoint(result.history.settled)
     outlasted = incident.status == "drift" and has_absorbed(incident, result)
