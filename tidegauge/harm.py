@@ -9,16 +9,18 @@ from tidegauge.performance.assessment import assess_model
 from tidegauge.performance.cause import cause_of_loss, listed
 from tidegauge.performance.influence import reliance
 from tidegauge.performance.judging import Judgement
-from tidegauge.performance.roles import Mask
+from tidegauge.performance.outcomes import Mask
 from tidegauge.performance.scored import Scored
 from tidegauge.performance.summary import model_notices, summarise_model, unjudged
 from tidegauge.results import (
     EXPECTED,
+    HARMLESS_DRIFT,
     TABLE_KINDS,
     Finding,
     Impact,
     ModelSummary,
     Result,
+    drift_findings,
     most_severe,
 )
 
@@ -170,18 +172,14 @@ def _decided(result: Result, model: ModelSummary) -> Result:
         return _saying(result, model)
     assert result.pvalue
     severity, is_worse = most_severe(findings).severity, model.state == "worse"
-    drifts = [each for each in findings if each.kind != "performance"]
+    drifts = drift_findings(findings)
     pvalue = min(result.pvalue, *(each.pvalue for each in findings if is_worse), 1)
     effect = max(Effect(each.effect, each.effect_interval) for each in findings)
     is_expected = bool(result.history and result.history.expected)
     summary = f"{model.sentence} {cause_of_loss(findings, model.loss or 0)}"
     if not is_worse:
         fault = ", which looks like a broken pipeline" * drifts[0].broken_pipeline
-        opening = (
-            "Drift that does not affect the model"
-            if severity == "negligible"
-            else f"{severity.title()} drift{fault}"
-        )
+        opening = HARMLESS_DRIFT if severity == "negligible" else f"{severity.title()} drift{fault}"
         summary = f"{opening} (p = {pvalue:.2g}). {listed(drifts)}. {model.sentence}"
     return result.model_copy(
         update={

@@ -15,7 +15,8 @@ from tidegauge.backtest import backtest
 from tidegauge.cli import app
 from tidegauge.errors import InputError
 from tidegauge.report import check
-from tidegauge.report.performance import Course, worst_first
+from tidegauge.report.course import Course
+from tidegauge.report.performance import worst_first
 from tidegauge.results import Metric, format_metric
 
 

@@ -15,13 +15,15 @@ from tidegauge.cli.options import (
     ReportFile,
     refuse_overwriting,
 )
-from tidegauge.cli.summary import console, metric_cells, plain_text, progress, say
+from tidegauge.cli.summary import metric_cells
+from tidegauge.cli.terminal import console, plain_text, progress, say
 from tidegauge.config.inheritance import read_layers
 from tidegauge.config.load import load_monitor
 from tidegauge.flows.cluster import connected
 from tidegauge.monitor import store
 from tidegauge.report import Details, render_backtest
-from tidegauge.report.performance import Course, metric_name
+from tidegauge.report.course import Course
+from tidegauge.report.performance import metric_name
 from tidegauge.results import Backtest, Metric, PastCheck
 from tidegauge.windows import as_typed
 

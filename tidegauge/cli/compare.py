@@ -8,7 +8,8 @@ from cyclopts import Parameter, validators
 
 from tidegauge.cli.model_flags import ModelColumns, ModelFlags
 from tidegauge.cli.options import AsJson, ParsingFlags, Repeated, ReportFile, refuse_overwriting
-from tidegauge.cli.summary import print_result, progress, say
+from tidegauge.cli.summary import print_result
+from tidegauge.cli.terminal import progress, say
 from tidegauge.config.redaction import without_credentials
 from tidegauge.results import Severity
 

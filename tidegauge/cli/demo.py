@@ -11,14 +11,14 @@ from rich.table import Table
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.run import run_flow
 from tidegauge.cli.session import prefect_session
-from tidegauge.cli.summary import console, plain_text, say
+from tidegauge.cli.summary import metric_cells
+from tidegauge.cli.terminal import console, plain_text, say
 from tidegauge.config.home import home
 from tidegauge.demo.deliveries import CHANGE, END, ONSET
 from tidegauge.demo.files import NAMES, write_files
 from tidegauge.demo.inbox import Inbox
 from tidegauge.errors import InputError
 from tidegauge.monitor import store
-from tidegauge.results import format_metric
 from tidegauge.windows import DAY
 
 if TYPE_CHECKING:
@@ -141,15 +141,11 @@ def _figures() -> Table:
     """Tabulate the stored checks, whose realized metrics later checks have updated."""
     table = Table("Day", "Version", "Estimated ROC AUC (90%)", "Realized", box=None, pad_edge=False)
     for result in filter(None, (each.result for each in store.read_checks(_MONITOR))):
-        auc = result.performance["roc_auc"]
-        estimated = "none"
-        if auc.estimated is not None and auc.interval:
-            low, high = map(format_metric, auc.interval)
-            estimated = f"{format_metric(auc.estimated)} ({low} to {high})"
+        _, estimated, realized = metric_cells(auc := result.performance["roc_auc"])
         table.add_row(
             f"{result.current.start:%Y-%m-%d}",
             str(result.model_version).rpartition("/")[2],
             estimated,
-            "no labels yet" if auc.realized is None else format_metric(auc.realized),
+            "no labels yet" if auc.realized is None else realized,
         )
     return table

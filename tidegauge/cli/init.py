@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from tidegauge.cli.model_flags import GROUP, ModelColumns, ModelFlags
 from tidegauge.cli.options import ParsingFlags
-from tidegauge.cli.summary import progress
+from tidegauge.cli.terminal import progress
 from tidegauge.errors import InputError
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.options import ConfigFile, Flag
 from tidegauge.cli.session import prefect_session
-from tidegauge.cli.summary import say
+from tidegauge.cli.terminal import say
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
 from tidegauge.monitor import retention

@@ -9,7 +9,8 @@ from pathlib import Path
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.options import AsJson, ConfigFile, FirstEnd, LastEnd, Time
 from tidegauge.cli.session import prefect_session
-from tidegauge.cli.summary import print_result, progress, say
+from tidegauge.cli.summary import print_result
+from tidegauge.cli.terminal import progress, say
 from tidegauge.config.check import Check
 from tidegauge.config.load import load_monitor
 from tidegauge.config.monitor import Monitor

@@ -1,14 +1,10 @@
-"""Results and progress in the terminal. Users' text is never read as markup."""
+"""Printing a check's result in the terminal."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 
-from rich.console import Console
 from rich.table import Column, Table
-from rich.text import Text
 
-from tidegauge.cli.escaping import printable
+from tidegauge.cli.terminal import console, plain_text, say
 from tidegauge.results import (
     METRIC_NAMES,
     TABLE_KINDS,
@@ -16,31 +12,12 @@ from tidegauge.results import (
     Metric,
     Result,
     WindowSummary,
+    drift_findings,
     format_metric,
 )
 
 _COLOURS = {"drift": "red", "no_drift": "green"}
 _MOST_LINES = 12
-
-console = Console(highlight=False)
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """Yield a function that shows the current step beside a spinner, if stderr is a terminal."""
-    with Console(stderr=True).status("Starting") as status:
-        yield lambda step: status.update(Text(step))
-
-
-def plain_text(text: str, style: str = "") -> Text:
-    """Wrap text so that neither markup nor control characters in it take effect."""
-    return Text(printable(text), style=style)
-
-
-def say(*lines: str, stderr: bool = False) -> None:
-    """Print each line as plain text, unwrapped."""
-    for line in lines:
-        print(plain_text(line), file=sys.stderr if stderr else sys.stdout, flush=True)
 
 
 def print_result(result: Result, *, as_json: bool) -> None:
@@ -57,7 +34,7 @@ def print_result(result: Result, *, as_json: bool) -> None:
         console.print("", _metrics(result))
     notes = dict.fromkeys([*result.notices.values(), *(result.model.notes if result.model else [])])
     say(*(note for note in notes if note not in result.summary))
-    drifts = [finding for finding in result.findings if finding.kind != "performance"]
+    drifts = drift_findings(result.findings)
     features = [finding for finding in drifts if finding.role == "feature"]
     outputs = [finding for finding in drifts if finding.role != "feature"]
     for title, findings in (("Features", features), ("Predictions and targets", outputs)):

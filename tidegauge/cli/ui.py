@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from tidegauge.cli.options import PagesHost, PagesPort
 from tidegauge.cli.session import exit_on_sigterm
-from tidegauge.cli.summary import say
+from tidegauge.cli.terminal import say
 from tidegauge.config.load import load_monitor
 from tidegauge.config.operations import Tracking
 from tidegauge.config.ports import LOOPBACK, free_port

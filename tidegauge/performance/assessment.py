@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -12,15 +13,13 @@ from tidegauge.errors import InputError
 from tidegauge.performance.estimation import PAST_WINDOWS, Estimate, estimate
 from tidegauge.performance.judging import Judge, Judgement
 from tidegauge.performance.metrics import Metrics, realized
-from tidegauge.performance.outcomes import Outcomes
-from tidegauge.performance.roles import Mask
+from tidegauge.performance.outcomes import Mask, Outcomes
 from tidegauge.performance.scored import Scored
 from tidegauge.performance.standards import standards
 from tidegauge.performance.stretches import Stretch, fault_in_labels, rows_needed, stretches
-from tidegauge.results import Metric, SegmentPerformance
+from tidegauge.results import Metric, ModelState, SegmentPerformance
 from tidegauge.windows import FEWEST_ROWS
 
-_STATES = "healthy", "unknown", "worse"
 _NO_SKILL, _IMBALANCED = 0.52, 0.8
 
 
@@ -147,7 +146,7 @@ def _watched(outcomes: Outcomes, settings: Performance) -> list[str]:
 
 def _badness(judgement: Judgement, tolerance: float) -> tuple[int, float]:
     """Rank a judgement. Losses under the tolerance tie, so the first watched metric wins."""
-    return _STATES.index(judgement.state), max(judgement.loss, tolerance)
+    return get_args(ModelState).index(judgement.state), max(judgement.loss, tolerance)
 
 
 def _metrics(

@@ -8,9 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats
+from tidegauge.performance.outcomes import Mask
 
 Term = NDArray[np.float32]
-Mask = NDArray[np.bool_]
 
 MOST_COLUMNS, RAMPS, LEVELS, SAMPLE = 30, 4, 12, 3000
 # The prior variance of a term's coefficient, in logits or in the logarithm of an error's size.

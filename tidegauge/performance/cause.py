@@ -1,11 +1,11 @@
 """Sentences on how far drift explains a model's loss, for the summary and the report."""
 
-from tidegauge.results import TABLE_KINDS, Finding
+from tidegauge.results import TABLE_KINDS, Finding, drift_findings
 
 
 def cause_of_loss(findings: list[Finding], loss: float) -> str:
     """Describe broken labels, or else the main drift finding and how much loss it explains."""
-    drifts = [each for each in findings if each.kind != "performance"]
+    drifts = drift_findings(findings)
     if broken := [each for each in findings if each not in drifts and each.broken_pipeline]:
         return f"{broken[0].sentence}."
     if not drifts:

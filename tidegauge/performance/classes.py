@@ -11,8 +11,7 @@ from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Floats
 from tidegauge.dtypes import as_text
 from tidegauge.errors import InputError
-from tidegauge.performance.outcomes import Outcomes
-from tidegauge.performance.roles import Mask
+from tidegauge.performance.outcomes import Mask, Outcomes
 
 MOST_CLASSES = 100
 _FEW_NUMBERS, _ROUNDING, _STRAY_LABELS = 20, 1e-6, 0.2

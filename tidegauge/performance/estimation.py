@@ -8,9 +8,9 @@ import polars as pl
 
 from tidegauge.detectors.design import Floats
 from tidegauge.performance.calibration import calibrate
+from tidegauge.performance.coverage import coverage
 from tidegauge.performance.metrics import Metrics
 from tidegauge.performance.misses import blend, half_width
-from tidegauge.performance.noise import coverage
 from tidegauge.performance.outcomes import Outcomes, Rows
 from tidegauge.performance.periods import split_periods
 from tidegauge.performance.replay import forecast, replay, restore

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal
 
 import numpy as np
 
 from tidegauge.performance.estimation import Estimate
 from tidegauge.performance.metrics import Metrics
 from tidegauge.performance.standards import Standard
-
-State = Literal["healthy", "unknown", "worse"]
+from tidegauge.results import ModelState
 
 # In standard deviations: the limits for one window, two in a row and the median of five.
 _ONE, _TWO, _FIVE, _NOTICEABLE = 3.0, 2.5, 1.8, 1.0
@@ -37,7 +35,7 @@ class Judgement:
     """
 
     standard: Standard
-    state: State
+    state: ModelState
     value: float
     age: int | None
     score: float
@@ -80,7 +78,7 @@ class Judge:
         run = list(
             takewhile(lambda k: standard.drop(labelled[k]) >= standard.drop(latest) / 3, run)
         )
-        state: State = "healthy"
+        state: ModelState = "healthy"
         value, score, shown = latest, self._of_labels(list(labelled.values())), list[int]()
         if run and score >= 1 and not self._has_ended(run[0], latest, estimate):
             state, shown = (

@@ -45,6 +45,11 @@ def expected(outcomes: Outcomes, truth: Floats) -> Metrics:
     return metrics
 
 
+def values_of(windows: list[Metrics], metric: str) -> Floats:
+    """Return one metric's values in the windows where it is defined."""
+    return np.array([each[metric] for each in windows if metric in each])
+
+
 def _roc_auc(scores: Floats, positive: Floats) -> float:
     """The chance that a positive row outscores a negative one, with ties counting half."""
     order = np.argsort(scores)

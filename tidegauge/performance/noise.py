@@ -1,17 +1,31 @@
-"""How far a metric varies by chance, and how well the labelled rows cover the current ones."""
+"""How far a metric varies by chance.
 
-from dataclasses import dataclass
+``sampling_noise`` is the variation from one sample of rows to another, which a verdict allows for.
+The variances are only that of the labels, given the rows, which an estimate's interval allows for.
+"""
 
 import numpy as np
 
 from tidegauge.detectors.design import Floats
-from tidegauge.performance.basis import Mask, Term
-from tidegauge.performance.metrics import Metrics
+from tidegauge.performance.metrics import ERRORS, Metrics, realized, values_of
 from tidegauge.performance.outcomes import Outcomes
 from tidegauge.performance.periods import Periods
 
-# One row's Fisher information about a logit. It converts the coefficients' prior to rows.
-ROW_INFORMATION = 0.2
+_DRAWS, _MOST_DRAWN = 40, 1000
+
+
+def sampling_noise(outcomes: Outcomes, rows: int, seed: int) -> Metrics:
+    """Bootstrap each metric's standard error for ``rows`` rows like these. It is never 0."""
+    rng, size = np.random.default_rng(seed), min(rows, _MOST_DRAWN)
+    draws = [realized(outcomes[rng.integers(len(outcomes), size=size)]) for _ in range(_DRAWS)]
+    noises = {}
+    for metric, value in realized(outcomes).items():
+        drawn = values_of(draws, metric)
+        least = 1e-9 * value + 1e-100 if metric in ERRORS else 0.5 / size
+        noises[metric] = (
+            max(float(np.std(drawn)) if len(drawn) > 1 else 0.25, least) * (size / rows) ** 0.5
+        )
+    return noises
 
 
 def class_variances(outcomes: Outcomes, truth: Floats) -> Metrics:
@@ -59,34 +73,3 @@ def error_variances(actual: Floats, truth: Floats, periods: Periods) -> Metrics:
 def _midranks(values: Floats) -> Floats:
     _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - counts / 2)[position]
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """How well the labelled rows cover the current ones.
-
-    Attributes
-    ----------
-    effective_rows
-        The effective sample size of the labelled rows, weighted by the density ratio.
-    uncovered
-        The share of current rows with a far higher leverage than labelled rows have.
-    """
-
-    effective_rows: float
-    uncovered: float
-
-
-def coverage(terms: Term, labelled: Mask, current: Mask) -> Coverage:
-    """Measure coverage with the least-squares density ratio (Kanamori and others, 2009)."""
-    known, served = terms[labelled], terms[current]
-    gram = (known.T @ known).astype(np.float64)
-    inverse = np.linalg.inv(gram + np.eye(len(gram)) / ROW_INFORMATION)
-    usual, found = (
-        ((sample @ inverse) * sample).sum(axis=1)
-        for sample in (rows[:: 1 + len(rows) // 2000] for rows in (known, served))
-    )
-    mean = served.mean(axis=0, dtype=np.float64)
-    # A labelled row's leverage is taken as if it were left out, as the current ones are.
-    limit = 2 * np.quantile(usual / np.maximum(1 - usual, 1e-9), 0.98)
-    return Coverage(float(1 / (mean @ inverse @ mean)), float(np.mean(found > limit)))

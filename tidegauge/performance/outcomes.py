@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats
 
-Rows = NDArray[np.bool_] | NDArray[np.int64] | slice
+Mask = NDArray[np.bool_]
+Rows = Mask | NDArray[np.int64] | slice
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,13 +6,11 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats
 from tidegauge.performance.arrival import Arrival
+from tidegauge.performance.outcomes import Mask
 from tidegauge.windows import FEWEST_ROWS, Periods, Window
-
-Mask = NDArray[np.bool_]
 
 FIRST_WINDOWS = 7
 _COMPLETE = 0.9

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidegauge.detectors.design import Floats
-from tidegauge.performance.metrics import ERRORS, Metrics, realized
+from tidegauge.performance.metrics import ERRORS, Metrics, realized, values_of
+from tidegauge.performance.noise import sampling_noise
 from tidegauge.performance.outcomes import Outcomes
 
 _FEWEST_WINDOWS = 5
-_DRAWS, _MOST_DRAWN = 40, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +61,8 @@ def standards(
     noises, found = sampling_noise(reference, rows, seed), {}
     for metric, usual in realized(reference).items():
         values, others, sign = (
-            _series(own, metric),
-            _series(recent, metric),
+            values_of(own, metric),
+            values_of(recent, metric),
             1 if metric in ERRORS else -1,
         )
         spread, worst = noises[metric] * np.sqrt(1 + rows / len(reference)), 0.0
@@ -80,26 +80,6 @@ def standards(
             metric=metric, usual=usual, chance=chance, spread=float(spread), worst=float(worst)
         )
     return found
-
-
-def sampling_noise(outcomes: Outcomes, rows: int, seed: int) -> Metrics:
-    """Bootstrap each metric's standard error for ``rows`` rows like these. It is never 0."""
-    rng, size = np.random.default_rng(seed), min(rows, _MOST_DRAWN)
-    draws = [realized(outcomes[rng.integers(len(outcomes), size=size)]) for _ in range(_DRAWS)]
-    noises = {}
-    for metric, value in realized(outcomes).items():
-        drawn, least = (
-            _series(draws, metric),
-            1e-9 * value + 1e-100 if metric in ERRORS else 0.5 / size,
-        )
-        noises[metric] = (
-            max(float(np.std(drawn)) if len(drawn) > 1 else 0.25, least) * (size / rows) ** 0.5
-        )
-    return noises
-
-
-def _series(windows: list[Metrics], metric: str) -> Floats:
-    return np.array([each[metric] for each in windows if metric in each])
 
 
 def _spread(deviations: Floats) -> float:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tidegauge.performance.metrics import realized
+from tidegauge.performance.noise import sampling_noise
 from tidegauge.performance.scored import Scored
-from tidegauge.performance.standards import Standard, sampling_noise
+from tidegauge.performance.standards import Standard
 from tidegauge.results import METRIC_NAMES, format_metric
 from tidegauge.windows import FEWEST_ROWS
 

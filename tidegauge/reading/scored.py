@@ -12,7 +12,8 @@ from tidegauge.detectors.design import Integers
 from tidegauge.dtypes import as_text, match_names, unnamed
 from tidegauge.encoding.epochs import UTC_TIME
 from tidegauge.performance.classes import Values, is_improbable, stray_labels, to_outcomes
-from tidegauge.performance.roles import Mask, Timing, assign_roles, holds
+from tidegauge.performance.outcomes import Mask
+from tidegauge.performance.roles import Timing, assign_roles, holds
 from tidegauge.performance.scored import Scored, choose_sample
 from tidegauge.reading.labels import Labels, read_keys, typed
 from tidegauge.reading.samples import typed_columns

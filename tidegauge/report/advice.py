@@ -1,16 +1,19 @@
 """The first lines of a check's page: what happened, and what to do about it."""
 
 from tidegauge.performance.cause import cause_of_loss, listed
-from tidegauge.results import FAILED_RULE, TABLE_KINDS, Finding, ModelSummary, Result
+from tidegauge.report.formatting import capitalised
+from tidegauge.results import (
+    FAILED_RULE,
+    TABLE_KINDS,
+    Finding,
+    ModelSummary,
+    Result,
+    drift_findings,
+)
 
 _FIX_OR_RETRAIN = (
     "If it is a fault, fix it at the source. If the change is real and lasts, retrain."
 )
-
-
-def drifts(result: Result) -> list[Finding]:
-    """The findings about the data, without that of the model's loss."""
-    return [each for each in result.findings if each.kind != "performance"]
 
 
 def headline(result: Result) -> str:
@@ -18,14 +21,14 @@ def headline(result: Result) -> str:
     if result.model and result.pvalue is not None:
         first = _main_drift(result)
         is_fault = first and first.broken_pipeline and result.model.state != "worse"
-        return _capital(first.sentence) if first and is_fault else result.model.sentence
+        return capitalised(first.sentence) if first and is_fault else result.model.sentence
     if result.status == "no_drift" and result.history and result.history.expected:
         return "This window is marked as unusual, so it is not expected to be in the usual range."
     if result.status == "no_drift" and result.history:
         return "This window is within the range expected from the table's history."
     if result.status == "no_drift":
         return "The windows differ by no more than chance."
-    return _capital(next(iter(result.causes), result.summary))
+    return capitalised(next(iter(result.causes), result.summary))
 
 
 def subhead(result: Result) -> str:
@@ -36,7 +39,7 @@ def subhead(result: Result) -> str:
         return model.sentence
     if model.state == "worse" or not first or first.broken_pipeline:
         return cause_of_loss(result.findings, model.loss or 0)
-    return f"The data has drifted: {listed(drifts(result))}."
+    return f"The data has drifted: {listed(drift_findings(result.findings))}."
 
 
 def advice(result: Result) -> str:
@@ -50,7 +53,7 @@ def advice(result: Result) -> str:
 def _action(result: Result) -> str:
     if result.status == "invalid_data":
         drift = "The other columns were tested, and " + (
-            "some of them drifted." if drifts(result) else "none of them drifted."
+            "some of them drifted." if drift_findings(result.findings) else "none of them drifted."
         )
         return (
             "Repair the data or the job that writes it, then run this window again. Do not retrain "
@@ -125,7 +128,7 @@ def _on_model(result: Result, model: ModelSummary, first: Finding | None) -> str
 
 def _main_drift(result: Result) -> Finding | None:
     """Return the main finding about the data. With a model, a broken pipeline comes first."""
-    found = drifts(result)
+    found = drift_findings(result.findings)
     faults = [each for each in found if each.broken_pipeline and result.model]
     return next(iter(faults + found), None)
 
@@ -147,7 +150,3 @@ def _where_to_look(first: Finding | None) -> str:
         "shift": f"Look upstream of {names} for a change of unit, source or definition.",
         "scale": f"Look upstream of {names} for a change of unit, source or definition.",
     }.get(first.kind if first else "", f"Find what changed upstream of {names or 'these rows'}.")
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]

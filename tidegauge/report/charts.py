@@ -1,14 +1,13 @@
 """Charts of what changed: one column, a pair of columns, and either over time."""
 
 from collections.abc import Callable
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from tidegauge.detectors.design import Floats
 from tidegauge.report.columns import BinnedColumn
-from tidegauge.report.formatting import day, percent
+from tidegauge.report.formatting import percent, period_label
 from tidegauge.report.plots import SIDES, Bars, Mark, Plot, Scale, Tick, dots, shaded, stems, steps
 from tidegauge.windows import DAY, Periods
 
@@ -135,9 +134,8 @@ def over_time(
 def period_ticks(periods: Periods, numbers: list[int], x: Floats) -> list[Tick]:
     """The first, middle and last of the periods that are drawn at ``x``."""
     ends = np.abs(x[:, None] - [0, 50, 100]).argmin(axis=0)
-    return [Tick(float(x[i]), _when(periods, numbers[i])) for i in np.unique(ends)]
-
-
-def _when(periods: Periods, index: int) -> str:
-    start = periods.start(index).astimezone(ZoneInfo(periods.timezone))
-    return day(start) + (f" {start:%H:%M}" if periods.length % DAY else "")
+    starts = {float(x[i]): periods.start(numbers[i]) for i in np.unique(ends)}
+    return [
+        Tick(at, period_label(start, periods.length, periods.timezone))
+        for at, start in starts.items()
+    ]

@@ -8,7 +8,6 @@ import yaml
 from tidegauge.check_state import CheckState, Prepared
 from tidegauge.detectors.design import Integers
 from tidegauge.report import charts, evidence
-from tidegauge.report.advice import drifts
 from tidegauge.report.columns import BinnedColumn
 from tidegauge.report.formatting import day
 from tidegauge.report.parts import bin_most_changed
@@ -16,7 +15,7 @@ from tidegauge.report.performance import recent_windows, worst_first
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.report.ranges import expected_range
 from tidegauge.report.residuals import residual_tails
-from tidegauge.results import TABLE_KINDS, Finding, Metric, Result, most_severe
+from tidegauge.results import TABLE_KINDS, Finding, Metric, Result, drift_findings, most_severe
 
 _FINDINGS_DRAWN = 6
 _COLUMNS_DRAWN = 60
@@ -42,7 +41,7 @@ def describe_findings(state: CheckState, timezone: str) -> dict[str, object]:
     """Return the variables that the brief form of ``check.html`` needs."""
     result, prepared = state.result, state.prepared
     timezone = prepared.periods.timezone if prepared and prepared.periods else timezone
-    findings, model = drifts(result), result.model
+    findings, model = drift_findings(result.findings), result.model
     return {
         "result": result,
         "timezone": timezone,

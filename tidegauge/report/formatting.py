@@ -3,7 +3,7 @@
 import html
 import math
 import re
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from markupsafe import Markup, escape
@@ -55,6 +55,11 @@ def many(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def capitalised(text: str) -> str:
+    """Upper-case the first letter. Unlike ``str.capitalize``, leave the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
 def sentence(text: str) -> Markup:
     """Escape text for HTML, and show text between backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
@@ -74,6 +79,12 @@ def strip(status: MonitorStatus) -> Markup:
 
 def day(moment: datetime) -> str:
     return f"{moment.day} {moment:%b}"
+
+
+def period_label(start: datetime, length: timedelta, timezone: str) -> str:
+    """Label a period on an axis by its day, and by its time too unless it is whole days."""
+    local = start.astimezone(ZoneInfo(timezone))
+    return day(local) + (f" {local:%H:%M}" if length % DAY else "")
 
 
 def moment(when: datetime, timezone: str) -> str:

@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
+from tidegauge.report.course import Course
 from tidegauge.report.formatting import day
-from tidegauge.report.performance import Course
 from tidegauge.report.timeline import Timeline
 from tidegauge.results import PastCheck
 from tidegauge.windows import DAY

@@ -1,23 +1,14 @@
-"""A watched model's metrics over time, by segment, and against their estimates."""
-
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Self
-from zoneinfo import ZoneInfo
+"""Charts and tables of a watched model's metrics, in recent windows and by segment."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tidegauge.detectors.design import Floats
-from tidegauge.report.formatting import day, many, number
+from tidegauge.report.formatting import capitalised, period_label
 from tidegauge.report.plots import Mark, Plot, Scale, Tick, dots, line, stems
-from tidegauge.results import METRIC_NAMES, Metric, PastCheck, Result, SegmentPerformance
-from tidegauge.windows import DAY, FEWEST_ROWS
+from tidegauge.results import METRIC_NAMES, Result, SegmentPerformance
+from tidegauge.windows import FEWEST_ROWS
 
 _LEAST_SPAN = 0.03
-_MOSTLY_LABELLED = 0.8
 
 
 def recent_windows(result: Result, timezone: str) -> Plot | None:
@@ -35,10 +26,6 @@ def recent_windows(result: Result, timezone: str) -> Plot | None:
     level, low, high = np.array([model.usual, *(now.interval or (None, None))], dtype=float)
     y = metric_scale([*realized, *estimated, level, low, high])
 
-    def when(start: datetime) -> str:
-        local = start.astimezone(ZoneInfo(timezone))
-        return day(local) + (f" {local:%H:%M}" if length % DAY else "")
-
     middle = int(np.abs(x - 50).argmin())
     dated = [0, middle] if 35 < x[middle] < 65 else [0]
     return Plot(
@@ -50,7 +37,10 @@ def recent_windows(result: Result, timezone: str) -> Plot | None:
             Mark("dot estimated", dots(x[-1], y(estimated[-1]))),
             Mark("dot realized", dots(x, y(realized))),
         ],
-        x=[*(Tick(float(x[k]), when(starts[k])) for k in dated), Tick(100, "this window")],
+        x=[
+            *(Tick(float(x[k]), period_label(starts[k], length, timezone)) for k in dated),
+            Tick(100, "this window"),
+        ],
         y=y.ticks(),
     )
 
@@ -84,72 +74,4 @@ def metric_name(metric: str) -> str:
     >>> metric_name("accuracy"), metric_name("roc_auc")
     ('Accuracy', 'ROC AUC')
     """
-    name = METRIC_NAMES[metric]
-    return name[0].upper() + name[1:]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Course:
-    """One metric's values over a series of checks, with NaN where a value is unknown.
-
-    It is the metric that most often showed a loss, or else most often decided the verdict.
-
-    Attributes
-    ----------
-    labelled, worse
-        The share of each window's rows that have labels, and 1 where the model was judged worse.
-    unjudged
-        How many checks gave no verdict on the model.
-    """
-
-    metric: str
-    reference: Floats
-    estimated: Floats
-    low: Floats
-    high: Floats
-    realized: Floats
-    labelled: Floats
-    worse: Floats
-    unjudged: int
-
-    @classmethod
-    def of(cls, checks: Sequence[PastCheck]) -> Self | None:
-        models = [check.model for check in checks if check.model]
-        if not models:
-            return None
-        deciding = [each for each in models if each.state == "worse"] or models
-        [(metric, _)] = Counter(each.metric for each in deciding).most_common(1)
-        rows = []
-        for check in checks:
-            own, model = check.performance.get(metric, Metric()), check.model
-            share = model.labelled / max(model.rows, 1) if model else 0
-            level = model.usual if model and model.metric == metric else own.reference
-            figures = level, own.estimated, *(own.interval or (None, None)), own.realized
-            rows.append([*figures, share, bool(model and model.state == "worse")])
-        reference, estimated, low, high, realized, labelled, worse = np.array(rows, dtype=float).T
-        return cls(
-            metric=metric,
-            reference=reference,
-            estimated=estimated,
-            low=low,
-            high=high,
-            realized=realized,
-            labelled=labelled,
-            worse=worse,
-            unjudged=sum(each.state == "unknown" for each in models),
-        )
-
-    @property
-    def misses(self) -> str:
-        """A sentence on the estimates' accuracy. Windows with few labels so far are left out."""
-        both = np.isfinite(self.estimated + self.realized)
-        if not both.any():
-            return "No window has both an estimate and labels, so the estimates are untested."
-        both &= self.labelled >= _MOSTLY_LABELLED * np.median(self.labelled[both])
-        miss = float(np.abs(self.estimated - self.realized)[both].mean())
-        held = np.count_nonzero(both & (self.low <= self.realized) & (self.realized <= self.high))
-        return (
-            f"Estimates of {METRIC_NAMES[self.metric]} were off by {number(float(f'{miss:.2g}'))} "
-            f"on average, and the 90% interval contained the realized value in {held:,} of "
-            f"{many(int(both.sum()), 'labelled window')}."
-        )
+    return capitalised(METRIC_NAMES[metric])

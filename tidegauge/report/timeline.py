@@ -8,8 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from tidegauge.detectors.design import Floats
+from tidegauge.report.course import Course
 from tidegauge.report.formatting import moment, number, percent
-from tidegauge.report.performance import Course, metric_name, metric_scale
+from tidegauge.report.performance import metric_name, metric_scale
 from tidegauge.report.plots import Mark, Plot, Scale, Tick, band, dots, line, shaded, steps
 from tidegauge.results import PastCheck
 from tidegauge.windows import DAY, shift

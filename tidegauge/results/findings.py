@@ -92,5 +92,10 @@ class Finding(Record):
         return not self.impact or self.impact.loss > loss / 4
 
 
+def drift_findings(findings: list[Finding]) -> list[Finding]:
+    """Return the findings about the data, without the one about the model's loss."""
+    return [each for each in findings if each.kind != "performance"]
+
+
 def most_severe(findings: list[Finding]) -> Finding:
     return max(findings, key=lambda each: (rank_of(each.severity), each.effect))

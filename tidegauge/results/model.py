@@ -6,6 +6,9 @@ from typing import Literal
 from tidegauge.results.findings import Segment
 from tidegauge.results.record import Record
 
+ModelState = Literal["healthy", "unknown", "worse"]
+"""From best to worst."""
+
 METRIC_NAMES = {
     "accuracy": "accuracy", "roc_auc": "ROC AUC", "f1": "F1", "precision": "precision",
     "recall": "recall", "mae": "MAE", "rmse": "RMSE",
@@ -79,7 +82,7 @@ class ModelSummary(Record):
     """
 
     task: Literal["binary", "multiclass", "regression"]
-    state: Literal["healthy", "worse", "unknown"]
+    state: ModelState
     sentence: str
     metric: str
     usual: float | None = None

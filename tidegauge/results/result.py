@@ -16,6 +16,7 @@ Outcome = Status | Literal["check_failed"]
 FAILED_RULE = "failed rule"
 """The prefix of a notice's key if it is about a failed rule that only warns."""
 EXPECTED = "Expected to be unusual, so no alert is sent. "
+HARMLESS_DRIFT = "Drift that does not affect the model"
 CHECK_FAILED, TOO_LITTLE_HISTORY = "Check failed", "Too little history"
 
 
@@ -164,7 +165,7 @@ class Result(Record):
         if self.status == "drift" and state == "worse":
             return f"{(self.severity or '').capitalize()} loss of performance"
         if self.status == "drift" and state == "healthy" and self.severity == "negligible":
-            return "Drift that does not affect the model"
+            return HARMLESS_DRIFT
         if self.status == "drift":
             return f"{self.severity or ''} drift".strip().capitalize()
         if self.status == "no_drift" and state == "unknown":

@@ -8,13 +8,12 @@ from typing import get_args
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from tidegauge.results import Severity, Status
+from tidegauge.results import ModelState, Severity, Status
 from tidegauge.status import MonitorStatus
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
 _STATUSES = (*get_args(Status), "check_failed", "not_checked")
-_MODEL_STATES = ("healthy", "worse", "unknown")
 
 # Each metric's name, the field of MonitorStatus that it reports, and its help text.
 _GAUGES = [
@@ -76,7 +75,7 @@ class _Collector:
         loss = _gauge("model_loss_ratio", "How much worse the model is than on the reference.")
         for each in self.statuses:
             if model := each.model:
-                for state in _MODEL_STATES:
+                for state in get_args(ModelState):
                     _add(verdict, [each.monitor, state], model.state == state)
                 for kind in ("reference", "estimated", "realized"):
                     _add(score, [each.monitor, model.metric, kind], getattr(model, kind))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tidegauge.config.check import Check
-from tidegauge.results import Result
+from tidegauge.results import Result, drift_findings
 from tidegauge.windows import as_typed
 
 _PLAIN = re.compile(r"[\w ./:'+=,%()\\-]{1,400}")
@@ -48,7 +48,7 @@ def _likely_mark(result: Result) -> str | None:
     """Guess how the window should be marked. Return None if only the model is worse."""
     if result.status != "drift":
         return "faulty"
-    drifts = [each for each in result.findings if each.kind != "performance"]
+    drifts = drift_findings(result.findings)
     if not drifts:
         return None
     return "faulty" if drifts[0].broken_pipeline else "expected"
