@@ -26,9 +26,9 @@ from tidegauge.results import (
 
 _NOISE = 0.05
 """A smaller share of the change in the output is within the surrogate model's error."""
-_AT_RISK = 0.1
+_ASSUMED_LOSS = 0.1
 """The loss that is assumed, to rank findings, while the model's state is unknown."""
-_STEEPEST = 2
+_MAX_LOSS_RATIO = 2
 """A finding's loss is at most this multiple of the change that it causes in outputs or errors."""
 
 
@@ -46,26 +46,28 @@ def weigh(samples: Samples, state: CheckState) -> Result:
     fields = {"performance": assessed.metrics, "model": model, "notices": notices}
     result = result.model_copy(update=fields)
     if not (judgement := assessed.judgement) or (result.pvalue is None and not result.findings):
-        return _saying(result, model) if result.pvalue else result
+        return _with_model_sentence(result, model) if result.pvalue else result
     shifts = _shifts(result, scored)
     if model.state == "healthy" and judgement.age != 0 and _outputs_moved_alone(shifts):
         sentence = unjudged("its outputs have changed by more than its features explain")
         model = model.model_copy(update={"state": "unknown", "sentence": sentence, "loss": None})
         return (
-            _saying(result.model_copy(update={"model": model}), model) if result.pvalue else result
+            _with_model_sentence(result.model_copy(update={"model": model}), model)
+            if result.pvalue
+            else result
         )
     losses = {"healthy": 0, "worse": judgement.loss * judgement.explained}
-    loss, harms = losses.get(model.state, _AT_RISK), shifts
-    if model.state == "worse" and _STEEPEST * _of_features(shifts) < loss:
+    loss, harms = losses.get(model.state, _ASSUMED_LOSS), shifts
+    if model.state == "worse" and _MAX_LOSS_RATIO * _of_features(shifts) < loss:
         # A column that the model ignores may still decide where it errs.
         errors = _shifts(result, scored, of_errors=True)
         harms = {each: max(shift, errors[each]) for each, shift in shifts.items()}
     findings = _ranked(result.findings, shifts, harms, loss)
     if model.state == "worse":
-        own = _finding(scored, judgement, model, assessed.fault)
+        own = _loss_finding(scored, judgement, model, assessed.fault)
         findings.insert(len(findings) if judgement.explained > 0.5 else 0, own)
     result = result.model_copy(update={"findings": findings})
-    return _decided(result, model) if result.pvalue else result
+    return _with_verdict(result, model) if result.pvalue else result
 
 
 def _unusual(samples: Samples, state: CheckState) -> Mask:
@@ -121,13 +123,13 @@ def _ranked(
         if (harm := harms.get(finding)) is None:
             return finding
         part = min(harm, most) / total if harm / total >= _NOISE else 0
-        impact = Impact(output=shifts[finding], loss=min(loss * part, _STEEPEST * harm))
+        impact = Impact(output=shifts[finding], loss=min(loss * part, _MAX_LOSS_RATIO * harm))
         return finding.model_copy(update={"impact": impact})
 
     def rank(each: Finding) -> tuple[bool, bool, bool, float, float]:
         part, size = (each.impact.loss, each.impact.output) if each.impact else (0, each.effect)
-        is_felt = each.severity != "negligible"
-        return each.kind in TABLE_KINDS, is_felt, each.role == "feature", part, size
+        matters = each.severity != "negligible"
+        return each.kind in TABLE_KINDS, matters, each.role == "feature", part, size
 
     return sorted(map(weighed, findings), key=rank, reverse=True)
 
@@ -143,7 +145,7 @@ def _share_of_rows(finding: Finding, result: Result) -> float:
     return min(next((s.current_rows / max(result.current.rows_used, 1) for s in own), 1), 1)
 
 
-def _finding(
+def _loss_finding(
     scored: Scored, judgement: Judgement, model: ModelSummary, fault: str | None
 ) -> Finding:
     """Build the finding that reports the model's loss."""
@@ -165,11 +167,11 @@ def _finding(
     )
 
 
-def _decided(result: Result, model: ModelSummary) -> Result:
+def _with_verdict(result: Result, model: ModelSummary) -> Result:
     """Set the final verdict. A worse model alerts, and drift that does not affect it does not."""
     findings = result.findings
     if not findings:
-        return _saying(result, model)
+        return _with_model_sentence(result, model)
     assert result.pvalue
     severity, is_worse = most_severe(findings).severity, model.state == "worse"
     drifts = drift_findings(findings)
@@ -195,5 +197,5 @@ def _decided(result: Result, model: ModelSummary) -> Result:
     )
 
 
-def _saying(result: Result, model: ModelSummary) -> Result:
+def _with_model_sentence(result: Result, model: ModelSummary) -> Result:
     return result.model_copy(update={"summary": f"{result.summary} {model.sentence}"})

@@ -62,8 +62,8 @@ def smallest_pvalue(reference: int, current: int) -> float:
     >>> smallest_pvalue(19, 1)
     0.05
     """
-    arrangements = math.comb(reference + current, min(reference, current, 20))
-    return min(1, (1 + (reference == current)) / arrangements)
+    permutations = math.comb(reference + current, min(reference, current, 20))
+    return min(1, (1 + (reference == current)) / permutations)
 
 
 def to_utc(moment: datetime, timezone: str) -> datetime:

@@ -48,7 +48,7 @@ def demo(*, files: Path | None = None) -> int:
     if files:
         return _write_only(files)
     folder = home() / "demo"
-    config = _start_afresh(folder)
+    config = _reset(folder)
     console.print(
         "A model predicts which food deliveries will be late, and its labels come a day later. "
         "Each day's check is a Prefect flow. Starting Prefect...\n"
@@ -81,7 +81,7 @@ def _write_only(folder: Path) -> int:
     return 0
 
 
-def _start_afresh(folder: Path) -> Path:
+def _reset(folder: Path) -> Path:
     """Write the demo's files, and return its config.
 
     The previous demo's scores and incident are deleted, since they would suppress the alerts.

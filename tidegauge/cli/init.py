@@ -48,9 +48,9 @@ def init(
         from tidegauge.init.writing import command, to_yaml
 
         step("Reading")
-        proposal = propose(data, time=time, parsing=parsing, given=given)
-    file = output or Path(f"{proposal.monitor.name}.yaml")
-    text = to_yaml(proposal, str(file))
+        draft = propose(data, time=time, parsing=parsing, given=given)
+    file = output or Path(f"{draft.monitor.name}.yaml")
+    text = to_yaml(draft, str(file))
     try:
         # The shell has made an empty file if this command's output is sent to the same name.
         if file.is_file() and file.stat().st_size:
@@ -59,5 +59,5 @@ def init(
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}; change --output") from None
     print(text, end="", flush=True)
-    print(f"\nWrote {file}. Try it: {command(proposal, str(file))}", file=sys.stderr)
+    print(f"\nWrote {file}. Try it: {command(draft, str(file))}", file=sys.stderr)
     return 0

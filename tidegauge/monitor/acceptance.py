@@ -36,12 +36,12 @@ def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
 
 def _accepted(incident: Incident, after: datetime) -> Incident:
     """Close an incident of drift. One about an untested window stays open until a test runs."""
-    owed = incident.accepted or (bool(incident.faults) and not incident.retrained)
+    needs_retraining = incident.accepted or (bool(incident.faults) and not incident.retrained)
     if incident.status == "drift":
         incident = replace(incident.closed(), last_alert_at=after)
-    elif not owed:
+    elif not needs_retraining:
         return incident
-    return replace(incident, retrained=True, accepted=owed, loss=Loss())
+    return replace(incident, retrained=True, accepted=needs_retraining, loss=Loss())
 
 
 def revoke(monitor: Monitor) -> None:

@@ -38,10 +38,10 @@ class Step:
 def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step:
     """Update the incident with the next window's result. Repeating a result changes nothing."""
     assert result.current.start
-    if incident and _is_mended_early(incident, result):
+    if incident and _is_fixed_before_history(incident, result):
         return Step(None, "recovered")
     step = (_advance_model if result.model else _advance)(incident, result, monitor)
-    step = _dated(incident, step, result.current.start)
+    step = _with_start(incident, step, result.current.start)
     if not (incident and incident.accepted):
         return step
     if result.pvalue is None or is_new_fault(incident, result.findings[:1]):
@@ -50,7 +50,7 @@ def advance(incident: Incident | None, result: Result, monitor: Monitor) -> Step
     return Step(replace(after, accepted=False, retrained=True), step.alert, retrain=True)
 
 
-def _is_mended_early(incident: Incident, result: Result) -> bool:
+def _is_fixed_before_history(incident: Incident, result: Result) -> bool:
     """Whether valid rows end an incident of failures, before there is history to test them."""
     is_untested = incident.status in ("check_failed", "invalid_data")
     has_drifted = incident.drifting_since or incident.accepted
@@ -98,8 +98,8 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
     kind = _due_alert(incident, "drift", end, monitor)
     incident = incident or Incident(status="drift", last_alert_at=end)
     material = result.severity != "negligible"
-    told = incident.severity if incident.alert_open else None
-    severity = max(filter(None, [told, result.severity]), key=rank_of, default=None)
+    alerted = incident.severity if incident.alert_open else None
+    severity = max(filter(None, [alerted, result.severity]), key=rank_of, default=None)
     if (
         not kind
         and material
@@ -138,15 +138,15 @@ def _advance(incident: Incident | None, result: Result, monitor: Monitor) -> Ste
 def advance_failed(incident: Incident | None, window: Window, monitor: Monitor) -> Step:
     """Update the incident with a window whose check failed."""
     step = _advance_unchecked(incident, "check_failed", window.end, monitor)
-    return _dated(incident, step, window.start)
+    return _with_start(incident, step, window.start)
 
 
-def advance_mended(incident: Incident) -> Step:
+def advance_fixed(incident: Incident) -> Step:
     """End an incident that had only failed checks, after a window that ran but has no verdict."""
     return Step(replace(incident.closed(), had_quiet_window=True), "recovered")
 
 
-def _dated(before: Incident | None, step: Step, start: datetime) -> Step:
+def _with_start(before: Incident | None, step: Step, start: datetime) -> Step:
     """Set the start of an incident that opens. Clear the severity of one that has ended."""
     if not (after := step.incident) or after is before:
         return step

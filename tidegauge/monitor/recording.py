@@ -10,7 +10,7 @@ from tidegauge.config.check import Check
 from tidegauge.monitor import listing, store
 from tidegauge.monitor.alerts.message import failure_alert, notice_alert, result_alert
 from tidegauge.monitor.incident import Incident
-from tidegauge.monitor.incidents import Step, advance, advance_failed, advance_mended
+from tidegauge.monitor.incidents import Step, advance, advance_failed, advance_fixed
 from tidegauge.monitor.novelty import is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.performance.summary import NO_VERDICT, OVERDUE
@@ -38,10 +38,10 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
         news = result.model_copy(update={"schema_changes": changes, "notices": notices})
         alert = notice_alert(check, news, link) if changes or notices else None
         if is_latest:
-            before = _without_lapsed_silence(state.incident, as_of)
-            is_mended = before and _is_mended(state, as_of, result)
+            before = _without_expired_ack(state.incident, as_of)
+            is_fixed = before and _is_fixed(state, as_of, result)
             step = (
-                advance_mended(before) if before and is_mended else advance(before, result, monitor)
+                advance_fixed(before) if before and is_fixed else advance(before, result, monitor)
             )
             _note_step(state, as_of, step if monitor.retrain else replace(step, retrain=False))
             state.incident = step.incident
@@ -66,7 +66,7 @@ def record_failure(check: Check, reason: str) -> None:
         _note_check(state, check)
         decided = state.outcomes.get(as_of, set()) - {"check_failed"}
         if not decided and not _is_superseded(state, as_of, "check_failed", alerting=True):
-            before = _without_lapsed_silence(state.incident, as_of)
+            before = _without_expired_ack(state.incident, as_of)
             step = advance_failed(before, check.window, check.monitor)
             _note_step(state, as_of, step)
             state.incident = step.incident
@@ -110,9 +110,9 @@ def _note_step(state: MonitorState, as_of: datetime, step: Step) -> None:
     state.window_notes[as_of] |= {"alert": step.alert, "retrain": retrain, "incident_since": since}
 
 
-def _without_lapsed_silence(incident: Incident | None, as_of: datetime) -> Incident | None:
-    silence = incident and incident.acknowledgement
-    if incident and silence and not silence.covers(as_of, datetime.now(UTC)):
+def _without_expired_ack(incident: Incident | None, as_of: datetime) -> Incident | None:
+    ack = incident and incident.acknowledgement
+    if incident and ack and not ack.covers(as_of, datetime.now(UTC)):
         return replace(incident, acknowledgement=None)
     return incident
 
@@ -135,7 +135,7 @@ def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerti
     return bool(later and (repeated or (goes_on and not alerting)))
 
 
-def _is_mended(state: MonitorState, as_of: datetime, result: Result) -> bool:
+def _is_fixed(state: MonitorState, as_of: datetime, result: Result) -> bool:
     """Whether a window without a verdict ends an incident that had only failed checks.
 
     A closed day counts only as a rerun of a failed one, since it may not reach the step that
@@ -159,15 +159,15 @@ def _new_notices(state: MonitorState, result: Result) -> dict[str, str]:
     A notice about labels can be sent again after a tested window without it. One about a failed
     rule can be sent again after a window in which the rule passed.
     """
-    told = state.notices or []
-    kept = [key for key in told if result.pvalue is None or key not in (NO_VERDICT, OVERDUE)]
+    reported = state.notices or []
+    kept = [key for key in reported if result.pvalue is None or key not in (NO_VERDICT, OVERDUE)]
     keys = list(dict.fromkeys([*kept, *result.notices]))
     rules = [key for key in keys if key.startswith(FAILED_RULE)]
     others = [key for key in keys if key not in rules][-_MOST_NOTICES:]
     if result.status in _TESTED or any(each.suite == "user" for each in result.validation):
         rules = [key for key in rules if key in result.notices]
     state.notices = others + rules
-    return {key: sentence for key, sentence in result.notices.items() if key not in told}
+    return {key: sentence for key, sentence in result.notices.items() if key not in reported}
 
 
 def _new_schema_changes(state: MonitorState, as_of: datetime, result: Result) -> list[str]:

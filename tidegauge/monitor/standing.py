@@ -75,8 +75,10 @@ def _open(incident: Incident, troubled: Sequence[PastCheck]) -> dict[str, object
 
 def _closed(incident: Incident | None, checks: Sequence[PastCheck]) -> dict[str, object]:
     """Describe a monitor without an open incident by its last window that was not excused."""
-    telling = (each for each in checks if not each.excused or each.verdict == TOO_LITTLE_HISTORY)
-    check = [checks[-1], *telling][-1]
+    informative = (
+        each for each in checks if not each.excused or each.verdict == TOO_LITTLE_HISTORY
+    )
+    check = [checks[-1], *informative][-1]
     if incident and check.alerting and check.status == "drift":
         return {"status": "no_drift", "tone": "no_drift", "verdict": "Drift accepted"}
     return _finding(check)

@@ -31,7 +31,7 @@ class ModelAssessment:
     ----------
     watched, judgement
         The metrics that may raise an alert, and the verdict on the worst of them.
-    doubt
+    why_unjudged
         Why there is no verdict, if there is none.
     recent
         This version's labelled windows, latest first.
@@ -42,7 +42,7 @@ class ModelAssessment:
     metrics: dict[str, Metric]
     watched: list[str]
     judgement: Judgement | None
-    doubt: str
+    why_unjudged: str
     estimate: Estimate | None
     recent: list[Stretch]
     fault: str | None
@@ -60,11 +60,11 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     teaches = roles.teaches & ~(unusual & ~roles.standard)
     rows = scored.sample[(teaches | (roles.ages == 0))[scored.sample]]
     guess, level = _estimate(scored, rows, seed), realized(reference)
-    watched, doubt = _watched(reference, settings), _doubt(scored)
+    watched, why_unjudged = _watched(reference, settings), _why_unjudged(scored)
     windows_of = partial(stretches, outcomes, roles.ages, needed=rows_needed(reference))
     recent = windows_of(roles.decides | (teaches & roles.served))[: PAST_WINDOWS + 1]
     judgement = None
-    if not doubt:
+    if not why_unjudged:
         own, others = (
             [each.metrics for each in side] for side in (windows_of(roles.standard), recent)
         )
@@ -78,10 +78,10 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
         windows = {each.latest: each.metrics for each in recent}
         unshifted = guess.of_rows(roles.standard[rows]) if guess else {}
         found = filter(None, (judge(windows, guess, unshifted) for judge in judges))
-        judgement = max(found, key=lambda each: _badness(each, settings.tolerance), default=None)
+        judgement = max(found, key=lambda each: _rank(each, settings.tolerance), default=None)
     if judgement and judgement.state != "worse" and level.get("roc_auc", 1) < _NO_SKILL:
         judgement = None
-        doubt = (
+        why_unjudged = (
             f"its ROC AUC on the reference is {level['roc_auc']:.2f}, no better than chance; check "
             "that the score is of the positive class, and that each key has its own label"
         )
@@ -89,7 +89,8 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
         metrics=_metrics(outcomes, level, guess.metrics if guess else {}, realized(current), guess),
         watched=watched,
         judgement=judgement,
-        doubt=doubt or "this version does not yet have enough labels to compute its metrics",
+        why_unjudged=why_unjudged
+        or "this version does not yet have enough labels to compute its metrics",
         estimate=guess,
         recent=recent,
         fault=fault_in_labels(recent[0].outcomes, reference) if judgement and recent else None,
@@ -97,7 +98,7 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     )
 
 
-def _doubt(scored: Scored) -> str | None:
+def _why_unjudged(scored: Scored) -> str | None:
     """Return why the model cannot be judged at all, or None if it can."""
     if scored.problems:
         return "its scores are not all probabilities"
@@ -144,7 +145,7 @@ def _watched(outcomes: Outcomes, settings: Performance) -> list[str]:
     return list(settings.metrics) or [name for name in usual if name in names]
 
 
-def _badness(judgement: Judgement, tolerance: float) -> tuple[int, float]:
+def _rank(judgement: Judgement, tolerance: float) -> tuple[int, float]:
     """Rank a judgement. Losses under the tolerance tie, so the first watched metric wins."""
     return get_args(ModelState).index(judgement.state), max(judgement.loss, tolerance)
 

@@ -48,13 +48,13 @@ def make_basis(
     bounded = np.tanh(slope).astype(np.float32) * 1.5
     blocks = [([np.ones(len(slope), np.float32), slope.astype(np.float32)], 1.0)]
     blocks += [(_terms(output, labelled, 2 * RAMPS), OUTPUT_VARIANCE) for output in outputs]
-    if (context := _context(bounded, labelled, window)).any():
+    if (context := _window_means(bounded, labelled, window)).any():
         blocks += [([context], CONTEXT_VARIANCE), ([context * bounded], CONTEXT_VARIANCE / 4)]
     for column in features:
         if terms := _terms(column, labelled, RAMPS):
             main = sum(terms[:RAMPS], np.float32(0)) if column.dtype.is_numeric() else terms[0]
             main = (main - main.mean()) / max(main.std(), 0.3)
-            if (context := _context(main, labelled, window)).any():
+            if (context := _window_means(main, labelled, window)).any():
                 means.append(context)
             blocks += [(terms, FEATURE_VARIANCE), ([main * bounded], INTERACTION_VARIANCE)]
     blocks.append((means, between))
@@ -81,7 +81,7 @@ def screen(features: pl.DataFrame, residuals: Floats, seed: int) -> pl.DataFrame
     return features[:, np.sort(np.argsort(-evidence)[:MOST_COLUMNS]).tolist()]
 
 
-def _context(values: Term, labelled: Mask, window: NDArray[np.int64]) -> Term:
+def _window_means(values: Term, labelled: Mask, window: NDArray[np.int64]) -> Term:
     """Return the mean of each row's window, which captures causes that all its rows share.
 
     It is 0 unless labelled windows differ by more than sampling noise, and is clipped to about
@@ -89,9 +89,9 @@ def _context(values: Term, labelled: Mask, window: NDArray[np.int64]) -> Term:
     """
     counts, known = np.bincount(window), np.bincount(window, labelled) > 0
     means = np.bincount(window, values - values[labelled].mean()) / counts
-    noise, freedom = values.var() / counts + 1e-12, max(known.sum() - 1, 1)
-    chance = 1 + 3 * np.sqrt(2 / freedom)
-    surplus = (means**2 / noise)[known].sum() / freedom - chance
+    noise, dof = values.var() / counts + 1e-12, max(known.sum() - 1, 1)
+    chance = 1 + 3 * np.sqrt(2 / dof)
+    surplus = (means**2 / noise)[known].sum() / dof - chance
     between = max(surplus, 0) / np.mean(1 / noise[known])
     means *= between / (between + noise)
     margin = CONTEXT_MARGIN * np.ptp(means[known])

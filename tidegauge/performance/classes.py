@@ -51,7 +51,7 @@ class Values:
     def levels(self) -> list[str]:
         """The classes that it holds, the commonest first."""
         counts = [part.drop_nulls().alias("level").value_counts() for part in self.parts]
-        every = pl.concat(each.with_columns(_spelt(each["level"])) for each in counts)
+        every = pl.concat(each.with_columns(_normalised(each["level"])) for each in counts)
         totals = every.drop_nulls().group_by("level").sum()
         return totals.sort("count", "level", descending=True)["level"].to_list()
 
@@ -60,7 +60,7 @@ class Values:
         coded = []
         for part in self.parts:
             distinct = part.unique().drop_nulls()
-            places = _spelt(distinct).cast(pl.Enum(classes), strict=False).to_physical()
+            places = _normalised(distinct).cast(pl.Enum(classes), strict=False).to_physical()
             known = part.replace_strict(distinct, places, default=None) if len(distinct) else part
             coded.append(known.cast(pl.Float64).to_numpy())
         return np.concatenate(coded)
@@ -77,7 +77,7 @@ def to_outcomes(columns: dict[str, Values], settings: Settings) -> Outcomes:
         if not prediction.is_whole:
             score, prediction = prediction.name, None
     if isinstance(score, dict):
-        named = dict(zip(_spelt(pl.Series(list(score))), score.values(), strict=True))
+        named = dict(zip(_normalised(pl.Series(list(score))), score.values(), strict=True))
         by_class = {level: columns[name].numbers() for level, name in named.items()}
     else:
         by_class = {"": columns[score].numbers()} if score else {}
@@ -117,7 +117,7 @@ def _without_words(values: pl.Series) -> pl.Series:
     return values.str.strip_chars().cast(pl.Float64, strict=False) if is_numeric else values
 
 
-def _spelt(values: pl.Series) -> pl.Series:
+def _normalised(values: pl.Series) -> pl.Series:
     """Normalise class names, so that 1, 1.0, true and Yes are the same class."""
     text = as_text(values).str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
     return text.replace(_BINARY | {"": None}).alias(values.name)
@@ -146,21 +146,21 @@ def _classes(
     scored: list[str], has_score: bool, prediction: Values | None, target: Values
 ) -> list[str]:
     """Return the sorted classes, the positive one last. A single score column allows only two."""
-    labels, said = target.levels(), scored + (prediction.levels() if prediction else [])
-    if len(labels) > 1 and said and set(labels).isdisjoint(said):
+    labels, predicted = target.levels(), scored + (prediction.levels() if prediction else [])
+    if len(labels) > 1 and predicted and set(labels).isdisjoint(predicted):
         named = "performance.score" if scored or not prediction else repr(prediction.name)
         raise InputError(
             f"{named} and {target.name!r} have no class in common; use the same class names in both"
         )
     if (
         len(labels) > 1
-        and set(scored) - set(labels + said[len(scored) :])
+        and set(scored) - set(labels + predicted[len(scored) :])
         and set(labels) - set(scored)
     ):
-        unknown = min(set(scored) - set(labels + said[len(scored) :]))
+        unknown = min(set(scored) - set(labels + predicted[len(scored) :]))
         raise InputError(f"performance.score: no row has the class {unknown!r}; check its spelling")
-    likeliest = [level for level in labels if level in (*said, "0", "1")]
-    classes = list(dict.fromkeys(scored + likeliest + said + labels))
+    likeliest = [level for level in labels if level in (*predicted, "0", "1")]
+    classes = list(dict.fromkeys(scored + likeliest + predicted + labels))
     if has_score and len(scored) < 2:
         classes = classes[:2]
     if len(classes) > MOST_CLASSES:
@@ -189,17 +189,17 @@ def _predicted(prediction: Values | None, scores: Floats | None, classes: list[s
     if scores is None:
         assert prediction
         return prediction.codes(classes)
-    said, lacking = np.full(len(scores), np.nan), np.ones(len(scores), bool)
+    predicted, lacking = np.full(len(scores), np.nan), np.ones(len(scores), bool)
     if prediction:
-        said = prediction.codes(classes)
+        predicted = prediction.codes(classes)
         lacking = np.concatenate(
             [np.full(len(part), not part.count()) for part in prediction.parts]
         )
     is_scored, threshold = ~np.isnan(scores.sum(axis=1)), 0.5
-    if lacking.any() and len(classes) == 2 and (shown := is_scored & ~np.isnan(said)).any():
-        threshold = np.quantile(scores[shown, 1], 1 - said[shown].mean())
+    if lacking.any() and len(classes) == 2 and (shown := is_scored & ~np.isnan(predicted)).any():
+        threshold = np.quantile(scores[shown, 1], 1 - predicted[shown].mean())
     implied = scores[:, 1] >= threshold if len(classes) == 2 else scores.argmax(axis=1)
-    return np.where(is_scored, np.where(lacking, implied, said), np.nan)
+    return np.where(is_scored, np.where(lacking, implied, predicted), np.nan)
 
 
 def _probabilities(by_class: dict[str, Floats], classes: list[str]) -> Floats:

@@ -57,22 +57,22 @@ def estimate(
     periods = split_periods(ages, outcomes.labelled, PAST_WINDOWS)
     calibration = calibrate(outcomes, features, ages, periods, seed)
     covered = coverage(calibration.basis.terms, outcomes.labelled, current)
-    records = replay(outcomes, calibration, periods, np.flatnonzero(current), current_rows)
-    blends = {name: blend(record) for name, record in records.items()}
+    histories = replay(outcomes, calibration, periods, np.flatnonzero(current), current_rows)
+    blends = {name: blend(history) for name, history in histories.items()}
 
     def of_rows(rows: Rows) -> Metrics:
         found = {}
         for name, values in forecast(outcomes, calibration, rows, len(periods)).items():
             if name in blends:
-                change = blends[name].weights @ (values - records[name].forecasts[-1])
+                change = blends[name].weights @ (values - histories[name].forecasts[-1])
                 found[name] = restore(name, blends[name].estimates[-1] + change)
         return found
 
     metrics, intervals = {}, {}
     past: dict[int, Metrics] = {}
-    for name, record in records.items():
+    for name, history in histories.items():
         *before, now = blends[name].estimates
-        reach = half_width(record, blends[name], record.row_noise / covered.effective_rows)
+        reach = half_width(history, blends[name], history.row_noise / covered.effective_rows)
         metrics[name] = restore(name, now)
         intervals[name] = restore(name, now - reach), restore(name, now + reach)
         for age, value in zip(periods.ages, before, strict=True):

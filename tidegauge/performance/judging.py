@@ -79,7 +79,7 @@ class Judge:
             takewhile(lambda k: standard.drop(labelled[k]) >= standard.drop(latest) / 3, run)
         )
         state: ModelState = "healthy"
-        value, score, shown = latest, self._of_labels(list(labelled.values())), list[int]()
+        value, score, shown = latest, self._score_labels(list(labelled.values())), list[int]()
         if run and score >= 1 and not self._has_ended(run[0], latest, estimate):
             state, shown = (
                 "worse",
@@ -88,14 +88,14 @@ class Judge:
         if estimate and guess is not None and age != 0:
             if state == "healthy" or standard.drop(guess) > standard.drop(latest):
                 value, age = guess, None
-            is_foreseen = self._of_one(guess) >= 1 and shifted > standard.drop(guess) / 2
-            if is_foreseen and self._is_loss(guess, _NOTICEABLE):
-                score = max(score, self._of_one(guess))
+            is_predicted = self._score_one(guess) >= 1 and shifted > standard.drop(guess) / 2
+            if is_predicted and self._is_loss(guess, _NOTICEABLE):
+                score = max(score, self._score_one(guess))
                 if min(map(standard.drop, estimate.intervals[metric])) > 0:
                     state, shown = "worse", [0, *shown]
                 elif state == "healthy":
                     state = "unknown"
-            elif state == "healthy" and self._is_vague(estimate):
+            elif state == "healthy" and self._is_too_uncertain(estimate):
                 state = "unknown"
         return Judgement(
             standard=standard,
@@ -119,7 +119,7 @@ class Judge:
             and self.standard.spreads(value) >= spreads * self.strictness
         )
 
-    def _of_one(self, value: float) -> float:
+    def _score_one(self, value: float) -> float:
         """Score a single window.
 
         Its limit also exceeds the reference's bad windows, as tails are heavy.
@@ -127,21 +127,21 @@ class Judge:
         worst = _PAST_THE_WORST * self.standard.worst / self.standard.spread
         return self.standard.spreads(value) / np.clip(worst, _ONE, _WIDEST) / self.strictness
 
-    def _of_labels(self, values: list[float]) -> float:
+    def _score_labels(self, values: list[float]) -> float:
         """The score of the latest window, or of the latest two or five if that is higher."""
         spreads = np.array([self.standard.spreads(value) for value in values]) / self.strictness
         return float(
             max(
-                self._of_one(values[0]) if values else 0,
+                self._score_one(values[0]) if values else 0,
                 spreads[:2].min() / _TWO if len(values) >= 2 else 0,
                 np.median(spreads[:5]) / _FIVE if len(values) >= 5 else 0,
             )
         )
 
-    def _is_vague(self, estimate: Estimate) -> bool:
+    def _is_too_uncertain(self, estimate: Estimate) -> bool:
         """Whether so many rows are unlike labelled ones that a large loss cannot be ruled out."""
         worst = max(estimate.intervals[self.standard.metric], key=self.standard.drop)
-        is_wide = self._of_one(worst) >= 2 and self.standard.loss(worst) >= 3 * self.tolerance
+        is_wide = self._score_one(worst) >= 2 and self.standard.loss(worst) >= 3 * self.tolerance
         return is_wide and estimate.uncovered > 0.1
 
     def _has_ended(self, age: int, value: float, estimate: Estimate | None) -> bool:
@@ -149,6 +149,6 @@ class Judge:
         standard, metric = self.standard, self.standard.metric
         if not (age and estimate and metric in estimate.metrics):
             return False
-        foretold = estimate.past.get(age, {}).get(metric, standard.usual)
-        was_foreseen = standard.drop(foretold) > standard.drop(value) / 2
-        return was_foreseen and not self._is_loss(estimate.metrics[metric], _NOTICEABLE)
+        predicted = estimate.past.get(age, {}).get(metric, standard.usual)
+        was_predicted = standard.drop(predicted) > standard.drop(value) / 2
+        return was_predicted and not self._is_loss(estimate.metrics[metric], _NOTICEABLE)

@@ -34,16 +34,16 @@ def class_variances(outcomes: Outcomes, truth: Floats) -> Metrics:
     This is the delta method. A slope is the metric's change when one row has a given class.
     """
     count = len(truth)
-    said = outcomes.predicted[:, None] == np.arange(outcomes.classes)
-    hits, chosen, actual = (said * truth).sum(axis=0), said.sum(axis=0), truth.sum(axis=0)
+    predicted = outcomes.predicted[:, None] == np.arange(outcomes.classes)
+    hits, chosen, actual = (predicted * truth).sum(axis=0), predicted.sum(axis=0), truth.sum(axis=0)
     judged = chosen + actual >= 0.5 if outcomes.classes > 2 else np.array([False, True])
     share = judged / judged.sum()
     actual, both = np.maximum(actual, 1), np.maximum(chosen + actual, 1)
     slopes = {
-        "accuracy": said / count,
-        "precision": share * said / np.maximum(chosen, 1),
-        "recall": share * (said - hits / actual) / actual,
-        "f1": share * 2 * (said - hits / both) / both,
+        "accuracy": predicted / count,
+        "precision": share * predicted / np.maximum(chosen, 1),
+        "recall": share * (predicted - hits / actual) / actual,
+        "f1": share * 2 * (predicted - hits / both) / both,
     }
     if outcomes.scores is not None:
         ranks = np.column_stack([_midranks(scores) for scores in outcomes.scores.T])

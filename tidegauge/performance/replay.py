@@ -5,7 +5,7 @@ import numpy as np
 from tidegauge.detectors.design import Floats
 from tidegauge.performance.calibration import Calibration
 from tidegauge.performance.metrics import ERRORS, Metrics, expected, realized
-from tidegauge.performance.misses import Record
+from tidegauge.performance.misses import MetricHistory
 from tidegauge.performance.noise import class_variances, error_variances
 from tidegauge.performance.outcomes import Outcomes, Rows
 from tidegauge.performance.periods import Periods
@@ -15,7 +15,7 @@ NOISE_ROWS = 4000
 
 def replay(
     outcomes: Outcomes, calibration: Calibration, periods: Periods, current: Rows, current_rows: int
-) -> dict[str, Record]:
+) -> dict[str, MetricHistory]:
     """Replay the recent windows, each from the labels that had come by then."""
     single = periods.windows == 1
     dated = periods.ages[np.isfinite(periods.ages)]
@@ -37,10 +37,10 @@ def replay(
     sizes, sampled = periods.sizes, len(outcomes[current])
     # Which rows were sampled adds noise too, but as a rule less than their labels do.
     share = 1 / current_rows + max(0, 1 / sampled - 1 / current_rows) / 2
-    records = {}
+    histories = {}
     for name, values in today.items():
         blank = np.full(len(values), np.nan)
-        records[name] = Record(
+        histories[name] = MetricHistory(
             ages=np.r_[np.minimum(periods.ages, 1e6), 0],
             replay_lag=lag,
             forecasts=np.array([*(each.get(name, blank) for each in late), values]),
@@ -49,7 +49,7 @@ def replay(
             noise=np.r_[before.get(name, now[name]) / sizes, now[name] * share],
             row_noise=now[name],
         )
-    return records
+    return histories
 
 
 def forecast(

@@ -139,7 +139,9 @@ def assign_roles(labelled: Mask, times: pl.Series, served: Mask, timing: Timing)
         teaches &= ~(served & times.is_between(own.min(), own.max()).fill_null(False).to_numpy())
 
     usual = labelled[~served].mean() if timing.is_sample and known.any() else arrival.usual_share
-    due = (ages == 0) & ~pending if timing.pending else _so_far(ages == 0, labelled, times)
+    due = (
+        (ages == 0) & ~pending if timing.pending else _up_to_last_label(ages == 0, labelled, times)
+    )
     is_enough = (
         2 * due.sum() >= arrival.rows[0] and labelled[due].sum() >= _COMPLETE * usual * due.sum()
     )
@@ -163,7 +165,7 @@ def assign_roles(labelled: Mask, times: pl.Series, served: Mask, timing: Timing)
     )
 
 
-def _so_far(current: Mask, labelled: Mask, times: pl.Series) -> Mask:
+def _up_to_last_label(current: Mask, labelled: Mask, times: pl.Series) -> Mask:
     """The current rows up to the latest that has a label."""
     last = times.filter(current & labelled).max()
     return current if last is None else current & (times <= last).fill_null(True).to_numpy()

@@ -19,7 +19,9 @@ def summarise_model(scored: Scored, assessed: ModelAssessment) -> ModelSummary:
     roles, judgement, guess = scored.roles, assessed.judgement, assessed.estimate
     metric = judgement.standard.metric if judgement else assessed.watched[0]
     current, state = scored.outcomes[roles.ages == 0], judgement.state if judgement else "unknown"
-    sentence = _sentence(scored, assessed, judgement) if judgement else unjudged(assessed.doubt)
+    sentence = (
+        _sentence(scored, assessed, judgement) if judgement else unjudged(assessed.why_unjudged)
+    )
     if roles.promoted == 0 and state == "worse":
         state = "unknown"
         sentence = (
@@ -66,7 +68,7 @@ def model_notices(scored: Scored, assessed: ModelAssessment, seed: int) -> dict[
     # A new monitor or version is expected to wait for labels, so that needs no notice.
     is_waiting = not roles.teaches.any() and (roles.standard.any() or not are_due)
     if not (judgement or is_waiting):
-        notices[NO_VERDICT] = unjudged(assessed.doubt)
+        notices[NO_VERDICT] = unjudged(assessed.why_unjudged)
     elif roles.overdue:
         notices[OVERDUE] = _overdue(scored)
     elif are_due and scored.is_unmatched:

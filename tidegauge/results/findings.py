@@ -81,11 +81,11 @@ class Finding(Record):
 
         A broken pipeline is at least moderate, however few rows it affects.
         """
-        word = severity_of(self.effect)
+        severity = severity_of(self.effect)
         if self.impact and self.kind not in TABLE_KINDS:
-            felt = severity_of(max(self.impact.loss, self.impact.output)) != "negligible"
-            word = severity_of_loss(self.impact.loss) if felt else "negligible"
-        return max(word, "moderate", key=rank_of) if self.broken_pipeline else word
+            matters = severity_of(max(self.impact.loss, self.impact.output)) != "negligible"
+            severity = severity_of_loss(self.impact.loss) if matters else "negligible"
+        return max(severity, "moderate", key=rank_of) if self.broken_pipeline else severity
 
     def explains(self, loss: float) -> bool:
         """Whether it accounts for over a quarter of the model's loss, or its impact is unknown."""

@@ -44,7 +44,13 @@ def result_alert(
     return _alert(
         check,
         "recovered" if kind == "recovered" else LEADS.get(kind, "") + result.verdict.lower(),
-        [*lines, *_news(result, lines), _age(check, since), remark, _missing(check, link)],
+        [
+            *lines,
+            *_notice_lines(result, lines),
+            _incident_start(check, since),
+            remark,
+            _no_link_note(check, link),
+        ],
         (result.current.digest, result.pvalue, result.effect, columns, result.schema_changes),
         link,
         kind=kind,
@@ -62,7 +68,7 @@ def result_alert(
 def notice_alert(check: Check, result: Result, link: RunLink | None) -> Alert:
     """Build the alert for schema changes and notices, in a window that needs no other alert."""
     changes, notices = result.schema_changes, list(result.notices.values())
-    lines = [*_news(result, []), _missing(check, link)]
+    lines = [*_notice_lines(result, []), _no_link_note(check, link)]
     topics = (
         title for word, title in _TOPICS.items() if any(word in key for key in result.notices)
     )
@@ -82,7 +88,7 @@ def failure_alert(
     """The alert for a check that raised an error or was killed, perhaps after its verdict."""
     failed = "checked, but a step failed" if decided else LEADS.get(kind, "") + "the check failed"
     commands = rerun_command(check) | ({} if kind == "notice" else incident_commands(check, None))
-    lines = [defuse(" ".join(dict.fromkeys(reason.splitlines()))), _age(check, since)]
+    lines = [defuse(" ".join(dict.fromkeys(reason.splitlines()))), _incident_start(check, since)]
     fields = {"kind": kind, "status": "check_failed", "causes": [reason], "incident_since": since}
     return _alert(check, failed, lines, (), None, commands=commands, **fields)
 
@@ -135,20 +141,20 @@ def _summary(result: Result) -> list[str]:
     return [*filter(None, map(defuse, parts)), *bullets(unsaid)]
 
 
-def _news(result: Result, said: list[str]) -> list[str]:
+def _notice_lines(result: Result, said: list[str]) -> list[str]:
     """List the schema changes and notices, except those that are already in ``said``."""
     notices = [each for each in result.notices.values() if defuse(each) not in said]
     return bullets(result.schema_changes, "changes of schema") + bullets(notices, "notices")
 
 
-def _age(check: Check, since: datetime | None) -> str:
+def _incident_start(check: Check, since: datetime | None) -> str:
     if not since or since >= check.window.start:
         return ""
     local = since.astimezone(ZoneInfo(check.monitor.windows.timezone))
     return f"The incident began on {local:%Y-%m-%d at %H:%M}".removesuffix(" at 00:00") + "."
 
 
-def _missing(check: Check, link: RunLink | None) -> str:
+def _no_link_note(check: Check, link: RunLink | None) -> str:
     return "" if link or check_url(check) else _NO_LINK
 
 

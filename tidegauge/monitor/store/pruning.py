@@ -20,7 +20,7 @@ def prune_checks(
     """Prune windows that ended before ``ended`` and were last checked before ``checked``."""
     query = (
         select(checks.c.window_end)
-        .where(*_whole(monitor_name), checks.c.window_end < ended)
+        .where(*_unpruned(monitor_name), checks.c.window_end < ended)
         .group_by(checks.c.window_end)
         .having(func.max(checks.c.checked_at) < checked)
     )
@@ -40,7 +40,7 @@ def prune_history(
 
     Return the number of profiles deleted.
     """
-    oldest = select(func.min(checks.c.window_end)).where(*_whole(monitor_name))
+    oldest = select(func.min(checks.c.window_end)).where(*_unpruned(monitor_name))
     with transaction(monitor_name, exclusive=True) as connection:
         kept = connection.scalar(oldest.where(checks.c.checked_at >= checked))
         before = min(kept or ended, ended) - reach
@@ -63,12 +63,12 @@ def remove_links(monitor_name: str, run_ids: Collection[str]) -> None:
                     connection.execute(windows.update().filter_by(id=row).values({column: None}))
 
 
-def _whole(monitor_name: str) -> tuple:
+def _unpruned(monitor_name: str) -> tuple:
     return checks.c.monitor == monitor_name, checks.c.pruned.is_(None)
 
 
 def _prune(connection: Connection, monitor_name: str, ends: Collection[datetime]) -> None:
-    runs = select(checks.c.id, checks.c.result).where(*_whole(monitor_name))
+    runs = select(checks.c.id, checks.c.result).where(*_unpruned(monitor_name))
     for row, result in connection.execute(runs.where(checks.c.window_end.in_(ends))).all():
         left = {"result": result and _verdict_of(result), "pruned": True}
         connection.execute(checks.update().filter_by(id=row).values(left))

@@ -6,7 +6,7 @@ from tidegauge.monitor.store.session import transaction
 from tidegauge.monitor.store.tables import imports, metadata, monitors, outbox, states, uploads
 from tidegauge.status import MonitorStatus
 
-_GIVEN_UP = "renamed"  # The fingerprint of an old name, after its rows were copied to a new one.
+_RENAMED = "renamed"  # The fingerprint of an old name, after its rows were copied to a new one.
 
 
 def read_fingerprint(monitor_name: str) -> str | None:
@@ -41,7 +41,7 @@ def carry_over(old: str, new: str) -> bool:
                 rows = select(literal(new), *columns).where(table.c.monitor == old)
                 copied = [table.c.monitor, *columns]
                 connection.execute(table.insert().from_select(copied, rows.order_by(table.c.id)))
-        left = {"retraining": None, "fingerprint": _GIVEN_UP}
+        left = {"retraining": None, "fingerprint": _RENAMED}
         connection.execute(states.update().filter_by(monitor=old).values(left))
     return True
 
@@ -50,4 +50,4 @@ def _is_taken(connection: Connection, monitor_name: str) -> bool:
     """Whether a name is in use. A renamed monitor's old name is free, so a rename can be undone."""
     fingerprint = connection.scalar(select(states.c.fingerprint).filter_by(monitor=monitor_name))
     is_listed = connection.scalar(select(monitors.c.id).filter_by(monitor=monitor_name))
-    return bool(is_listed) and fingerprint != _GIVEN_UP
+    return bool(is_listed) and fingerprint != _RENAMED
