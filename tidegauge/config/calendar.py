@@ -32,14 +32,14 @@ def _known(place: str) -> str:
 
 
 class Calendar(Section):
-    """Such days raise no drift alert, and stay out of the history and the reference.
+    """Special days. They raise no drift alert, and are left out of the history and reference.
 
     Attributes
     ----------
     holidays
-        A country's ISO code, with that of a region after a hyphen if there is one.
+        A country's ISO code, optionally with a region, such as US or GB-ENG.
     closed, expected
-        Weekdays, and single dates.
+        The weekdays that are closed, and single dates that are expected to be unusual.
     """
 
     holidays: Annotated[str, AfterValidator(_known)] | None = None

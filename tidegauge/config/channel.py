@@ -35,7 +35,8 @@ class Channel(Section):
     webhook
         A URL that takes the alert by POST, with ``headers``.
     format
-        What the webhook is sent. By default its service's format, or else tidegauge's own JSON.
+        The format of the webhook's payload. By default it is detected from the URL, or else is
+        tidegauge's own JSON.
     routing_key
         The integration key of a webhook in PagerDuty's format.
     notify
@@ -43,9 +44,9 @@ class Channel(Section):
     block
         The slug of a Prefect notification block.
     min_severity
-        The mildest drift that it takes. A window that could not be tested counts as major.
+        The lowest severity that it receives. A window that could not be tested counts as major.
     statuses
-        The only statuses that it takes.
+        If given, it receives only alerts with these statuses.
     """
 
     webhook: _Trimmed | None = None

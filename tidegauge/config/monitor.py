@@ -33,17 +33,17 @@ class Monitor(Settings):
     Attributes
     ----------
     source
-        Where the rows are. Only ``tidegauge.check``, which is handed them, can do without.
+        Where to read the rows. It is optional only for ``tidegauge.check``, which is given a frame.
     reference
-        A source of its own for the reference, such as the training file or a registered model.
+        A separate source for the reference, such as the training file or a registered model.
     timeout
         How long a scheduled check may run before the Prefect server cancels it and alerts.
     catch_up
         The most missed windows that a run checks beside its own.
     ping
-        The URL of a dead-man's switch, which is fetched after each check that owes nothing.
+        The URL of a dead-man's switch. It is fetched after each check in which no step failed.
     cooldown
-        How long an incident that stays the same goes without another alert.
+        The time between reminders about an incident that has not changed.
     ui_url
         Where people open the status pages. Links in alerts begin with it.
     retention

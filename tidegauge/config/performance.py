@@ -35,11 +35,11 @@ class Performance(Section):
     label_delay
         How long after a row its label may arrive. By default it is learned from the labels.
     task
-        By default it follows from the values.
+        Classification or regression. By default it is inferred from the values.
     metrics
-        Those whose loss raises an alert. By default ROC AUC and accuracy, or MAE.
+        The metrics whose loss raises an alert. By default ROC AUC and accuracy, or MAE.
     tolerance
-        The smallest loss that does, as a share of the model's skill on the reference.
+        The smallest loss that raises an alert, as a share of the model's skill on the reference.
     """
 
     score: Annotated[str | dict[str, str] | None, BeforeValidator(_classes_as_text)] = None

@@ -14,7 +14,7 @@ from tidegauge.detectors.contract import PERMUTATIONS
 
 
 class Columns(Section):
-    """What the columns are, where their values do not say."""
+    """The roles and types of columns, where they cannot be inferred from the values."""
 
     ignore: Names = ()
     categorical: Names = ()

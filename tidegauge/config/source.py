@@ -16,7 +16,7 @@ MODEL_URI = r"models:/([^/]+?)(?:@([\w-]+)|/([1-9]\d*))"
 
 
 class Parsing(Section):
-    """What a file does not say about itself. Each is worked out unless it is truly ambiguous.
+    """How to parse a file. Each setting is detected automatically unless it is ambiguous.
 
     Attributes
     ----------
