@@ -54,7 +54,9 @@ PagesPort = Annotated[
     int | None,
     Parameter(help="The port of the status pages. The default is 5080, or the next free one."),
 ]
-ParsingFlags = Annotated[Parsing | None, Parameter(name="*", group="Reading text files")]
+ParsingFlags = Annotated[
+    Parsing | None, Parameter(name="*", group="Reading text files", negative=(), show_default=False)
+]
 ReportFile = Annotated[
     Path | None, Parameter(validator=_can_be_written, help="Write an HTML report to this file.")
 ]
