@@ -12,7 +12,8 @@ from tests.operations.sites import day, usually_on
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
-from tidegauge.monitor.acceptance import accept, revoke
+from tidegauge.monitor.acceptance import accept, describe_reference, revoke
+from tidegauge.monitor.acknowledging import acknowledge
 from tidegauge.monitor.alerts.delivery import deliver
 from tidegauge.monitor.alerts.routing import Route
 from tidegauge.monitor.incidents import Step, advance
@@ -174,11 +175,14 @@ def test_accepting_a_fault_retrains_although_a_window_has_since_gone_untested(da
     [finding] = result_of("D", day(1), monitor).findings
     record(1, "D", findings=[finding.model_copy(update={"kind": "unit", "broken_pipeline": True})])
     _record((2, letter))
+    acknowledge(monitor.name)
     accept(monitor)
     record(3, ".", pvalue=0.5)
     state = read_state(monitor.name)
     assert state.retraining.drift_start == day(0)
     assert [each.alert.kind for each in state.outbox] == ["opened", "changed", "recovered"]
+    record(20, "D")  # The acknowledgement ended with its incident.
+    assert read_state(monitor.name).outbox[-1].alert.window_end == day(20)
 
 
 @pytest.mark.parametrize("settings", [{}, {"windows": FIXED}, {"reference": {"path": "train.csv"}}])
@@ -197,6 +201,10 @@ def test_an_accepted_reference_rolls_until_it_is_all_new_rows(database, settings
     assert reference(3).spans == ((day(2 - length), day(2)),)
     settled = (day(0), day(length)) if settings else (day(97 - length), day(97))
     assert reference(100).spans == (settled,)
+    later = f"the data from 2025-04-01 to {day(length):%F}" if settings else "the rolling reference"
+    said = describe_reference(monitor, day(0))
+    assert f"on or after {day(length):%F} are compared with {later}" in said
+    assert f"the {length}d just before it" in said
     edited = monitor_of(windows={"reference": "21d"})
     assert reference(3, edited) == edited.bounds(day(3)).reference
     revoke(monitor)

@@ -15,13 +15,15 @@ from tidegauge.cli.options import (
     ReportFile,
     refuse_overwriting,
 )
-from tidegauge.cli.summary import console, metric_cells, plain_text, progress, say
+from tidegauge.cli.summary import metric_cells
+from tidegauge.cli.terminal import console, plain_text, progress, say
 from tidegauge.config.inheritance import read_layers
 from tidegauge.config.load import load_monitor
 from tidegauge.flows.cluster import connected
 from tidegauge.monitor import store
 from tidegauge.report import Details, render_backtest
-from tidegauge.report.performance import Course, metric_name
+from tidegauge.report.course import Course
+from tidegauge.report.performance import metric_name
 from tidegauge.results import Backtest, Metric, PastCheck
 from tidegauge.windows import as_typed
 
@@ -42,9 +44,10 @@ def backtest(
     Parameters
     ----------
     alerts_per_month
-        The budget for which to suggest a min_effect.
+        How many alerts a month you can accept. The backtest suggests a min_effect for it.
     trials
-        In how many quiet windows, up to ten, to plant faults. 0 plants none.
+        How many windows without drift get injected faults, to find the smallest fault that is
+        detected. At most ten are used, and 0 skips this step.
     """
     monitor, details = load_monitor(config), Details()
     labels = monitor.performance.labels if monitor.performance else None
@@ -111,7 +114,7 @@ def _model(outcome: Backtest, metric: str) -> Table:
 
 
 def _how_to_repeat(outcome: Backtest) -> str:
-    """A window is named by its days, but the commands take its end."""
+    """Explain how to rerun a window: tables show its days, but commands take its end."""
     check = next((each for each in outcome.checks if each.alert), outcome.checks[-1])
     label, end = check.label(outcome.timezone), as_typed(check.as_of, outcome.timezone)
     return f"To check a window again, give its end: for {label} that is --as-of {end}"
@@ -128,7 +131,7 @@ def _advice(outcome: Backtest, course: Course | None) -> Iterator[str]:
     retrainings = f" Retrainings: {outcome.retrainings}." if outcome.retrainings else ""
     yield f"Alerts: {outcome.alerts}.{retrainings}"
     if course:
-        unjudged = f", and {course.unjudged} gave no verdict on it" * bool(course.unjudged)
+        unjudged = f", and could not be judged in {course.unjudged}" * bool(course.unjudged)
         yield f"The model was judged worse in {course.worse.sum():.0f} of the checks{unjudged}."
         yield course.misses
     if outcome.trials:
@@ -138,13 +141,13 @@ def _advice(outcome: Backtest, course: Course | None) -> Iterator[str]:
         shift, nulls = outcome.smallest_shift, outcome.smallest_null_rate
         least_shift = f"{shift:g}" if shift else f"none up to {SHIFTS[-1]:g}"
         least_nulls = f"{100 * nulls:g}%" if nulls else f"none up to {NULL_RATES[-1]:.0%}"
-        yield "Smallest fault in one column that is caught four times in five:"
+        yield "Smallest fault in one column that was detected in 80% of the trials:"
         yield f"  shift, in standard deviations: {least_shift}"
         yield f"  new nulls, as a share of rows: {least_nulls}"
     if outcome.min_effect:
         alerts = "alerts" if course else "drift alerts"
         yield (
-            f"To keep {alerts} to {outcome.alerts_per_month:g} a month, as in these "
+            f"To keep {alerts} to {outcome.alerts_per_month:g} a month, based on these "
             f"{(outcome.end - outcome.start).days} days, set min_effect: {outcome.min_effect:g}"
         )
-        yield from ["A worse model alerts whatever min_effect is."] * bool(course)
+        yield from ["min_effect does not silence alerts about a worse model."] * bool(course)

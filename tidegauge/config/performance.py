@@ -35,9 +35,9 @@ class Performance(Section):
     label_delay
         How long after a row its label may arrive. By default it is learned from the labels.
     task
-        By default it follows from the values.
+        Classification or regression. By default it is inferred from the values.
     metrics
-        The metrics that can raise an alert. By default ROC AUC and accuracy, or MAE.
+        The metrics whose loss raises an alert. By default ROC AUC and accuracy, or MAE.
     tolerance
         The smallest loss that raises an alert, as a share of the model's skill on the reference.
     """

@@ -1,16 +1,14 @@
-"""Whether the model is worse than its standard, by more than ordinary windows are."""
+"""Deciding whether the model is worse than its baseline by more than normal variation."""
 
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal
 
 import numpy as np
 
 from tidegauge.performance.estimation import Estimate
 from tidegauge.performance.metrics import Metrics
 from tidegauge.performance.standards import Standard
-
-State = Literal["healthy", "unknown", "worse"]
+from tidegauge.results import ModelState
 
 # In standard deviations: the limits for one window, two in a row and the median of five.
 _ONE, _TWO, _FIVE, _NOTICEABLE = 3.0, 2.5, 1.8, 1.0
@@ -24,10 +22,10 @@ class Judgement:
     Attributes
     ----------
     value, age
-        The figure that decided, and the age of the labelled window that it is of. An estimate has
-        no age.
+        The value that decided the verdict, and the age of its labelled window. The age is None if
+        the value is an estimate.
     score
-        The drop over its limit, which the model passes if it is worse.
+        The drop divided by its limit. A worse model has a score of at least 1.
     explained
         The share of the drop that the change in the features accounts for.
     run
@@ -37,7 +35,7 @@ class Judgement:
     """
 
     standard: Standard
-    state: State
+    state: ModelState
     value: float
     age: int | None
     score: float
@@ -52,7 +50,10 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Judge:
-    """Holds one metric to its standard. ``strictness`` widens every limit."""
+    """Compares one metric with its baseline, the ``standard``.
+
+    ``strictness`` widens every limit.
+    """
 
     standard: Standard
     tolerance: float
@@ -77,8 +78,8 @@ class Judge:
         run = list(
             takewhile(lambda k: standard.drop(labelled[k]) >= standard.drop(latest) / 3, run)
         )
-        state: State = "healthy"
-        value, score, shown = latest, self._of_labels(list(labelled.values())), list[int]()
+        state: ModelState = "healthy"
+        value, score, shown = latest, self._score_labels(list(labelled.values())), list[int]()
         if run and score >= 1 and not self._has_ended(run[0], latest, estimate):
             state, shown = (
                 "worse",
@@ -87,14 +88,14 @@ class Judge:
         if estimate and guess is not None and age != 0:
             if state == "healthy" or standard.drop(guess) > standard.drop(latest):
                 value, age = guess, None
-            is_foreseen = self._of_one(guess) >= 1 and shifted > standard.drop(guess) / 2
-            if is_foreseen and self._is_loss(guess, _NOTICEABLE):
-                score = max(score, self._of_one(guess))
+            is_predicted = self._score_one(guess) >= 1 and shifted > standard.drop(guess) / 2
+            if is_predicted and self._is_loss(guess, _NOTICEABLE):
+                score = max(score, self._score_one(guess))
                 if min(map(standard.drop, estimate.intervals[metric])) > 0:
                     state, shown = "worse", [0, *shown]
                 elif state == "healthy":
                     state = "unknown"
-            elif state == "healthy" and self._is_vague(estimate):
+            elif state == "healthy" and self._is_too_uncertain(estimate):
                 state = "unknown"
         return Judgement(
             standard=standard,
@@ -108,7 +109,7 @@ class Judge:
         )
 
     def passes(self, metrics: Metrics) -> bool:
-        """Whether those metrics show no loss that matters."""
+        """Whether those metrics show a loss below the tolerance."""
         value = metrics.get(self.standard.metric)
         return value is None or self.standard.loss(value) < self.tolerance
 
@@ -118,33 +119,36 @@ class Judge:
             and self.standard.spreads(value) >= spreads * self.strictness
         )
 
-    def _of_one(self, value: float) -> float:
-        """Real windows have heavy tails, so one alone must also pass the reference's bad ones."""
+    def _score_one(self, value: float) -> float:
+        """Score a single window.
+
+        Its limit also exceeds the reference's bad windows, as tails are heavy.
+        """
         worst = _PAST_THE_WORST * self.standard.worst / self.standard.spread
         return self.standard.spreads(value) / np.clip(worst, _ONE, _WIDEST) / self.strictness
 
-    def _of_labels(self, values: list[float]) -> float:
+    def _score_labels(self, values: list[float]) -> float:
         """The score of the latest window, or of the latest two or five if that is higher."""
         spreads = np.array([self.standard.spreads(value) for value in values]) / self.strictness
         return float(
             max(
-                self._of_one(values[0]) if values else 0,
+                self._score_one(values[0]) if values else 0,
                 spreads[:2].min() / _TWO if len(values) >= 2 else 0,
                 np.median(spreads[:5]) / _FIVE if len(values) >= 5 else 0,
             )
         )
 
-    def _is_vague(self, estimate: Estimate) -> bool:
-        """Whether rows unlike any labelled ones leave room for far more than an ordinary loss."""
+    def _is_too_uncertain(self, estimate: Estimate) -> bool:
+        """Whether so many rows are unlike labelled ones that a large loss cannot be ruled out."""
         worst = max(estimate.intervals[self.standard.metric], key=self.standard.drop)
-        is_wide = self._of_one(worst) >= 2 and self.standard.loss(worst) >= 3 * self.tolerance
+        is_wide = self._score_one(worst) >= 2 and self.standard.loss(worst) >= 3 * self.tolerance
         return is_wide and estimate.uncovered > 0.1
 
     def _has_ended(self, age: int, value: float, estimate: Estimate | None) -> bool:
-        """Whether late labels show a loss that the features foretold, and no longer do."""
+        """Whether late labels show a loss that was estimated then, and is not estimated now."""
         standard, metric = self.standard, self.standard.metric
         if not (age and estimate and metric in estimate.metrics):
             return False
-        foretold = estimate.past.get(age, {}).get(metric, standard.usual)
-        was_foreseen = standard.drop(foretold) > standard.drop(value) / 2
-        return was_foreseen and not self._is_loss(estimate.metrics[metric], _NOTICEABLE)
+        predicted = estimate.past.get(age, {}).get(metric, standard.usual)
+        was_predicted = standard.drop(predicted) > standard.drop(value) / 2
+        return was_predicted and not self._is_loss(estimate.metrics[metric], _NOTICEABLE)

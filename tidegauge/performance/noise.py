@@ -1,35 +1,49 @@
-"""How far a metric varies by chance, and how well the labelled rows cover the current ones."""
+"""How far a metric varies by chance.
 
-from dataclasses import dataclass
+``sampling_noise`` is the variation from one sample of rows to another, which a verdict allows for.
+The variances are only that of the labels, given the rows, which an estimate's interval allows for.
+"""
 
 import numpy as np
 
 from tidegauge.detectors.design import Floats
-from tidegauge.performance.basis import Mask, Term
-from tidegauge.performance.metrics import Metrics
+from tidegauge.performance.metrics import ERRORS, Metrics, realized, values_of
 from tidegauge.performance.outcomes import Outcomes
 from tidegauge.performance.periods import Periods
 
-# What one row tells of a logit, which puts the coefficients' prior in units of rows.
-ROW_INFORMATION = 0.2
+_DRAWS, _MOST_DRAWN = 40, 1000
+
+
+def sampling_noise(outcomes: Outcomes, rows: int, seed: int) -> Metrics:
+    """Bootstrap each metric's standard error for ``rows`` rows like these. It is never 0."""
+    rng, size = np.random.default_rng(seed), min(rows, _MOST_DRAWN)
+    draws = [realized(outcomes[rng.integers(len(outcomes), size=size)]) for _ in range(_DRAWS)]
+    noises = {}
+    for metric, value in realized(outcomes).items():
+        drawn = values_of(draws, metric)
+        least = 1e-9 * value + 1e-100 if metric in ERRORS else 0.5 / size
+        noises[metric] = (
+            max(float(np.std(drawn)) if len(drawn) > 1 else 0.25, least) * (size / rows) ** 0.5
+        )
+    return noises
 
 
 def class_variances(outcomes: Outcomes, truth: Floats) -> Metrics:
-    """Each metric's variance times the number of rows, were the labels drawn from ``truth``.
+    """Return each metric's variance times the row count, for labels drawn from ``truth``.
 
-    This is the delta method: a slope is a metric's change when a row is of a class.
+    This is the delta method. A slope is the metric's change when one row has a given class.
     """
     count = len(truth)
-    said = outcomes.predicted[:, None] == np.arange(outcomes.classes)
-    hits, chosen, actual = (said * truth).sum(axis=0), said.sum(axis=0), truth.sum(axis=0)
+    predicted = outcomes.predicted[:, None] == np.arange(outcomes.classes)
+    hits, chosen, actual = (predicted * truth).sum(axis=0), predicted.sum(axis=0), truth.sum(axis=0)
     judged = chosen + actual >= 0.5 if outcomes.classes > 2 else np.array([False, True])
     share = judged / judged.sum()
     actual, both = np.maximum(actual, 1), np.maximum(chosen + actual, 1)
     slopes = {
-        "accuracy": said / count,
-        "precision": share * said / np.maximum(chosen, 1),
-        "recall": share * (said - hits / actual) / actual,
-        "f1": share * 2 * (said - hits / both) / both,
+        "accuracy": predicted / count,
+        "precision": share * predicted / np.maximum(chosen, 1),
+        "recall": share * (predicted - hits / actual) / actual,
+        "f1": share * 2 * (predicted - hits / both) / both,
     }
     if outcomes.scores is not None:
         ranks = np.column_stack([_midranks(scores) for scores in outcomes.scores.T])
@@ -43,9 +57,9 @@ def class_variances(outcomes: Outcomes, truth: Floats) -> Metrics:
 
 
 def error_variances(actual: Floats, truth: Floats, periods: Periods) -> Metrics:
-    """The same for the logarithms of MAE and RMSE, from the periods' rows and their expected truth.
+    """Return the variances of log MAE and log RMSE, times the row count.
 
-    Each period is taken relative to its own level, and one with a wild value counts only so much.
+    Each period is scaled by its own mean, and the weight of a period with an outlier is capped.
     """
     variances = []
     for columns in zip(actual.T, truth.T, strict=True):
@@ -59,34 +73,3 @@ def error_variances(actual: Floats, truth: Floats, periods: Periods) -> Metrics:
 def _midranks(values: Floats) -> Floats:
     _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - counts / 2)[position]
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """How well the labelled rows cover the current ones.
-
-    Attributes
-    ----------
-    effective_rows
-        How many labelled rows are left, in effect, when they are weighted by the density ratio.
-    uncovered
-        The share of current rows with a far higher leverage than labelled rows have.
-    """
-
-    effective_rows: float
-    uncovered: float
-
-
-def coverage(terms: Term, labelled: Mask, current: Mask) -> Coverage:
-    """The density ratio is the least-squares one in these terms (Kanamori and others, 2009)."""
-    known, served = terms[labelled], terms[current]
-    gram = (known.T @ known).astype(np.float64)
-    inverse = np.linalg.inv(gram + np.eye(len(gram)) / ROW_INFORMATION)
-    usual, found = (
-        ((sample @ inverse) * sample).sum(axis=1)
-        for sample in (rows[:: 1 + len(rows) // 2000] for rows in (known, served))
-    )
-    mean = served.mean(axis=0, dtype=np.float64)
-    # A labelled row's leverage is taken as if it were left out, as the current ones are.
-    limit = 2 * np.quantile(usual / np.maximum(1 - usual, 1e-9), 0.98)
-    return Coverage(float(1 / (mean @ inverse @ mean)), float(np.mean(found > limit)))

@@ -1,11 +1,11 @@
-"""What each calibration would have said of the recent windows, before their labels came."""
+"""Backtesting each calibration on recent windows, without those windows' labels."""
 
 import numpy as np
 
 from tidegauge.detectors.design import Floats
 from tidegauge.performance.calibration import Calibration
 from tidegauge.performance.metrics import ERRORS, Metrics, expected, realized
-from tidegauge.performance.misses import Record
+from tidegauge.performance.misses import MetricHistory
 from tidegauge.performance.noise import class_variances, error_variances
 from tidegauge.performance.outcomes import Outcomes, Rows
 from tidegauge.performance.periods import Periods
@@ -15,11 +15,11 @@ NOISE_ROWS = 4000
 
 def replay(
     outcomes: Outcomes, calibration: Calibration, periods: Periods, current: Rows, current_rows: int
-) -> dict[str, Record]:
+) -> dict[str, MetricHistory]:
     """Replay the recent windows, each from the labels that had come by then."""
     single = periods.windows == 1
     dated = periods.ages[np.isfinite(periods.ages)]
-    # Where labels are later than the history is long, a shorter lag has to stand in.
+    # If the history is too short for the real label lag, use a shorter lag.
     lag = max(1, min(dated[-1], (dated[0] - dated[-1]) // 2)) if len(dated) else 1
 
     def forecasts(lag: float) -> list[dict[str, Floats]]:
@@ -37,10 +37,10 @@ def replay(
     sizes, sampled = periods.sizes, len(outcomes[current])
     # Which rows were sampled adds noise too, but as a rule less than their labels do.
     share = 1 / current_rows + max(0, 1 / sampled - 1 / current_rows) / 2
-    records = {}
+    histories = {}
     for name, values in today.items():
         blank = np.full(len(values), np.nan)
-        records[name] = Record(
+        histories[name] = MetricHistory(
             ages=np.r_[np.minimum(periods.ages, 1e6), 0],
             replay_lag=lag,
             forecasts=np.array([*(each.get(name, blank) for each in late), values]),
@@ -49,7 +49,7 @@ def replay(
             noise=np.r_[before.get(name, now[name]) / sizes, now[name] * share],
             row_noise=now[name],
         )
-    return records
+    return histories
 
 
 def forecast(
@@ -83,13 +83,14 @@ def _row_noise(
 
 
 def _stabilise(name: str, values: Floats) -> Floats:
-    """The logarithm of an error, or the arcsine root of a share."""
+    """Stabilise the variance: take the log of an error, or the arcsine root of a share."""
     if name in ERRORS:
         return np.log(np.maximum(values, 1e-300))
     return np.arcsin(np.sqrt(np.clip(values, 0, 1)))
 
 
 def restore(name: str, value: float) -> float:
+    """Invert ``_stabilise``."""
     if name in ERRORS:
         return float(np.exp(min(value, 700))) if value > -690 else 0.0
     return float(np.sin(np.clip(value, 0, np.pi / 2)) ** 2)

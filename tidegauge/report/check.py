@@ -1,4 +1,4 @@
-"""What the page about one check shows, and how much of it."""
+"""The template variables and charts of a check's report."""
 
 from zoneinfo import ZoneInfo
 
@@ -8,7 +8,6 @@ import yaml
 from tidegauge.check_state import CheckState, Prepared
 from tidegauge.detectors.design import Integers
 from tidegauge.report import charts, evidence
-from tidegauge.report.advice import drifts
 from tidegauge.report.columns import BinnedColumn
 from tidegauge.report.formatting import day
 from tidegauge.report.parts import bin_most_changed
@@ -16,7 +15,7 @@ from tidegauge.report.performance import recent_windows, worst_first
 from tidegauge.report.plots import Bars, Plot
 from tidegauge.report.ranges import expected_range
 from tidegauge.report.residuals import residual_tails
-from tidegauge.results import TABLE_KINDS, Finding, Metric, Result, most_severe
+from tidegauge.results import TABLE_KINDS, Finding, Metric, Result, drift_findings, most_severe
 
 _FINDINGS_DRAWN = 6
 _COLUMNS_DRAWN = 60
@@ -39,10 +38,10 @@ def describe(state: CheckState, timezone: str = "UTC") -> dict[str, object]:
 
 
 def describe_findings(state: CheckState, timezone: str) -> dict[str, object]:
-    """Those that its brief form needs."""
+    """Return the variables that the brief form of ``check.html`` needs."""
     result, prepared = state.result, state.prepared
     timezone = prepared.periods.timezone if prepared and prepared.periods else timezone
-    findings, model = drifts(result), result.model
+    findings, model = drift_findings(result.findings), result.model
     return {
         "result": result,
         "timezone": timezone,
@@ -69,7 +68,7 @@ def _unit(result: Result) -> str:
 
 
 def _settings(prepared: Prepared) -> str:
-    """Those that differ from the defaults, as they would stand in a config."""
+    """Return the settings that differ from the defaults, as YAML."""
     changed = prepared.settings.model_dump(mode="json", exclude_defaults=True)
     return yaml.safe_dump(changed, allow_unicode=True, sort_keys=False, default_flow_style=None)
 
@@ -81,7 +80,7 @@ def _named(finding: Finding, result: Result) -> list[str]:
 
 
 def _ranked(result: Result) -> list[str]:
-    """Columns with a finding, then the rest from the most suspect."""
+    """Order the columns: those with a finding first, then the rest by p-value."""
     columns = result.columns
     found = [
         name for finding in result.findings for name in _named(finding, result) if name in columns
