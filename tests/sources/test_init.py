@@ -54,7 +54,7 @@ def test_it_finds_the_time_the_keys_and_the_codes(init):
     assert (monitor.name, monitor.time_column) == ("my-orders-1", "at")
     assert not monitor.columns.ignore
     config = Path("my-orders-1.yaml").read_text("utf-8")
-    assert "# Held to rules: month is the month of `at`" in config
+    assert "# Checked by rules: month is the month of `at`" in config
     assert "# Tested as numbers: amount, store_code, units" in config
     assert monitor.columns.categorical == ("store_code",)
     assert result.status == "no_drift"

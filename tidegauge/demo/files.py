@@ -1,4 +1,4 @@
-"""The files that the demo and the tutorial start from."""
+"""The files that the demo and the guides start from."""
 
 from importlib.resources import files
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""A monitor's config, proposed from a look at the data and tried on its latest rows."""
+"""Propose a monitor's config from its data, and try it on the latest rows."""

@@ -1,4 +1,4 @@
-"""Read the latest windows as a monitor would, and see what becomes of each column."""
+"""Read the latest windows as a monitor would, and find how each column would be watched."""
 
 import re
 from contextlib import suppress
@@ -26,16 +26,16 @@ _FEW_LEVELS = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Proposal:
-    """A monitor, with what was seen on the way to it.
+    """A proposed monitor, with the facts that its config's comments report.
 
     Attributes
     ----------
     as_of
         The end of the latest whole period in the data.
     codes, maybe_codes
-        Whole numbers that stand for labels by their name, and those that just have few values.
+        Integer columns that are named like codes, and those that only have few values.
     model, registered
-        The model whose columns were named or look like a model's, and the one to be followed.
+        The model whose columns were named or guessed, and the registered model's URI.
     """
 
     monitor: Monitor
@@ -81,7 +81,7 @@ def propose(
         model = try_model(monitor, samples, bounds.periods)
     elif not (named.prediction or named.target) and (guess := suggest_model(reference)):
         guess["columns"]["key"] = named.key
-        with suppress(InputError):  # The rest of the file does not bear the guess out.
+        with suppress(InputError):  # The rest of the file contradicts the guess.
             model = try_model(Monitor.parse(given | guess), samples, bounds.periods, is_guess=True)
     outputs = [*model.settings.outputs, *model.settings.columns.target] if model else []
     tested = [n for n in reference.columns if not schema.columns[n].reason and n not in outputs]
@@ -103,7 +103,7 @@ def propose(
 
 
 def _name(path: str) -> str:
-    """The last part of the path that is no pattern, in the letters that a monitor's name allows."""
+    """A valid monitor name, from the last part of the path that has no wildcard."""
     fixed = [part for part in Path(path).resolve().parts if not re.search(r"[*?]", part)]
     stem = fixed[-1].partition(".")[0]
     return re.sub(r"\W+", "-", stem).strip("-_")[:60] or "monitor"

@@ -1,4 +1,4 @@
-"""A model's columns: those that were named are tried on the file, and others are suggested."""
+"""Check the model columns that the user named, or guess them from names and values."""
 
 import re
 from collections.abc import Iterator
@@ -33,14 +33,14 @@ _LEAST_SKILL = 0.2
 
 @dataclass(frozen=True, kw_only=True)
 class WatchedModel:
-    """What the file shows of a model.
+    """A model's settings, and what the file shows about its labels.
 
     Attributes
     ----------
     classes
-        How many there are, or 0 for a regression.
+        The number of classes, or 0 for a regression.
     lag
-        How far the labels trail the rows, or None if no row has a label.
+        How far the latest label is behind the latest row, or None if no row has a label.
     is_guess
         True if no flag named its columns.
     """
@@ -54,7 +54,7 @@ class WatchedModel:
 def try_model(
     monitor: Monitor, samples: Samples, periods: Periods, *, is_guess: bool = False
 ) -> WatchedModel:
-    """Read the outputs and labels of all rows as a check would, which refuses what it cannot."""
+    """Read all outputs and labels as a check would, and raise if a check would refuse them."""
     table = respell(open_files(monitor.source.path or "", monitor.source), monitor)
     table = with_utc_times(table, monitor.time_column, periods.timezone)
     labels, timing = open_labels(monitor, None), Timing(windows=periods)
@@ -66,7 +66,7 @@ def try_model(
 
 
 def suggest_model(rows: pl.DataFrame) -> dict[str, Any] | None:
-    """Settings for outputs and a target that are named like them, if the first predict the last."""
+    """Guess the output and target columns by name, if those outputs do predict that target."""
     plain = ("number", "text", "boolean")
     words = {name: _words(name) for name, dtype in rows.schema.items() if type_of(dtype) in plain}
     scores = [name for name in words if words[name] & _SCORE]
@@ -89,7 +89,7 @@ def suggest_model(rows: pl.DataFrame) -> dict[str, Any] | None:
 
 
 def _words(name: str) -> set[str]:
-    """In lower case.
+    """Split a column name into lower-case words.
 
     >>> sorted(_words("predictedPrice_v2"))
     ['2', 'predicted', 'price', 'v']

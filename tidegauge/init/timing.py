@@ -19,9 +19,9 @@ from tidegauge.windows import FEWEST_ROWS, Periods, Window, smallest_pvalue
 _GLANCE = 1000
 _AMPLE_ROWS = 100
 
-# Period, current window and reference, from the most useful. No period is shorter than a day, since
-# the hours of one day are alike, and so any new day would be drift.
-_LADDER = [
+# Period, current window and reference, best first. No period is shorter than a day, because the
+# hours of one day are correlated, so every new day would look like drift.
+_WINDOW_CHOICES = [
     ("1d", "1d", "42d"),
     ("1d", "1d", "21d"),
     ("1d", "7d", "28d"),
@@ -66,15 +66,15 @@ def find_timelines(table: Table, named: str | None) -> list[Timeline]:
     if errors:
         raise errors[0]
     raise InputError(
-        f"{table.name} has no column of dates or times to cut windows by; "
+        f"{table.name} has no column of dates or times; "
         "name it with --time, or check two files with `tidegauge compare`"
     )
 
 
 def choose_windows(timeline: Timeline, alpha: float) -> tuple[Windows, datetime]:
-    """The first windows on the ladder that the latest rows fill, and where they end."""
+    """The first choice of windows that has enough recent rows, and the time when they end."""
     fitting = []
-    for period, current, reference in _LADDER:
+    for period, current, reference in _WINDOW_CHOICES:
         lengths = {"period": period, "current": current, "reference": reference}
         windows = Windows.parse(lengths | {"timezone": timeline.timezone})
         bounds = windows.bounds(as_of := _last_whole_period(timeline, windows))

@@ -1,4 +1,4 @@
-"""A proposal as commented YAML."""
+"""Write a proposed monitor as a YAML config with comments."""
 
 import json
 import os
@@ -22,13 +22,14 @@ def to_yaml(proposal: Proposal, file: str) -> str:
     monitor, windows = proposal.monitor, proposal.monitor.windows
     reference_rows, current_rows = proposal.rows
     period = format_duration(windows.period)
-    others = f"or one of {_list(proposal.other_times)}" if proposal.other_times else ""
+    others = f"other candidates: {_list(proposal.other_times)}" if proposal.other_times else ""
     reference = format_duration(cast(timedelta, windows.reference))
-    reference_note, followed = f"{reference_rows:,} rows", []
+    reference_note, followed = f"what it is compared with: {reference_rows:,} rows", []
     if proposal.registered:
         reference_note = "unused while the reference is a model"
         setting = f"reference: {{model: {_scalar(proposal.registered)}}}"
         followed = [_line(setting, "the training data logged with that version")]
+    current_note = f"what each check tests: {current_rows:,} rows in the latest"
     source = proposal.source | {"path": _seen_from(file, proposal.source["path"])}
     lines = [
         "# Try it on the latest rows in the data:",
@@ -43,15 +44,17 @@ def to_yaml(proposal: Proposal, file: str) -> str:
         *followed,
         "",
         "windows:",
-        _line(f"  current: {format_duration(windows.current)}", f"{current_rows:,} rows lately"),
+        _line(f"  current: {format_duration(windows.current)}", current_note),
         _line(f"  reference: {reference}", reference_note),
-        _line(f"  period: {period}", "rows of one period are permuted together"),
-        _line(f"  timezone: {windows.timezone}", "where days begin, and of times with no zone"),
+        _line(f"  period: {period}", "the time step of the history"),
+        _line(
+            f"  timezone: {windows.timezone}", "sets midnight, and the zone of times without one"
+        ),
         "",
         *_columns(proposal),
         *(_performance(proposal.model, file) if proposal.model else []),
         "",
-        _line('schedule: "0 6 * * *"', "for serve and deploy"),
+        _line('schedule: "0 6 * * *"', "when serve and deploy run a check, as cron"),
         "# alerts:",
         '#   - webhook: "${ALERT_URL}"',
     ]
@@ -66,7 +69,7 @@ def command(proposal: Proposal, file: str) -> str:
 
 
 def _seen_from(file: str, path: str) -> str:
-    """A relative path, restated from the config's folder so that the two can move together."""
+    """Make a relative path start at the config's folder, so that both can be moved together."""
     if "://" in path or Path(path).expanduser().is_absolute():
         return path
     return os.path.relpath(path, Path(file).parent.resolve())
@@ -74,37 +77,37 @@ def _seen_from(file: str, path: str) -> str:
 
 def _columns(proposal: Proposal) -> Iterator[str]:
     columns = proposal.schema.columns.values()
-    yield "# The schema, which the first check infers again and stores. To change it, use columns."
+    yield "# How each column will be watched. To change that, list it under columns."
     for column_type, words in TYPE_NAMES.items():
         if names := [c.name for c in columns if c.type == column_type and not c.reason]:
             tested = f"Tested as {words}: {_list(names)[1:-1]}"
             yield from textwrap.wrap(tested, 100, initial_indent="# ", subsequent_indent="#   ")
     for column in columns:
         if column.reason and column.role != "time":
-            how = "Not tested" if column.role == "feature" else "Held to rules"
+            how = "Not tested" if column.role == "feature" else "Checked by rules"
             yield f"# {how}: {_scalar(column.name)} is {_printable(column.reason)}"
     prose = [column.name for column in columns if column.role == "free_text"]
     yield "columns:"
     if proposal.codes:
-        yield _line(f"  categorical: {_list(proposal.codes)}", "numbers that look like labels")
+        yield _line(f"  categorical: {_list(proposal.codes)}", "numbers that look like codes")
     if proposal.maybe_codes:
-        yield f"  # List under categorical those that are labels: {_list(proposal.maybe_codes)}"
+        yield f"  # If any of these are codes, list them as categorical: {_list(proposal.maybe_codes)}"
     if prose:
-        yield _line(f"  # text: {_list(prose)}", "watches free text; needs the embed extra")
+        yield _line(f"  # text: {_list(prose)}", "tests its meaning; needs the embed extra")
     named, model = proposal.monitor.columns, proposal.model
     key = f"key: {_scalar(named.key)}" if named.key else "# key: COLUMN"
-    yield _line(f"  {key}", "names the oddest rows")
+    yield _line(f"  {key}", "a row id, to name unusual rows and to join labels")
     if is_guess := bool(model and model.is_guess):
-        yield "  # These look like a model's. To watch it, uncomment them and performance."
+        yield "  # These look like a model's columns. To watch it, uncomment them and performance."
     named = model.settings.columns if model else named
     for role, listed in (("prediction", named.prediction), ("target", named.target)):
         yield from (f"  {'# ' * is_guess}{role}: {_scalar(name)}" for name in listed)
     if not (named.prediction or named.target):
-        yield _line("  # prediction: COLUMN", "reported apart from the features, as is target")
+        yield _line("  # prediction: COLUMN", "a model's output, reported apart from the features")
 
 
 def _performance(model: WatchedModel, file: str) -> Iterator[str]:
-    """The section, commented out if it is a guess. It always has a key, as an empty one is off."""
+    """The section, commented out if guessed. It always has a key, since an empty one means off."""
     settings = model.settings.performance
     assert settings
     kind = f"a classifier of {model.classes} classes" if model.classes else "a regression"
@@ -121,13 +124,15 @@ def _performance(model: WatchedModel, file: str) -> Iterator[str]:
         lines.append(f"  task: {settings.task}")
     delay = (model.lag or None) if settings.label_delay is None else settings.label_delay
     setting = "# label_delay: 7d" if delay is None else f"label_delay: {format_duration(delay)}"
-    lag = "the labels do not trail the rows" + ", so checks will learn it" * (delay is None)
+    lag = "no labels are late in this file" + ", so checks will learn the delay" * (delay is None)
     if model.lag is None:
         lag = "no row has a label yet; check the target" + " and the key" * bool(settings.labels)
     elif model.lag:
-        lag = f"the labels trail the rows by {format_duration(model.lag)}"
+        lag = f"the labels in this file are {format_duration(model.lag)} behind the rows"
     lines.append(_line(f"  {setting}", lag))
-    lines.append(_line(f"  tolerance: {settings.tolerance}", "the least loss of skill to alert"))
+    lines.append(
+        _line(f"  tolerance: {settings.tolerance}", "the smallest relative loss that alerts")
+    )
     yield from ("# " * model.is_guess + line for line in lines)
 
 

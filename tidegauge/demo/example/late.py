@@ -2,7 +2,7 @@
 
 python late.py train             fit and register the first version
 python late.py promote           make the newest version the champion
-python late.py score 2025-04-01  score the orders until then, and hand in the labels that are due
+python late.py score 2025-04-01  score the orders until then, and write the labels that are due
 python late.py serve             wait for tidegauge to start a retraining
 """
 
@@ -37,7 +37,7 @@ def train(rows: pl.DataFrame | None = None) -> str:
     rows = pl.read_parquet(WORLD).filter(TIME.lt(LAUNCH)) if rows is None else rows
     features, late = rows.select(FEATURES).to_numpy(), rows["late"].to_numpy()
     model = LogisticRegression(solver="newton-cholesky")
-    # The model is held to these scores. Those of rows that it was fitted on would flatter it.
+    # The monitor compares production with these scores, so they must be out of sample.
     chances = cross_val_predict(model, features, late, method="predict_proba")[:, 1]
 
     with mlflow.start_run(experiment_id=_experiment()), TemporaryDirectory() as folder:
@@ -74,7 +74,7 @@ def promote() -> str:
 
 
 def score(date: str) -> str:
-    """Play production up to that date: the champion scores new orders, and labels come late."""
+    """Simulate production to that date: the champion scores new orders, and labels come late."""
     now = datetime.fromisoformat(date).replace(tzinfo=UTC)
     orders = pl.read_parquet(WORLD).filter(TIME.is_between(LAUNCH, now, closed="left"))
     earlier = [pl.read_parquet(SCORED)] if SCORED.exists() else []
