@@ -47,9 +47,7 @@ def to_yaml(proposal: Proposal, file: str) -> str:
         _line(f"  current: {format_duration(windows.current)}", current_note),
         _line(f"  reference: {reference}", reference_note),
         _line(f"  period: {period}", "the time step of the history"),
-        _line(
-            f"  timezone: {windows.timezone}", "sets midnight, and the zone of times without one"
-        ),
+        _line(f"  timezone: {windows.timezone}", "for days, and for times without a zone"),
         "",
         *_columns(proposal),
         *(_performance(proposal.model, file) if proposal.model else []),
@@ -91,7 +89,7 @@ def _columns(proposal: Proposal) -> Iterator[str]:
     if proposal.codes:
         yield _line(f"  categorical: {_list(proposal.codes)}", "numbers that look like codes")
     if proposal.maybe_codes:
-        yield f"  # If any of these are codes, list them as categorical: {_list(proposal.maybe_codes)}"
+        yield f"  # List any that are codes as categorical: {_list(proposal.maybe_codes)}"
     if prose:
         yield _line(f"  # text: {_list(prose)}", "tests its meaning; needs the embed extra")
     named, model = proposal.monitor.columns, proposal.model
