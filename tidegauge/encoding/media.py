@@ -3,26 +3,32 @@
 Whatever is fitted here sees the pooled rows in an order set by their content, and no window.
 """
 
+from __future__ import annotations
+
 import base64
 import hashlib
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import polars as pl
-import torch
 from numpy.typing import NDArray
 from pydantic import model_validator
 
 from tidegauge.config.settings import Settings
-from tidegauge.detectors import Autoencoder, Pretraining
+from tidegauge.detectors import Pretraining
 from tidegauge.detectors.devices import resolve_device
-from tidegauge.detectors.training import repeatable
+from tidegauge.detectors.lazy import torch
+from tidegauge.detectors.threads import repeatable
 from tidegauge.detectors.variables import Codes
 from tidegauge.dtypes import as_text
 from tidegauge.encoding import pictures, pretrained
 from tidegauge.encoding.columns import Composite
+from tidegauge.encoding.embedding_cache import embed_once
 from tidegauge.encoding.vectors import Vector, as_matrix
 from tidegauge.errors import InvalidData
+
+if TYPE_CHECKING:
+    from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 
 _TRAINING = Pretraining(width=16, steps=400)
 _TRAINED_ROWS = 5000
@@ -73,12 +79,12 @@ class Text(Media):
 
     def _embed(self, values: pl.Series, device: str) -> tuple[Rows, dict[str, pl.Series]]:
         texts = as_text(values)
-        # A batch's padding reaches the last digits, so batches are formed from content alone.
+        # Texts of like length are embedded together, which wastes the least padding.
         distinct = sorted(texts.drop_nulls().unique(), key=lambda text: (len(text), text))
         measured = {"length": texts.str.len_chars()}
         if not distinct:
             return np.empty((len(texts), 0), np.float32), measured
-        rows = pretrained.embed_texts(distinct, self.model, device)
+        rows = embed_once(distinct, lambda new: pretrained.embed_texts(new, self.model, device))
         places = texts.replace_strict(distinct, range(len(distinct)), default=-1).to_numpy()
         return _placed(rows, places), measured
 
@@ -149,6 +155,8 @@ class Image(Media):
         return _placed(rows, places), {label: pl.Series(m) for label, m in measured.items()}
 
     def _network(self) -> Autoencoder:
+        from tidegauge.detectors.pretraining.autoencoder import Autoencoder
+
         blank = torch.zeros(2, *self.shape)
         network = Autoencoder(blank, width=_TRAINING.width, rng=np.random.default_rng(0))
         tensors = list(network.state_dict().values())
