@@ -12,6 +12,7 @@ _RANGES = {
     "bins": (4, 4096),
     "epochs": (1, 10**6),
     "halvings": (0, 16),
+    "landmarks": (0, 4096),
     "least_kept": (0, 10**6),
     "oversampling": (0, 10),
     "pairs": (0, 10**9),

@@ -1,12 +1,17 @@
 """Layers and a training loop for small networks that leave torch's global state alone."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tidegauge.detectors.design import Float32Array
+from tidegauge.detectors.layers import AdamState
+
+_STEPS_A_CALL = 32
 _CHUNK_VALUES = 2**18
 _CHUNK_VALUES_CUDA = 2**25
 
@@ -47,7 +52,7 @@ class Adam:
 
     def __init__(
         self,
-        parameters: Iterable[nn.Parameter],
+        parameters: Iterable[Tensor],
         *,
         rate: float,
         decay: float = 0.0,
@@ -69,25 +74,54 @@ class Adam:
 
         With ``anneal``, the rate falls to zero over the second half of the steps.
         """
+        losses = []
+        with self._flat_weights() as weights:
+            for batch, rate in zip(batches, self._rates(len(batches), anneal), strict=True):
+                with torch.enable_grad():
+                    value = loss(batch)
+                parts = torch.autograd.grad(value, self.parameters)
+                gradient = torch.cat([part.reshape(-1) for part in parts])
+                self.mean.lerp_(gradient, 0.1)
+                self.square.lerp_(gradient.square_(), 1 - self.beta2)
+                weights.lerp_(self.start, self.rate * self.decay)
+                weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-8), value=-rate)
+                losses.append(value.detach())
+        return torch.stack(losses)
+
+    def minimise_compiled(
+        self,
+        take_steps: Callable[[Tensor, Float32Array, AdamState], Float32Array],
+        batches: Tensor,
+        *,
+        anneal: bool = False,
+    ) -> Tensor:
+        """As ``minimise``, on the CPU and without autograd.
+
+        ``take_steps`` is given some of the batches, their rates and the state. It returns losses.
+        """
+        rates = torch.tensor(self._rates(len(batches), anneal), dtype=torch.float32)
+        runs = zip(batches.split(_STEPS_A_CALL), rates.split(_STEPS_A_CALL), strict=True)
+        with self._flat_weights() as weights:
+            vectors = weights.numpy(), self.start.numpy(), self.mean.numpy(), self.square.numpy()
+            state = *vectors, np.float32(self.rate * self.decay), np.float32(self.beta2)
+            losses = [take_steps(some, their.numpy(), state) for some, their in runs]
+        return torch.from_numpy(np.concatenate(losses))
+
+    def _rates(self, count: int, anneal: bool) -> list[float]:
+        """The rates of the next steps, corrected for the moments' start at zero."""
+        steps = self.steps + 1 + np.arange(count)
+        self.steps += count
+        rates = self.rate * np.sqrt(1 - self.beta2**steps) / (1 - 0.9**steps)
+        return (rates * np.minimum(2 - 2 * np.arange(count) / count, 1) ** anneal).tolist()
+
+    @contextmanager
+    def _flat_weights(self) -> Iterator[Tensor]:
+        """One vector, of which the parameters are views for the time being."""
         weights = nn.utils.parameters_to_vector(self.parameters).detach()
         nn.utils.vector_to_parameters(weights, self.parameters)
-        losses = []
-        for step, batch in enumerate(batches):
-            with torch.enable_grad():
-                value = loss(batch)
-            parts = torch.autograd.grad(value, self.parameters)
-            gradient = torch.cat([part.reshape(-1) for part in parts])
-            self.steps += 1
-            self.mean.lerp_(gradient, 0.1)
-            self.square.lerp_(gradient.square_(), 1 - self.beta2)
-            rate = self.rate * math.sqrt(1 - self.beta2**self.steps) / (1 - 0.9**self.steps)
-            rate *= min(2 - 2 * step / len(batches), 1) if anneal else 1
-            weights.lerp_(self.start, self.rate * self.decay)
-            weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-8), value=-rate)
-            losses.append(value.detach())
-        for parameter in self.parameters:  # views of one buffer would each be pickled whole
+        yield weights
+        for parameter in self.parameters:  # Views of one buffer would each be pickled whole.
             parameter.data = parameter.data.clone()
-        return torch.stack(losses)
 
 
 def chunk_rows(pooled: Tensor) -> int:

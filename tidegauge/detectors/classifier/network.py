@@ -8,8 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from tidegauge.detectors.classifier.compiled import fine_tune
 from tidegauge.detectors.classifier.settings import FineTuning
-from tidegauge.detectors.design import Design, Integers
+from tidegauge.detectors.design import Design, Float32Array, Integers
+from tidegauge.detectors.layers import AdamState
 from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 from tidegauge.detectors.threads import iter_in_threads
 from tidegauge.detectors.training import Adam, Linear, chunk_rows, initialise
@@ -50,7 +52,7 @@ class Trainer:
         stages: int,
         rng: np.random.Generator,
     ) -> None:
-        self.pooled, self.rng = pooled, rng
+        self.pooled, self.rng, self.frozen = pooled, rng, settings.freeze_encoder
         self.scaler = copy.deepcopy(autoencoder.scaler).to(pooled.device)
         self.network = Network(autoencoder, classes, rng).to(pooled.device)
         self.network.encoder.requires_grad_(not settings.freeze_encoder)
@@ -70,7 +72,16 @@ class Trainer:
         drawn = self.rng.choice(np.flatnonzero(sizes), self.shape)
         chosen = order[(np.cumsum(sizes) - sizes)[drawn] + self.rng.integers(sizes[drawn])]
         batches = torch.as_tensor(np.stack([rows[chosen], drawn], 1), device=self.pooled.device)
-        self.curves.append(self.adam.minimise(self._loss, batches))
+        if self.pooled.is_cpu and self.pooled.ndim == 2 and not self.frozen:
+            self.curves.append(self.adam.minimise_compiled(self._take_steps, batches))
+        else:
+            self.curves.append(self.adam.minimise(self._loss, batches))
+
+    def _take_steps(self, batches: Tensor, rates: Float32Array, adam: AdamState) -> Float32Array:
+        rows, labels = batches[:, 0], batches[:, 1].contiguous()
+        scaled = self.scaler(self.pooled.index_select(0, rows.flatten())).unflatten(0, rows.shape)
+        sizes = np.array([scaled.shape[2], *(len(w) for w in self.adam.parameters[::2])])
+        return fine_tune(scaled.numpy(), labels.numpy(), sizes, rates, adam)
 
     def _loss(self, batch: Tensor) -> Tensor:
         scaled = self.scaler(self.pooled.index_select(0, batch[0]))

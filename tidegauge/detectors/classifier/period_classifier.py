@@ -5,6 +5,7 @@ out. One that predicts periods (the design's bins) uses no window label, so it s
 permutation alike, which keeps the p-value exact.
 """
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from tidegauge.detectors.classifier.model import Classifier
 from tidegauge.detectors.classifier.network import Trainer
-from tidegauge.detectors.classifier.wide import BLOCK, VIEWS, WidePath, feature_sums
+from tidegauge.detectors.classifier.wide import BLOCK, VIEWS, WidePath
 from tidegauge.detectors.design import Design, Float32Array, Floats, Integers
 
 Compared = Literal["accuracy", "outputs", "hidden"]
@@ -105,9 +106,7 @@ def _ridge_statistics(wide: WidePath, trainer: Trainer, design: Design) -> tuple
     statistics, scores = np.zeros(len(design.permutations)), np.zeros(len(half))
     total = torch.zeros_like(wide.weights)
 
-    def score(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
-        return wide(scaled), scaled.new_zeros(len(sizes))
-
+    score = partial(wide.measure, summed=False)
     for train, test in ((0, 1), (1, 0)):
         gram = (residuals[train] @ residuals[train].T).double()
         gram.diagonal().add_(torch.linalg.eigvalsh(gram).median() + design.bins / 4)
@@ -124,11 +123,7 @@ def _ridge_statistics(wide: WidePath, trainer: Trainer, design: Design) -> tuple
 
 def _residuals(wide: WidePath, trainer: Trainer, design: Design) -> Tensor:
     """Bins x features: each bin's mean less the overall mean, times the root of its size."""
-
-    def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
-        return scaled.new_empty(len(scaled), 0), feature_sums(wide.expand(scaled), sizes)
-
-    sums = trainer.map_chunks(work, design)[1].triu_().flatten(1)
+    sums = trainer.map_chunks(partial(wide.measure, scored=False), design)[1].flatten(1)
     mean, sizes = sums.sum(0) / len(design.rows), sums.new_tensor(design.counts)[:, None]
     return sums.addcmul_(sizes, mean, value=-1).div_(sizes.clamp(min=1).sqrt())
 

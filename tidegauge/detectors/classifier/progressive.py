@@ -10,7 +10,6 @@ from torch import Tensor
 from tidegauge.detectors.classifier.model import MIN_SPREAD, Classifier
 from tidegauge.detectors.classifier.network import Trainer
 from tidegauge.detectors.classifier.shrinkage import RunningSums, shrink
-from tidegauge.detectors.classifier.wide import feature_sums
 from tidegauge.detectors.design import Design, Float32Array, Floats, Mask
 
 _MIN_NETWORK_GAP = 0.05
@@ -46,8 +45,7 @@ def classify_windows(
         network_score = classifier.log_ratio(network.head(features).softmax(1))
         wide_score, sums = torch.zeros_like(network_score), network_score.new_zeros(len(sizes))
         if wide is not None:
-            factors = wide.expand(scaled)
-            wide_score, sums = wide.score(factors), feature_sums(factors, sizes)
+            wide_score, sums = wide.measure(scaled, sizes)
         return torch.column_stack([network_score, wide_score, *[features] * hidden]), sums
 
     def score(part: Design) -> Tensor:

@@ -6,9 +6,11 @@ pair, and an empirical-Bayes prior decides how few of them to believe.
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tidegauge.detectors.classifier.compiled import measure_wide
 from tidegauge.detectors.classifier.shrinkage import RunningSums, shrink
 
 BLOCK = 64
@@ -25,7 +27,7 @@ def feature_sums(factors: Tensor, sizes: list[int]) -> Tensor:
     for run, out in zip(factors.split(sizes, 1), sums, strict=True):
         torch.bmm(run.mT, run, out=out)
         torch.sum(run, 1, out=out.diagonal(dim1=1, dim2=2))
-    return sums
+    return sums.triu_()
 
 
 def weigh(weights: Tensor, left: Tensor, right: Tensor) -> Tensor:
@@ -81,6 +83,31 @@ class WidePath(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.score(self.expand(rows))
+
+    def measure(
+        self, rows: Tensor, sizes: list[int], *, scored: bool = True, summed: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        """Each row's score, and the ``feature_sums`` of each run of rows, without gradients.
+
+        What is not asked for is zeros, one a row or a run.
+        """
+        scores = rows.new_zeros(len(rows))
+        sums = rows.new_zeros(len(sizes), *self.weights.shape if summed else ())
+        if not rows.is_cpu:
+            factors = self.expand(rows)
+            scores = self.score(factors) if scored else scores
+            return scores, feature_sums(factors, sizes) if summed else sums
+        whitening = self.centre, self.whitener, self.typical[:, 0], self.spread[:, 0]
+        weights = self.weights.diagonal(dim1=1, dim2=2), self.weights.triu(1)
+        measure_wide(
+            rows.flatten(1).contiguous().numpy(),
+            np.array(sizes),
+            (*(each.contiguous().numpy() for each in whitening), _CLIP),
+            tuple(each.contiguous().numpy() for each in weights),
+            scores.numpy()[: len(rows) * scored],
+            sums.numpy() if summed else np.empty((0, 0, 0, 0), np.float32),
+        )
+        return scores, sums
 
     def fit(self, running: RunningSums) -> Tensor:
         """Set the weights, and return the difference of mean scores that they should yield."""

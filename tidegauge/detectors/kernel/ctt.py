@@ -17,13 +17,13 @@ from tidegauge.detectors.contract import PERMUTATIONS, Detector
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.evidence import Details, Evidence, details_of, tail_probability
 from tidegauge.detectors.lazy import torch
-from tidegauge.detectors.threads import borrowed_threads, iter_in_threads
+from tidegauge.detectors.threads import borrowed_threads
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from tidegauge.detectors.kernel.gaussian import Gaussian
-    from tidegauge.detectors.kernel.gram import Block, Coreset
+    from tidegauge.detectors.kernel.gram import Coreset
 
 _MAX_UNCOMPRESSED_ROWS = 4096
 _TIE_BREAK = 1e-6
@@ -54,6 +54,9 @@ class CTT(Detector):
     least_kept
         Compress to no fewer rows than this in all, which buys mid-sized windows nearly the
         complete test's power for a fixed cost.
+    landmarks
+        If above 0, compression's error is removed along the kernel's linear terms and at this
+        many random rows, and bins are compressed to half the size. This is not in the paper.
 
     Examples
     --------
@@ -67,6 +70,7 @@ class CTT(Detector):
     bandwidth: float | None = None
     permutations: int = PERMUTATIONS
     least_kept: int = 0
+    landmarks: int = 0
 
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
@@ -82,16 +86,21 @@ class CTT(Detector):
     def _gram(
         self, pooled: Tensor, design: Design, kernel: Gaussian, rng: np.random.Generator
     ) -> tuple[Tensor, Coreset]:
-        # A few periods may keep as many points in all as the bins that were asked for would.
         from tidegauge.detectors.kernel.compress import compress
+        from tidegauge.detectors.kernel.correction import correction
         from tidegauge.detectors.kernel.gram import gaussian_gram
 
+        # A few periods may keep as many points in all as the bins that were asked for would.
         share = max(self.bins / design.bins, 1) if design.grouped else 1
-        usual = 2**self.oversampling * np.sqrt(design.counts * share)
+        usual = 2 ** (self.oversampling - bool(self.landmarks)) * np.sqrt(design.counts * share)
         least = design.counts * (self.least_kept / len(design.rows))
         sizes = _coreset_sizes(design, np.maximum(usual, least))
         coreset = compress(pooled, design, kernel, sizes, self.oversampling, rng)
         gram = gaussian_gram(pooled, coreset, kernel)
+        if self.landmarks and len(coreset.rows) < len(design.rows):
+            for scale, sums in enumerate(gram):
+                one = replace(kernel, bandwidth=kernel.bandwidth / 2**scale, scales=1)
+                sums += correction(pooled, design, one, coreset, self.landmarks, rng)
         return _subtract_noise(gram, coreset) if kernel.scales == 1 else gram, coreset
 
 
@@ -106,7 +115,7 @@ class AggregatedCTT(CTT):
 
     Parameters
     ----------
-    oversampling, bins, permutations, least_kept
+    oversampling, bins, permutations, least_kept, landmarks
         As for ``CTT``.
     bandwidth
         The widest, by default the median distance between pooled rows that differ.
@@ -200,23 +209,16 @@ class LowRankCTT(Detector):
 def _fourier_gram(
     pooled: Tensor, coreset: Coreset, kernel: Gaussian, features: int, rng: np.random.Generator
 ) -> Tensor:
-    from tidegauge.detectors.kernel.gram import block_size
-
     waves = features // 2
     # On transformed points the kernel is 2^(-|x - y|^2 / 2), whose spectrum has variance ln 2.
     draws = rng.normal(scale=math.sqrt(math.log(2)), size=(pooled.shape[1], waves))
     frequencies = torch.as_tensor(draws, dtype=pooled.dtype, device=pooled.device)
 
-    def work(block: Block) -> Tensor:
-        phases = kernel.transform(pooled.index_select(0, coreset.rows[block.run])) @ frequencies
-        return torch.cat([block.weights @ phases.cos(), block.weights @ phases.sin_()], 1)
+    def work(rows: Tensor, weights: Tensor) -> Tensor:
+        phases = kernel.transform(rows) @ frequencies
+        return torch.cat([weights @ phases.cos(), weights @ phases.sin_()], 1)
 
-    sums = pooled.new_zeros(len(coreset.slots), 2 * waves, dtype=torch.float64)
-    side = block_size(pooled)
-    blocks = list(coreset.blocks(np.clip(side**2 // max(draws.shape), 64, 4 * side)))
-    parts = iter_in_threads(work, blocks, on_cpu=pooled.is_cpu)
-    for block, part in zip(blocks, parts, strict=True):
-        sums[block.span] += part
+    sums = coreset.sums(pooled, work, 2 * waves)
     return coreset.unfold((sums @ sums.T / waves)[None])
 
 

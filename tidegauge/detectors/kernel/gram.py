@@ -11,7 +11,7 @@ from torch import Tensor
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.kernel import tiles
 from tidegauge.detectors.kernel.gaussian import Gaussian, take
-from tidegauge.detectors.kernel.simd import WIDTH
+from tidegauge.detectors.simd import WIDTH
 from tidegauge.detectors.threads import in_threads, iter_in_threads
 
 Kernels = Callable[[Tensor, Tensor], Iterable[Tensor]]
@@ -66,6 +66,20 @@ class Coreset:
             run = slice(first, first + size)
             span = slice(point_slots[first], point_slots[run][-1] + 1)
             yield Block(run, span, (slots[span, None] == owners[run]) * weights[run])
+
+    def sums(self, pooled: Tensor, work: Callable[[Tensor, Tensor], Tensor], width: int) -> Tensor:
+        """Slots x ``width`` sums in float64, which ``work`` gives for a block's rows and weights."""
+        side = block_size(pooled)
+        blocks = list(self.blocks(np.clip(side**2 // max(width, pooled.shape[1]), 64, 4 * side)))
+
+        def sum_block(block: Block) -> Tensor:
+            return work(pooled.index_select(0, self.rows[block.run]), block.weights)
+
+        sums = torch.zeros(len(self.slots), width, dtype=torch.float64, device=pooled.device)
+        parts = iter_in_threads(sum_block, blocks, on_cpu=pooled.is_cpu)
+        for block, part in zip(blocks, parts, strict=True):
+            sums[block.span] += part
+        return sums
 
     def unfold(self, upper: Tensor) -> Tensor:
         """Whole matrices in the design's order, from their upper triangles in this one."""

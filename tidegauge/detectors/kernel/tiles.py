@@ -10,7 +10,7 @@ import numpy as np
 
 from tidegauge.detectors.design import Float32Array, Floats, Integers
 from tidegauge.detectors.kernel.gaussian import MAX_COORDINATE, MIN_KERNEL_VALUE
-from tidegauge.detectors.kernel.simd import (
+from tidegauge.detectors.simd import (
     WIDTH,
     compiled,
     exp2,

@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tidegauge.detectors.design import Integers
+from tidegauge.detectors.design import Float32Array, Integers
+from tidegauge.detectors.layers import AdamState
+from tidegauge.detectors.pretraining import compiled
 from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 from tidegauge.detectors.pretraining.formulas import Formulas
 from tidegauge.detectors.threads import in_threads
-from tidegauge.detectors.training import Linear
+from tidegauge.detectors.training import Adam, Linear, chunk_rows
 
 _MASKS = 32
 _SOURCES = 10
 _EXACT = 0.01
-_CHUNK_VALUES = 2**19
+_CHUNK_VALUES = 2**25
 _T4_OVER_NORMAL = math.log(3 / 8 * math.sqrt(2 * math.pi))
 
 
@@ -133,6 +134,52 @@ class MaskedAutoencoder(Autoencoder):
 
         return loss
 
+    def fit_network(self, sample: Tensor, numbers: Tensor, batches: Tensor, rate: float) -> None:
+        """Minimise ``objective`` on batches of these rows."""
+        if not sample.is_cpu:
+            adam, loss = Adam(self.parameters(), rate=rate), self.objective(sample, numbers)
+            self.losses = tuple(adam.minimise(loss, batches, anneal=True).tolist())
+            return
+        order, edges = self._sorted_features()
+        scaled, present = self.scaler(sample).numpy(), self._present(numbers).numpy()
+        flags = tuple(each[order].numpy() for each in (self.flags, self.midpoints, self.base_odds))
+
+        def take_steps(some: Tensor, rates: Float32Array, adam: AdamState) -> Float32Array:
+            rows = (each.take(some, 0).take(order, 2) for each in (scaled, present))
+            return compiled.train(*rows, flags, edges, self.width, rates, adam)
+
+        weights = self.sorted_parameters()
+        losses = Adam(weights, rate=rate).minimise_compiled(take_steps, batches, anneal=True)
+        self.losses = tuple(losses.tolist())
+        self._set_parameters(weights)
+
+    def sorted_parameters(self) -> list[Tensor]:
+        """Copies for the compiled code: features are sorted by mask, and the two heads are one."""
+        (first, second, last), order = self._layers(), self._sorted_features()[0]
+        heads = torch.stack([last.weight, self.spread.weight], 1)[order]
+        biases = torch.stack([last.bias, self.spread.bias], 1)[order]
+        shared = first.bias, self.masks, second.weight, second.bias
+        return [first.weight.T[order].contiguous(), *map(torch.clone, shared), heads, biases]
+
+    def _set_parameters(self, weights: list[Tensor]) -> None:
+        """The reverse of ``sorted_parameters``."""
+        (first, second, last), order = self._layers(), self._sorted_features()[0]
+        first.weight.T[order], *shared, heads, biases = weights
+        for parameter, values in zip(
+            (first.bias, self.masks, second.weight, second.bias), shared, strict=True
+        ):
+            parameter.copy_(values)
+        last.weight[order], self.spread.weight[order] = heads.unbind(1)
+        last.bias[order], self.spread.bias[order] = biases.unbind(1)
+
+    def _sorted_features(self) -> tuple[Tensor, Integers]:
+        """The features in the order of their masks, and where each mask's start and end."""
+        filled = self.filled[:, :, 0] > 0
+        return self.slots[filled], np.append(0, filled.sum(1).cumsum(0))
+
+    def _layers(self) -> list[Linear]:
+        return [each for each in (*self.encoder, *self.decoder) if isinstance(each, Linear)]
+
     def fit_formulas(self, sample: Tensor, numbers: Tensor) -> None:
         """Find the formulas on the CPU, then the weights of each column's mixture by EM."""
         if numbers.shape[1] < 2:
@@ -150,7 +197,7 @@ class MaskedAutoencoder(Autoencoder):
         """Rows x ``columns``. Without the ``numbers`` of ranked rows, no formula is used."""
         if numbers is None:
             numbers = rows[:, self.number_features] + self.unknown
-        size = max(_CHUNK_VALUES * (1 if rows.is_cpu else 64) // self.masks.numel(), 1)
+        size = chunk_rows(rows) if rows.is_cpu else max(_CHUNK_VALUES // self.masks.numel(), 1)
         chunks = list(zip(rows.split(size), numbers.split(size), strict=True))
         return torch.cat(in_threads(lambda chunk: self._mix(*chunk), chunks, on_cpu=rows.is_cpu))
 
@@ -220,8 +267,13 @@ class MaskedAutoencoder(Autoencoder):
 
     def _predict(self, scaled: Tensor) -> tuple[Tensor, Tensor]:
         """Each feature's location and log spread, from the features outside its mask."""
-        layers: Any = *self.encoder.children(), *self.decoder.children()
-        _, first, activation, second, _, last, _ = layers
+        if scaled.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling()):
+            order, edges = self._sorted_features()
+            weights = nn.utils.parameters_to_vector(self.sorted_parameters()).numpy()
+            both = compiled.predict(scaled.numpy().take(order, 1), edges, self.width, weights)
+            location, log_spread = torch.from_numpy(both)[order.argsort()].permute(1, 2, 0)
+            return location, log_spread.clamp(*compiled.LOG_SPREADS)
+        (first, second, last), activation = self._layers(), functional.silu
         slots, shape = self.slots.flatten(), (*self.slots.shape, -1)
 
         def by_mask(by_feature: Tensor) -> Tensor:
@@ -235,7 +287,7 @@ class MaskedAutoencoder(Autoencoder):
             + head.bias
             for head in (last, self.spread)
         )
-        return location, log_spread.clamp(-4, 2)
+        return location, log_spread.clamp(*compiled.LOG_SPREADS)
 
     def _cross_entropy(self, scaled: Tensor, location: Tensor) -> Tensor:
         logits = 2 * location + self.base_odds

@@ -86,7 +86,6 @@ class Pretraining:
 
     def _fill_in(self, pooled: Tensor, cells: Cells, rng: np.random.Generator) -> Autoencoder:
         from tidegauge.detectors.pretraining.masked import MaskedAutoencoder
-        from tidegauge.detectors.training import Adam
 
         order = rng.permutation(len(cells.rows))
         sample = pooled[torch.as_tensor(cells.rows[order], device=pooled.device)]
@@ -101,8 +100,7 @@ class Pretraining:
         )
         batches = self._batches(sample, min(_MASKS_A_BATCH / len(model.masks), 1), rng)
         rate = self.learning_rate or 0.04 * min(32 / sample.shape[1], 1) ** 0.5
-        adam, loss = Adam(model.parameters(), rate=rate), model.objective(sample, numbers)
-        model.losses = tuple(adam.minimise(loss, batches, anneal=True).tolist())
+        model.fit_network(sample, numbers, batches, rate)
         rows = max(_FORMULA_ROWS, 3 * numbers.shape[1])
         model.fit_formulas(sample[:rows], numbers[:rows])
         return model.eval()

@@ -10,6 +10,7 @@ raising the bounds on their versions in pyproject.toml.
 import operator
 import zlib
 from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -23,7 +24,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from tidegauge.detectors.jit import jit
 
 # Numba notices a change to a function's own file, but not to those of the functions it calls.
-_SOURCES = ("gaussian.py", "simd.py", "tiles.py")
+_SOURCES = ("simd.py", "layers.py", "kernel/gaussian.py", "kernel/tiles.py")
 _SOURCES_CRC = zlib.crc32(
     b"".join(files(__package__).joinpath(name).read_bytes() for name in _SOURCES)
 )
@@ -49,13 +50,20 @@ _POLYNOMIAL = [
 ]
 
 
-def compiled(function: Callable[..., Any], fastmath: bool | set[str] = False) -> Any:
+def compiled(
+    function: Callable[..., Any], fastmath: bool | set[str] = False, *, allocates: bool = False
+) -> Any:
     """Compile a function that allocates nothing, and so need not count references.
 
     ``fastmath`` is always spelled out, or it would be inherited from callers and break ``exp2``.
     """
     function.__qualname__ += f"_{_SOURCES_CRC:x}"  # names the cache file
-    return jit(function, error_model="numpy", fastmath=fastmath, _nrt=False)
+    return jit(function, error_model="numpy", fastmath=fastmath, _nrt=allocates)
+
+
+def allocating(function: Callable[..., Any]) -> Any:
+    """``compiled``, for a function that makes arrays of its own."""
+    return compiled(function, allocates=True)
 
 
 def reordered(function: Callable[..., Any]) -> Any:
@@ -162,17 +170,38 @@ def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
 @_instruction(types.float32)
 def min_lane(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
     """The smallest lane."""
+    return _fold(builder, vector, partial(_minimum, builder))
+
+
+@_instruction(types.float32)
+def sum_lanes(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    """The sum of the lanes."""
+    return _fold(builder, vector, builder.fadd)
+
+
+def _fold(builder: ir.IRBuilder, vector: ir.Value, join: Callable[..., ir.Value]) -> ir.Value:
     step = WIDTH
     while step := step // 2:
         across = ir.Constant(_INTEGERS, [lane ^ step for lane in range(WIDTH)])
-        vector = _minimum(builder, vector, builder.shuffle_vector(vector, vector, across))
+        vector = join(vector, builder.shuffle_vector(vector, vector, across))
     return builder.extract_element(vector, ir.IntType(32)(0))
 
 
 @_instruction(_vector)
 def exp2(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
     """Two to the power of each lane, clipped to [-100, 0] to keep clear of subnormal numbers."""
-    power = _minimum(builder, _maximum(builder, vector, _constant(-100)), _constant(0))
+    return _exp2(builder, vector, -100, 0)
+
+
+@_instruction(_vector)
+def sigmoid(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    """The logistic function of each lane."""
+    odds = _exp2(builder, builder.fmul(vector, _constant(-np.log2(np.e))), -40, 40)
+    return builder.fdiv(_constant(1), builder.fadd(_constant(1), odds))
+
+
+def _exp2(builder: ir.IRBuilder, vector: ir.Value, lowest: float, highest: float) -> ir.Value:
+    power = _minimum(builder, _maximum(builder, vector, _constant(lowest)), _constant(highest))
     rounded = builder.fadd(power, _constant(_ROUNDER))
     fraction = builder.fsub(power, builder.fsub(rounded, _constant(_ROUNDER)))
     value = _constant(_POLYNOMIAL[0])
