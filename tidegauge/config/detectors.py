@@ -11,7 +11,10 @@ BINS = 256
 """All detectors of a check share one design of about this many bins."""
 
 _SHARED = {"bins", "permutations"}
-_DEFAULTS = {name: {"bins": BINS, "least_kept": 16_384} for name in ("ctt", "aggregated_ctt")}
+_DEFAULTS = {
+    "ctt": {"bins": BINS, "least_kept": 6144, "landmarks": 128},
+    "aggregated_ctt": {"bins": BINS, "least_kept": 16_384},
+}
 
 
 class Detectors(Section):

@@ -24,7 +24,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from tidegauge.detectors.jit import jit
 
 # Numba notices a change to a function's own file, but not to those of the functions it calls.
-_SOURCES = ("simd.py", "layers.py", "kernel/gaussian.py", "kernel/tiles.py")
+_SOURCES = ("simd.py", "layers.py", "kernel/gaussian.py", "kernel/tiles.py", "scan/deviance.py")
 _SOURCES_CRC = zlib.crc32(
     b"".join(files(__package__).joinpath(name).read_bytes() for name in _SOURCES)
 )

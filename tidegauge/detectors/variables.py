@@ -1,6 +1,7 @@
 """Columns reduced to small integer codes, and functions of those codes.
 
 Code 0 is null. Every function here takes the pooled count of each code, never a window's.
+The counts may be those of one variable, or a table of variables x codes.
 """
 
 from collections.abc import Sequence
@@ -51,9 +52,10 @@ class Variables:
 
 def normal_scores(counts: NDArray[np.number]) -> Floats:
     """The standard normal quantile at the middle of each code's ranks; zero for null."""
-    values = counts[1:].astype(np.float64)
-    middles = (np.cumsum(values) - values / 2 + 0.5) / (values.sum() + 1)
-    return np.append(0.0, torch.special.ndtri(torch.from_numpy(middles)).numpy())
+    values, scores = counts[..., 1:].astype(np.float64), np.zeros(counts.shape)
+    ranks = np.cumsum(values, axis=-1) - values / 2 + 0.5
+    scores[..., 1:] = _normal_quantiles(ranks / (values.sum(axis=-1, keepdims=True) + 1))
+    return scores
 
 
 def standardised(table: Floats, counts: NDArray[np.number]) -> Floats:
@@ -62,28 +64,35 @@ def standardised(table: Floats, counts: NDArray[np.number]) -> Floats:
     They are centred among the rows with a value and are zero for null, so that more nulls alone
     move none of them. A constant one becomes zeros.
     """
-    centred = table - counts[1:] @ table[1:] / max(counts[1:].sum(), 1)
-    centred[NULL] = 0
-    spread = np.sqrt(counts @ centred**2 / max(counts.sum(), 1))
+    rows = counts[..., None, :]
+    filled, total = (np.maximum(each.sum(-1, keepdims=True), 1) for each in (rows[..., 1:], rows))
+    centred = table - rows[..., 1:] @ table[..., 1:, :] / filled
+    centred[..., NULL, :] = 0
+    spread = np.sqrt(rows @ centred**2 / total)
     return centred / np.where(spread > 1e-9, spread, np.inf)
 
 
-def coarsen(counts: NDArray[np.number], scale: Scale, max_groups: int) -> Integers:
+def coarsen(
+    counts: NDArray[np.number], scale: Scale | NDArray[np.str_], max_groups: int
+) -> Integers:
     """Map each code to one of at most ``max_groups`` groups, of which group 0 is null alone.
 
     Levels keep their own group by frequency. Ordered codes merge with their neighbours, more
     finely in the tails, and a value that many rows share stays apart.
     """
-    groups = np.zeros(len(counts), dtype=np.int64)
-    seen = counts[1:] > 0
-    if scale == "nominal":
-        groups[1 + np.argsort(-counts[1:], kind="stable")] = np.arange(1, len(counts))
-    elif seen.sum() < max_groups:
-        groups[1:] = np.maximum(np.cumsum(seen), 1)
-    else:
-        reach = np.abs(normal_scores(np.array([0, 5, counts[1:].sum()]))[1]).clip(1, 3.5)
-        edges = np.linspace(-reach, reach, max_groups - 2)
-        groups[1:] = (
-            1 + np.unique(np.digitize(normal_scores(counts)[1:], edges), return_inverse=True)[1]
-        )
+    groups = np.zeros(counts.shape, dtype=np.int64)
+    seen, nominal = counts[..., 1:] > 0, np.asarray(scale) == "nominal"
+    groups[..., 1:] = np.maximum(np.cumsum(seen, axis=-1), 1)
+    commonest = np.argsort(-counts[nominal, 1:], kind="stable")
+    groups[nominal, 1:] = 1 + np.argsort(commonest)
+    merged = ~nominal & (seen.sum(axis=-1) >= max_groups)
+    filled = counts[merged, 1:].sum(axis=1, keepdims=True)
+    reach = np.abs(_normal_quantiles(3 / (filled + 6.0))).clip(1, 3.5)
+    steps = (normal_scores(counts[merged])[:, 1:] / reach + 1) / 2 * (max_groups - 3)
+    ranges = np.floor(steps).clip(-1, max_groups - 3)
+    groups[merged, 1:] = np.cumsum(np.diff(ranges, prepend=-2) > 0, axis=1)
     return np.minimum(groups, max_groups - 1)
+
+
+def _normal_quantiles(shares: Floats) -> Floats:
+    return torch.special.ndtri(torch.from_numpy(shares)).numpy()

@@ -68,7 +68,7 @@ class Coreset:
             yield Block(run, span, (slots[span, None] == owners[run]) * weights[run])
 
     def sums(self, pooled: Tensor, work: Callable[[Tensor, Tensor], Tensor], width: int) -> Tensor:
-        """Slots x ``width`` sums in float64, which ``work`` gives for a block's rows and weights."""
+        """Slots x ``width`` sums in float64, which ``work`` gives from some rows and weights."""
         side = block_size(pooled)
         blocks = list(self.blocks(np.clip(side**2 // max(width, pooled.shape[1]), 64, 4 * side)))
 

@@ -70,13 +70,16 @@ class Scan(Detector):
         from tidegauge.detectors.scan.deviance import SubsetDesign
 
         codes, segments = np.take(variables.codes, design.rows, axis=1), variables.segments
+        places = np.full(variables.codes.shape[1], -1)
+        places[design.rows] = np.arange(len(design.rows))
 
         def search(segment: int | None) -> tuple[Family, Float32Array]:
             """The hypotheses that may be significant, and the maximum of the others."""
             rows: Any = slice(None)
             share, pairs = 1 - _SEGMENT_SHARE * bool(segments), self.pairs
             if segment is not None:
-                rows = np.flatnonzero(np.isin(design.rows, segments[segment], kind="table"))
+                rows = np.sort(places[segments[segment]])
+                rows = rows[rows >= 0]
                 share = _SEGMENT_SHARE / len(segments)
                 pairs = math.ceil(pairs * min(_PAIR_BUDGETS / len(segments), 1))
             counts = np.bincount(design.row_bins[rows], minlength=design.bins)
@@ -105,29 +108,26 @@ class Scan(Detector):
 
 def _families(variables: Variables, subset: SubsetDesign, max_pairs: int) -> Iterator[Family]:
     """The three families of hypotheses: columns, all columns together, and ``max_pairs`` pairs."""
-    from tidegauge.detectors.scan.columns import histogram, scan_nulls, scan_values
+    from tidegauge.detectors.scan.columns import count_codes, scan_columns
+    from tidegauge.detectors.scan.deviance import varying_terms
     from tidegauge.detectors.scan.pairs import CoarseCodes, choose_pairs, scan_pairs
 
-    codes, scales, columns = variables.codes, variables.scales, variables.columns
-    parts = Counter(columns)
-    hypotheses, scores, shifts, pooled = [], [], [], []
-    for v, (scale, column) in enumerate(zip(scales, columns, strict=True)):
-        counts = histogram(codes[v], subset)
-        pooled.append(counts.sum(axis=0))
-        log_weight = math.log(_COLUMN_SHARE / len(parts) / parts[column])
-        values, shift = scan_values(counts, scale, subset)
-        shifts.append(shift)
-        hypotheses.append(Hypothesis("values", (v,)))
-        scores.append(values + log_weight)
-        if pooled[v][NULL]:
-            hypotheses.append(Hypothesis("nulls", (v,)))
-            scores.append(scan_nulls(counts, subset) + log_weight)
-    yield hypotheses, np.array(scores)
+    codes, scales, columns = variables.codes, np.array(variables.scales), variables.columns
+    parts, pooled = Counter(columns), count_codes(codes)
+    scores = scan_columns(codes, pooled, scales, subset)
+    log_weights = np.log([[_COLUMN_SHARE / len(parts) / parts[c]] for c in columns], dtype="f")
+    # Each variable's values are tested, and then its nulls if it has any.
+    tested = np.column_stack([np.full(len(codes), True), pooled[:, NULL] > 0])
+    hypotheses = [
+        Hypothesis("nulls" if n else "values", (v,)) for v, n in np.argwhere(tested).tolist()
+    ]
+    yield hypotheses, np.stack([scores.values + log_weights, scores.nulls + log_weights], 1)[tested]
 
-    varying = [v for v, counts in enumerate(pooled) if np.count_nonzero(counts[1:]) > 1]
+    varying = np.flatnonzero(np.count_nonzero(pooled[:, 1:], axis=1) > 1).tolist()
     if len(varying) > 2:
-        leaders = tuple(sorted(varying, key=lambda v: -shifts[v][0]))
-        diffuse = subset.neg_log_p_of_sum(np.array(shifts)[varying])
+        shifts = scores.shifts[varying]
+        leaders = tuple(varying[k] for k in np.argsort(-shifts[:, 0], kind="stable"))
+        diffuse = subset.neg_log_p_of_sum(shifts.sum(axis=0), varying_terms(shifts))
         yield [Hypothesis("diffuse", leaders)], diffuse[None] + math.log(_DIFFUSE_SHARE)
 
     eligible = np.array([v for v in varying if parts[columns[v]] == 1])

@@ -4,15 +4,17 @@ The approximations here only decide how the budget is shared between features. T
 from the permutations, and is exact whatever they give.
 """
 
-from functools import partial
+import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Design, Float32Array, Integers, Mask
-from tidegauge.detectors.jit import jit
 from tidegauge.detectors.lazy import torch
+from tidegauge.detectors.simd import allocating, reordered
 
 _MAX_SIZE_RATIO = 1.05
+_MARK = np.float32(2)
 
 
 class SubsetDesign:
@@ -60,28 +62,39 @@ class SubsetDesign:
         centred /= spread
         sums = _product(np.swapaxes(centred, -1, -2), np.swapaxes(histograms, -1, -2))
         scores = _product(sums.reshape(-1, sums.shape[-1]), self.contrasts)
-        _to_deviances(scores, skews.ravel(), self.shares, float(rows), self.dof)
-        if self.dof:  # NumPy's logarithm is vectorised, and numba's is not.
-            scores = self.dof * np.log1p(scores, out=scores)
-        return scores.reshape(*sums.shape[:-1], -1)
+        deviances = _all_deviances(scores, skews.ravel(), self.shares, self.offsets[-1], self.dof)
+        return self.tempered(deviances).reshape(*sums.shape[:-1], -1)
 
-    def neg_log_p_of_sum(self, deviances: Float32Array) -> Float32Array:
-        """For the sum over features of correlated deviances, whose cube root is nearly normal."""
-        roots = np.cbrt(deviances.sum(axis=-2))
+    def tempered(self, deviances: Float32Array) -> Float32Array:
+        """What ``to_deviances`` gave, with a chi-squared tail in place of an F ratio's."""
+        return np.float32(self.dof) * _log1p(deviances) if self.dof else deviances
+
+    def neg_log_p_of_sum(self, sums: Float32Array, terms: Integers) -> Float32Array:
+        """For sums of that many correlated deviances each, whose cube roots are nearly normal."""
+        with np.errstate(divide="ignore"):
+            roots = np.exp(np.log(sums) / 3)
         ordered, last = np.sort(roots), roots.shape[-1] - 1
         centre, high = ordered[..., [last // 2]], ordered[..., [last * 9 // 10]]
         # Independent terms vary least. The bound stops a discrete statistic from looking extreme.
-        terms = np.maximum(np.count_nonzero(deviances.any(-1), axis=-1, keepdims=True), 1)
-        spread = np.maximum((high - centre) / 1.28, 0.45 * np.maximum(centre, 0.5) / np.sqrt(terms))
+        least = 0.45 * np.maximum(centre, 0.5) / np.sqrt(terms.clip(1), dtype=np.float32)[..., None]
+        spread = np.maximum((high - centre) / 1.28, least)
         squares = (np.maximum(roots - centre, 0) / spread) ** 2
-        if self.dof:
-            squares = self.dof * np.log1p(squares / self.dof)
-        return (neg_log_p(squares) + np.log(2)).astype(np.float32)
+        return neg_log_p(self.tempered(squares / max(self.dof, 1))) + math.log(2)
+
+
+def varying_terms(deviances: Float32Array) -> Integers:
+    """How many of the features in (..., features, permutations) are not zero throughout."""
+    return np.asarray(np.count_nonzero(deviances.any(axis=-1), axis=-1))
 
 
 def neg_log_p(deviances: Float32Array) -> Float32Array:
     """Close to minus the log of a chi-squared tail with one degree of freedom."""
-    return (deviances + np.log1p(np.float32(np.pi / 2) * deviances)) / 2
+    return (deviances + _log1p(np.float32(np.pi / 2) * deviances)) / 2
+
+
+def _log1p(values: Float32Array) -> Float32Array:
+    """NumPy vectorises ``log`` on more processors than ``log1p``. Tiny values matter little."""
+    return np.log(1 + values)
 
 
 def _product(left: Float32Array, right: Float32Array) -> Float32Array:
@@ -89,32 +102,51 @@ def _product(left: Float32Array, right: Float32Array) -> Float32Array:
     return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
 
 
-@partial(jit, fastmath=True)
-def _to_deviances(
-    scores: Float32Array, skews: Float32Array, shares: Float32Array, rows: float, dof: int
+@allocating
+def _all_deviances(
+    scores: Float32Array, skews: Float32Array, shares: Float32Array, rows: int, dof: int
+) -> Float32Array:
+    spare, largest = np.empty(len(shares), np.uint32), np.zeros_like(shares)
+    for feature, skew in enumerate(skews):
+        to_deviances(scores[feature], np.float64(skew), shares, rows, dof, spare, largest)
+    return scores
+
+
+@reordered
+def to_deviances(
+    z: Float32Array,
+    skew: float,
+    shares: Float32Array,
+    rows: int,
+    dof: int,
+    spare: NDArray[np.uint32],
+    largest: Float32Array,
 ) -> None:
-    """Turn z-scores into deviances in place.
+    """Turn one feature's z-scores into deviances in place, and raise ``largest`` to them.
 
     A skewed feature behaves like a flag on ``rows / skew**2`` rows, whose likelihood ratio has
     truer tails than z squared. Between periods or entities, it is then divided by the deviance
     that the permutation leaves unexplained, as in an analysis of deviance.
     """
-    for feature, skew in enumerate(skews):
-        z = scores[feature]
-        flagged = rows / max(skew * skew, 1e-4)
-        total = (dof + 1) * np.sum(z * z) / len(z)
-        # Units may vary less than independent rows would, but rare flags cannot show it.
-        least = 0.05 + 1 / (1 + min(flagged, rows) / (5 * (dof + 2)))
-        for k, share in enumerate(shares):
-            deviance = square = float(z[k] * z[k])
-            if square > 3:
-                deviance = _likelihood_ratio(z[k] if skew > 0 else -z[k], flagged, share)
-            if dof:
-                deviance /= max(total - square, least * dof)
-            z[k] = deviance
+    flagged, squares, tails = rows / max(skew * skew, 1e-4), np.float32(0), np.uint64(0)
+    for k in range(len(z)):
+        squares += z[k] * z[k]
+    for k in range(len(z)):  # The tails are listed without a branch, which would be mispredicted.
+        spare[tails] = k
+        tails += np.uint64(z[k] * z[k] > np.float32(3))
+    total = np.float32((dof + 1) * squares / len(z) if dof else 0)
+    # Units may vary less than independent rows would, but rare flags cannot show it.
+    least = np.float32(dof * (0.05 + 1 / (1 + min(flagged, rows) / (5 * (dof + 2)))) if dof else 1)
+    for k in spare[:tails]:  # A tail's deviance waits below -2, where the next loop knows it.
+        ratio = _likelihood_ratio(np.float64(z[k] if skew > 0 else -z[k]), flagged, shares[k])
+        z[k] = -_MARK - ratio / max(total - z[k] * z[k], least)
+    for k in range(len(z)):
+        square = z[k] * z[k]
+        z[k] = -_MARK - z[k] if square > np.float32(3) else square / max(total - square, least)
+        largest[k] = max(largest[k], z[k])
 
 
-@partial(jit, fastmath=True, inline="always")
+@reordered
 def _likelihood_ratio(z: float, flagged: float, share: float) -> float:
     expected = flagged * share
     spread = np.sqrt(expected * (1 - share))

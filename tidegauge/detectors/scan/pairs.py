@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Float32Array, Floats, Integers
 from tidegauge.detectors.jit import jit
-from tidegauge.detectors.scan.deviance import SubsetDesign, neg_log_p
-from tidegauge.detectors.variables import NULL, Codes, Scale, coarsen, normal_scores, standardised
+from tidegauge.detectors.scan.deviance import SubsetDesign, neg_log_p, varying_terms
+from tidegauge.detectors.variables import NULL, Codes, coarsen, normal_scores, standardised
 
 GROUPS = 16
 _BASIS = 3
@@ -18,20 +19,22 @@ _BOTH_PRESENT = np.outer(np.arange(GROUPS) != NULL, np.arange(GROUPS) != NULL).r
 class CoarseCodes:
     """Variables in 16 groups each, with three functions of the group."""
 
-    def __init__(self, codes: Codes, counts: list[Float32Array], scales: list[Scale]) -> None:
-        self.groups = np.empty_like(codes)
-        self.bases = np.empty((len(codes), GROUPS, _BASIS), np.float32)
-        for v, (pooled, scale) in enumerate(zip(counts, scales, strict=True)):
-            mapping = coarsen(pooled, scale, GROUPS)
-            np.take(mapping.astype(np.uint8), codes[v], out=self.groups[v], mode="clip")
-            self.bases[v] = _basis(np.bincount(mapping, pooled, GROUPS), scale)
+    def __init__(self, codes: Codes, counts: Integers, scales: NDArray[np.str_]) -> None:
+        self.codes, self.mapping = codes, coarsen(counts, scales, GROUPS).astype(np.uint8)
+        cells = np.arange(len(codes))[:, None] * GROUPS + self.mapping
+        sizes = np.bincount(cells.ravel(), counts.ravel(), len(codes) * GROUPS)
+        self.bases = _bases(sizes.reshape(-1, GROUPS), scales).astype(np.float32)
+
+    def groups(self, variables: Integers, step: int = 1) -> Codes:
+        """Those variables' groups, in every so many rows."""
+        return _look_up(self.codes, self.mapping, variables, step)
 
 
 def choose_pairs(coarse: CoarseCodes, eligible: Integers, max_pairs: int) -> Integers:
     """Every pair of the eligible variables, or those most correlated in the pooled rows."""
     if math.comb(count := len(eligible), 2) <= max_pairs:
         return eligible[np.column_stack(np.triu_indices(count, 1))]
-    some = coarse.groups[eligible, :: max(coarse.groups.shape[1] // _SCREENED_ROWS, 1)]
+    some = coarse.groups(eligible, max(coarse.codes.shape[1] // _SCREENED_ROWS, 1))
     scores = np.take_along_axis(coarse.bases[eligible, :, 0], some, axis=1)
     pairs, correlations = np.empty((0, 2), np.int64), np.empty(0, np.float32)
     for start in range(0, count, step := max(_SCREENED_PAIRS // count, 1)):
@@ -53,7 +56,8 @@ def scan_pairs(coarse: CoarseCodes, pairs: Integers, subset: SubsetDesign) -> Fl
     some rows have come apart from a tight relationship, whatever its form. But an entity's rows
     share cells, which then look likelier, so it is left out if one window has more rows an entity.
     """
-    counts = _count(coarse.groups, pairs, subset.offsets)
+    variables, places = np.unique(pairs, return_inverse=True)
+    counts = _count(coarse.groups(variables), places, subset.offsets)
     first, second = pairs.T
     products = coarse.bases[first, :, None, :, None] * coarse.bases[second, None, :, None, :]
     joint = (counts.sum(axis=1) * _BOTH_PRESENT).reshape(-1, GROUPS, GROUPS)
@@ -66,23 +70,34 @@ def scan_pairs(coarse: CoarseCodes, pairs: Integers, subset: SubsetDesign) -> Fl
     used = np.asarray(tables.any(axis=(0, 1)))
     used[[0, -1]] = True
     deviances = subset.deviances(counts, tables[:, :, used], _BOTH_PRESENT)
+    products = deviances[:, :-1]
     tests = (
         (neg_log_p(deviances[:, 0]), 0.2),
-        (subset.neg_log_p_of_sum(deviances[:, :-1]), 0.45),
+        (subset.neg_log_p_of_sum(products.sum(axis=1), varying_terms(products)), 0.45),
         (neg_log_p(deviances[:, -1]), 0.35),
     )
     return np.max([scores + math.log(share) for scores, share in tests], axis=0)
 
 
-def _basis(counts: np.ndarray, scale: Scale) -> Floats:
+def _bases(counts: np.ndarray, scales: NDArray[np.str_]) -> Floats:
     """Normal scores and their size; or each of the commonest levels against those rarer."""
-    if scale == "nominal":
-        group, level = np.arange(GROUPS)[:, None], np.arange(1, _BASIS + 1)
-        rarer = group > level
-        return standardised((group == level) * (counts @ rarer) - rarer * counts[level], counts)
+    group, level = np.arange(GROUPS)[:, None], np.arange(1, _BASIS + 1)
+    rarer = group > level
+    of_levels = (group == level) * (counts @ rarer)[:, None] - rarer * counts[:, None, level]
     scores = normal_scores(counts)
-    size = np.abs(scores) ** 1.25 * (np.count_nonzero(counts[1:]) > 2)
-    return standardised(np.column_stack([scores, size, np.zeros(GROUPS)]), counts)
+    size = np.abs(scores) ** 1.25 * (np.count_nonzero(counts[:, 1:], axis=1, keepdims=True) > 2)
+    of_ranks = np.dstack([scores, size, np.zeros_like(scores)])
+    return standardised(np.where(scales[:, None, None] == "nominal", of_levels, of_ranks), counts)
+
+
+@jit
+def _look_up(codes: Codes, mapping: Codes, variables: Integers, step: int) -> Codes:
+    groups = np.empty((len(variables), -(-codes.shape[1] // step)), np.uint8)
+    for place, v in enumerate(variables):
+        source, target, table = codes[v], groups[place], mapping[v]
+        for row in range(len(target)):
+            target[row] = table[source[np.uint64(row * step)]]
+    return groups
 
 
 @jit
