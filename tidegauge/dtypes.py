@@ -3,9 +3,7 @@
 import re
 from typing import Literal
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 DataType = Literal["number", "text", "boolean", "time", "vector", "empty", "other"]
 
@@ -60,16 +58,6 @@ def shape_of(text: str) -> str:
     '99 aaa. 9999'
     """
     return re.sub(r"\d", "9", re.sub(r"[^\s\d!-/:-@\[-`{-~]", "a", text))
-
-
-def factorise(values: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
-    """The distinct values in order, and each row's place among them: from 1, or 0 for null."""
-    distinct = values.unique().drop_nulls().sort()
-    if values.dtype == pl.String:  # Ranking words is twenty times slower.
-        places = values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64) + 1
-    else:
-        places = values.rank("dense").cast(pl.Int64)
-    return distinct, places.fill_null(0).to_numpy()
 
 
 def match_names(names: list[str], others: list[str]) -> dict[str, str]:

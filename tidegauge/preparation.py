@@ -11,9 +11,10 @@ from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import FOLDS, Design, Integers, make_design
 from tidegauge.detectors.pretraining.cells import sample_design
 from tidegauge.detectors.variables import Codes
-from tidegauge.dtypes import as_text, factorise, unnamed
+from tidegauge.dtypes import as_text, unnamed
 from tidegauge.encoding import fit_encoding
 from tidegauge.encoding.copies import group_copies
+from tidegauge.encoding.levels import factorise
 from tidegauge.encoding.units import fill_unknown, number_units
 from tidegauge.errors import InputError, InsufficientData, InvalidData
 from tidegauge.results import Segment, WindowSummary

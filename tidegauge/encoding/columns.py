@@ -23,7 +23,7 @@ from tidegauge.detectors.variables import (
     normal_scores,
     standardised,
 )
-from tidegauge.dtypes import factorise
+from tidegauge.encoding.levels import factorise
 from tidegauge.encoding.rare import COMMON_ROWS, cuts_before
 
 # Quantiles evenly spaced on the normal scale resolve the tails as well as the middle.
@@ -69,7 +69,7 @@ class Variable(BaseModel):
 
     def with_counts(self, codes: Codes, size: int) -> Self:
         """This variable with the counts of ``codes``, which run from 0 to ``size``."""
-        return self.model_copy(update={"counts": np.bincount(codes, minlength=size + 1).tolist()})
+        return self.model_copy(update={"counts": _count(codes, size + 1).tolist()})
 
 
 class Number(Variable):
@@ -157,7 +157,7 @@ class Category(Variable):
     def _codes(self, distinct: pl.Series, index: Integers) -> Codes:
         named = {level: code for code, level in enumerate(self.levels, 1)}
         codes = [named.get(level) or self._bucket(level) for level in distinct.to_list()]
-        return np.array([NULL, *codes], dtype=np.uint8).take(index)
+        return np.array([NULL, *codes], dtype=np.uint8).take(index, mode="clip")
 
     def _bucket(self, level: str) -> int:
         """With no buckets, a level that fitting never saw counts as the rarest that it did."""
@@ -221,12 +221,20 @@ def _run_starts(ordered: NDArray[np.floating]) -> NDArray[np.intp]:
 
 
 @jit
+def _count(codes: Codes, size: int) -> Integers:
+    counts = np.zeros(MOST_CODES, np.int64)
+    for code in codes:
+        counts[code] += 1
+    return counts[:size]
+
+
+@jit
 def _locate(values: Floats, cuts: Floats) -> NDArray[np.uint8]:
     """A binary search without branches, several times as fast as NumPy's on shuffled values."""
     codes = np.empty(len(values), dtype=np.uint8)
     for row, value in enumerate(values):
-        below = 0
+        below = np.uint64(0)  # Unsigned, since numba checks a signed index for being negative.
         for step in (128, 64, 32, 16, 8, 4, 2, 1):
-            below += step * (cuts[below + step - 1] < value)
-        codes[row] = NULL if np.isnan(value) else below + 1
+            below += np.uint64(step * (cuts[below + np.uint64(step - 1)] < value))
+        codes[row] = NULL if np.isnan(value) else below + np.uint64(1)
     return codes

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Integers
 
+_COLUMNS_A_CHECK = 12
 _FEWEST_CROSSINGS = 10
 _FEWEST_UNITS = 100
 _MOST_COPIES = 30
@@ -22,8 +23,10 @@ def group_copies(rows: pl.DataFrame, reference_rows: int) -> Integers | None:
     keys = np.zeros(len(rows), dtype=np.uint64)
     for k, column in enumerate(rows):
         keys += _hashes(column, k)
-    if pl.Series(keys).n_unique() > len(keys) - _FEWEST_CROSSINGS:
-        return None
+        # Rows that differ in their first columns differ anyway, so the others need not be read.
+        is_checked = k + 1 == rows.width or (k + 1) % _COLUMNS_A_CHECK == 0
+        if is_checked and pl.Series(keys).n_unique() > len(keys) - _FEWEST_CROSSINGS:
+            return None
     current = np.arange(len(keys)) >= reference_rows
     repeats = [
         np.unique(window, return_counts=True)[1] for window in (keys[current], keys[~current])

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from tidegauge.detectors.design import Integers
-from tidegauge.dtypes import factorise
+from tidegauge.encoding.levels import factorise
 
 _UNKNOWN = -1
 

@@ -13,8 +13,9 @@ from scipy.special import stdtrit
 
 from tidegauge.check_state import Prepared
 from tidegauge.detectors.design import Floats, Integers, Mask
+from tidegauge.detectors.jit import jit
 from tidegauge.detectors.scan.pairs import GROUPS
-from tidegauge.detectors.variables import NULL, Scale
+from tidegauge.detectors.variables import NULL, Codes, Scale
 from tidegauge.explain.coded_rows import CodedRows
 
 _SMOOTHING = np.exp(-(np.subtract.outer(np.arange(GROUPS), np.arange(GROUPS)) ** 2) / 4)
@@ -34,9 +35,8 @@ class EffectEstimator:
 
     def estimate(self, coded: CodedRows) -> Effect:
         design, size = self.prepared.design, int(coded.codes.max()) + 1
-        index = np.where(coded.within, self._half_bins, 2 * design.bins) * size + coded.codes
-        counts = np.bincount(index, minlength=(2 * design.bins + 1) * size)[:-size]
-        first, second = counts.reshape(2, design.bins, size)
+        counts = _count(coded.codes, coded.within, self._half_bins, 2 * design.bins + 1, size)
+        first, second = counts[:-1].reshape(2, design.bins, size)
         halves = [
             (half[~design.current].sum(0), half[design.current].sum(0)) for half in (first, second)
         ]
@@ -71,6 +71,15 @@ class EffectEstimator:
             return 1.96 * variance**0.5
         dof = max(int(np.count_nonzero(rows)) - 2, 1)
         return stdtrit(dof, 0.975) * (max(scatter / dof, 1) * variance) ** 0.5
+
+
+@jit
+def _count(codes: Codes, within: Mask, row_bins: Integers, bins: int, size: int) -> Integers:
+    """Bins x codes: how many of the rows ``within`` have each."""
+    counts = np.zeros((bins, size), np.int64)
+    for row in range(len(codes)):
+        counts[np.uint64(row_bins[row]), codes[row]] += within[row]
+    return counts
 
 
 def _shares(counts: Integers) -> Floats:

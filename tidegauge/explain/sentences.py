@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tidegauge.dtypes import factorise
+from tidegauge.encoding.levels import factorise
 from tidegauge.encoding.rare import COMMON_ROWS
 from tidegauge.explain.effects import Effect
 from tidegauge.explain.formatting import percents, quoted

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from tidegauge.detectors.design import Floats, Integers
-from tidegauge.dtypes import factorise
+from tidegauge.encoding.levels import factorise
 from tidegauge.performance.periods import Periods
 
 _MOST_ROWS, _FEWEST_ROWS, _LARGEST = 6000, 200, 0.9995

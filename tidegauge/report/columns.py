@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats
-from tidegauge.dtypes import factorise
+from tidegauge.encoding.levels import factorise
 from tidegauge.encoding.rare import COMMON_ROWS, blur
 from tidegauge.report.formatting import many, number, percent
 from tidegauge.report.plots import Scale, Tick

@@ -6,6 +6,7 @@ import polars as pl
 
 from tidegauge.dtypes import as_text, match_names, plain, type_of, unnamed
 from tidegauge.encoding.epochs import from_epoch, look_like_epochs
+from tidegauge.encoding.levels import distinct
 from tidegauge.schema import numbers
 from tidegauge.schema import text as texts
 from tidegauge.schema.model import Column, Schema
@@ -36,9 +37,7 @@ def apply_schema(schema: Schema, rows: pl.DataFrame, table: Table, timezone: str
             found[name] = _readings(column, values, table, timezone)
         elif type_of(values.dtype) == "text" and column.type == "text":
             marks = {*texts.BLANKS, *schema.null_marks} if twin in table.loose else {""}
-            values = texts.normalised(values.cast(pl.String))
-            nulls = values.str.strip_chars().is_in(list(marks.difference(column.literal)))
-            values = texts.blanked(values, nulls)
+            values = _cleaned(values.cast(pl.String), list(marks.difference(column.literal)))
         cells[name] = plain(values)
     hints = [texts.certain_formats(list(found.values())), set(schema.formats)]
     typed, strays = [], {}
@@ -65,6 +64,15 @@ def pool(before: pl.DataFrame, after: pl.DataFrame, names: list[str]) -> pl.Data
         )
         pairs.append([values.alias(name) for values in _one_width(old, new)])
     return pl.DataFrame([old for old, _ in pairs]).vstack(pl.DataFrame([new for _, new in pairs]))
+
+
+def _cleaned(text: pl.Series, marks: list[str]) -> pl.Series:
+    """Normalised text with nulls for the marks. Its levels show whether there is any work to do."""
+    levels = distinct(text)
+    if texts.normalised(levels) is levels and not levels.str.strip_chars().is_in(marks).any():
+        return text
+    text = texts.normalised(text)
+    return texts.blanked(text, text.str.strip_chars().is_in(marks))
 
 
 def _without_sentinels(values: pl.Series, table: Table) -> pl.Series:

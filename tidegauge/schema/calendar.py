@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tidegauge.dtypes import factorise
+from tidegauge.encoding.levels import factorise
 from tidegauge.schema.model import CalendarPart
 from tidegauge.windows import DAY
 

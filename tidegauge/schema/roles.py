@@ -115,8 +115,9 @@ class _Rows:
         return inside if inside.sum() >= _FEWEST_ROWS else inside.is_not_null()
 
     def part(self, name: str, word: str) -> CalendarPart | None:
-        values = unnamed(self.frame, name).gather(self.probed)
-        return self.calendar.part(values, word) if self.calendar else None
+        if not self.calendar:
+            return None
+        return self.calendar.part(unnamed(self.frame, name).gather(self.probed), word)
 
     def role(self, name: str) -> Found:
         """The role of a column of numbers or text that repeats no part of the time."""
@@ -196,6 +197,8 @@ class _Rows:
 
     def _is_period_constant(self, values: pl.Series) -> bool:
         """Whether nearly every period has one value, as with a daily exchange rate."""
+        if self.times is None:
+            return False
         probe = values.gather(self.probed)
         probe, periods = probe.drop_nulls(), self._probed_periods.filter(probe.is_not_null())
         same = (periods[1:] == periods[:-1]).fill_null(False)

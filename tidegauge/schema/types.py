@@ -9,6 +9,7 @@ import polars as pl
 from tidegauge.config.settings import Settings
 from tidegauge.dtypes import match_names, type_of
 from tidegauge.encoding.epochs import look_like_epochs
+from tidegauge.encoding.levels import distinct
 from tidegauge.encoding.pictures import holds_images
 from tidegauge.errors import InputError
 from tidegauge.schema import dates, numbers
@@ -23,6 +24,8 @@ STRAY_SHARE = 0.05
 _TIME_WORD = r"(^|[\W_])(time|ts|at|date|datetime|created|updated)([\W_](s|ms|us|ns|utc))?$"
 _TIME_NAME = rf"(?i:timestamp|epoch|{_TIME_WORD})|[a-z](At|Time|Date)$"
 _LIST_START = r"[-+\d.eE\s,;|\[\]]{1000}"
+_MORE_THAN_WORDS = r"[\pN\[{,;|]|(?i:inf|nan|true|false)"
+"""What some cell must hold for its column to be read as anything but text."""
 _PROBED_ROWS, _PROBED_CELLS, _GLANCE = 100_000, 2_000_000, 200
 _FEW_WORDS, _MANY_NUMBERS = 3, 12
 
@@ -179,6 +182,8 @@ def _candidates(glance: pl.Series, loose: bool) -> list[ColumnType]:
     """The types worth trying, given a few cells. Most columns of words have none."""
     if glance.is_empty():
         return ["number"]
+    if not glance.str.contains(_MORE_THAN_WORDS).any():
+        return []
     spelt = glance.filter(glance.cast(pl.Float64, strict=False).is_null())
     listed = glance.str.contains(texts.NUMBER_LIST) | glance.str.contains(texts.TAG_LIST)
     varied = glance.n_unique() > min(20, len(glance) / 2)  # Bins such as (0, 40] are levels.
@@ -239,5 +244,5 @@ def _literal_marks(name: str, table: Table, cells: pl.Series) -> list[str]:
         return []
     if name in table.loose:
         return ["NA"] if cells.has_nulls() and (cells == "NA").any() else []
-    levels = cells.unique().cast(pl.String).str.strip_chars()
+    levels = distinct(cells).cast(pl.String).str.strip_chars()
     return levels.filter(levels.str.contains(texts.MARKS) & (levels != "")).to_list()
