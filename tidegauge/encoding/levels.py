@@ -13,7 +13,13 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 def distinct(values: pl.Series) -> pl.Series:
     """The values other than null, in the order in which they first occur."""
-    return values.gather(_number_hashes(values.hash().to_numpy())[0]).drop_nulls()
+    return number_levels(values)[0].drop_nulls()
+
+
+def number_levels(values: pl.Series) -> tuple[pl.Series, Integers]:
+    """The distinct values as they first occur, null included, and each row's index among them."""
+    firsts, numbers = _number_hashes(values.hash().to_numpy())
+    return values.gather(firsts), numbers
 
 
 def factorise(values: pl.Series) -> tuple[pl.Series, Integers]:
@@ -23,8 +29,7 @@ def factorise(values: pl.Series) -> tuple[pl.Series, Integers]:
     >>> levels.to_list(), places.tolist()
     (['a', 'b'], [2, 0, 1, 2])
     """
-    firsts, numbers = _number_hashes(values.hash().to_numpy())
-    found = values.gather(firsts)
+    found, numbers = number_levels(values)
     order, places = found.arg_sort().to_numpy(), np.empty(len(found), np.int64)
     places[order] = np.arange(len(found)) + 1 - found.null_count()  # A null is sorted first.
     return found.gather(order[found.null_count() :]), places.take(numbers, out=numbers, mode="clip")

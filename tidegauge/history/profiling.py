@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats, Integers
 from tidegauge.dtypes import type_of, unnamed
+from tidegauge.encoding.levels import number_levels
 from tidegauge.history.profiles import PAIRED_COLUMNS, Profile, level_hashes, name_hash
 from tidegauge.history.summaries import FEWEST_CELLS, MIX, crc32s, mix_rows, summarise, ties
 from tidegauge.schema import Schema
@@ -163,14 +164,13 @@ def _as_cells(rows: pl.DataFrame, names: Sequence[str]) -> Floats:
 def as_numbers(values: pl.Series) -> Floats:
     """Numbers as they are, and other values as hashes. A null is NaN."""
     if type_of(values.dtype) == "text":
-        text = values.cast(pl.String).fill_null("")
-        data = np.frombuffer(text.str.join().cast(pl.Binary).item(), np.uint8)
-        hashes = crc32s(data, text.str.len_bytes().to_numpy())
-    elif values.dtype.is_nested() or values.dtype == pl.Binary:
-        hashes = values.hash().to_numpy() >> 32
-    else:
-        return values.to_physical().cast(pl.Float64).to_numpy()
-    return np.where(values.is_null().to_numpy(), np.nan, hashes)
+        levels, places = number_levels(values.cast(pl.String))
+        data = np.frombuffer(levels.str.join().cast(pl.Binary).item(), np.uint8)
+        hashes = crc32s(data, levels.str.len_bytes().fill_null(0).to_numpy())
+        return np.where(levels.is_null().to_numpy(), np.nan, hashes).take(places)
+    if values.dtype.is_nested() or values.dtype == pl.Binary:
+        return np.where(values.is_null().to_numpy(), np.nan, values.hash().to_numpy() >> 32)
+    return values.to_physical().cast(pl.Float64).to_numpy()
 
 
 def _from_frame(frame: pl.DataFrame, names: list[str]) -> Cells:
