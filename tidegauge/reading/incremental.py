@@ -129,12 +129,14 @@ class IncrementalPeriods:
         self._sizes |= {k: len(rows) for k, rows in places.items()}
         quota = math.ceil(_SPARE * self._cap(table, windows)) if windows else 0
         drawn = {k: lowest(hashes[rows], quota * (k in wanted)) for k, rows in places.items()}
+        ranks = {k: np.argsort(rows) for k, rows in drawn.items()}
+        drawn = {k: rows[ranks[k]] for k, rows in drawn.items()}
         taken = np.sort(np.concatenate([places[k][drawn[k]] for k in batch]))
         frame = take_rows(table, taken)
         for k, rows in places.items():
             sample = table.having(frame[np.searchsorted(taken, rows[drawn[k]])].lazy())
             signature = Signature(len(rows), int(hashes[rows].sum() >> np.uint64(2)))
-            self._kept[k] = Kept(signature, sample, drawn[k])
+            self._kept[k] = Kept(signature, sample, drawn[k], ranks[k])
             if slot := self._slots[k]:
                 slot.save(self._kept[k])
 
@@ -153,7 +155,7 @@ class IncrementalPeriods:
     def _window(self, numbers: list[int], cap: int) -> Table:
         tables, positions, seen = [], [], 0
         for k in numbers:
-            self._kept[k] = kept = self._kept[k].head(cap)  # The spare rows are let go at once.
+            self._kept[k] = kept = self._kept[k].lowest(cap)  # This frees the spare rows.
             tables.append(kept.table)
             positions.append(seen + kept.positions)
             seen += kept.signature.rows

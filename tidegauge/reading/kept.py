@@ -30,17 +30,21 @@ _NONCE_BYTES, _MOST_BYTES = 12, 2**30
 
 @dataclass(frozen=True)
 class Kept:
-    """``table`` has the rows with the lowest hashes, lowest first. ``positions`` are theirs."""
+    """``table`` has the rows with the lowest hashes, in the order of the source.
+
+    ``positions`` says where each stood in its period, and ``ranks`` how low its hash is, from 0.
+    """
 
     signature: Signature
     table: Table
     positions: Positions
+    ranks: Positions
 
-    def head(self, rows: int) -> Self:
-        """A smaller sample, in the order of the source."""
-        order = np.argsort(self.positions[:rows])
-        table = self.table.having(self.table.collect()[order].lazy())
-        return replace(self, table=table, positions=self.positions[order])
+    def lowest(self, count: int) -> Self:
+        """A smaller sample."""
+        keep = self.ranks < count
+        table = self.table.having(self.table.collect().filter(keep).lazy())
+        return replace(self, table=table, positions=self.positions[keep], ranks=self.ranks[keep])
 
 
 @dataclass(frozen=True)
@@ -73,21 +77,21 @@ class Slot:
 
 
 def _to_bytes(kept: Kept) -> bytes:
-    """A line of JSON, the positions as NumPy saves them, and the rows as an Arrow stream."""
+    """A line of JSON, the positions and ranks as NumPy saves them, and the rows as Parquet."""
     table, file = kept.table, io.BytesIO()
     sets = sorted(table.loose), sorted(table.optional), list(map(str, table.folders))
     file.write(json.dumps([kept.signature, table.likely, table.sparse, *sets]).encode() + b"\n")
-    np.save(file, kept.positions)
-    table.collect().write_ipc_stream(file, compression="lz4")
-    return file.getvalue()
+    np.save(file, [kept.positions, kept.ranks])
+    table.collect().write_parquet(rows := io.BytesIO(), compression="lz4", statistics=False)
+    return file.getvalue() + rows.getvalue()
 
 
 def _from_bytes(content: bytes, source: Source) -> Kept:
     file = io.BytesIO(content)
     signature, likely, sparse, loose, optional, folders = json.loads(file.readline())
-    positions = np.load(file)
+    positions, ranks = np.load(file)
     table = Table(
-        rows=pl.read_ipc_stream(file.read()).lazy(),
+        rows=pl.read_parquet(file.read()).lazy(),
         name=source.describe(),
         parsing=source,
         loose=frozenset(loose),
@@ -96,4 +100,4 @@ def _from_bytes(content: bytes, source: Source) -> Kept:
         sparse=sparse,
         folders=tuple(map(Path, folders)),
     )
-    return Kept(Signature(*signature), table, positions)
+    return Kept(Signature(*signature), table, positions, ranks)
