@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,28 +41,30 @@ CASES = {
     "short-text": Case(45, 240, 5, articles=1),
     "long-text": Case(45, 240, 5, articles=4),
 }
-_MOST_ROWS_A_FILE = 1_000_000
+_ROWS_A_FILE = 1_000_000
+
+
+@cache
+def public_rows(data: Path, columns: int) -> pl.DataFrame:
+    """Public columns side by side, as in the speed matrix, with times in one day."""
+    return next(Tables(data, DAYS * _ROWS_A_FILE, columns - 1, "mixed", seed=7).days(0, 1))
 
 
 def write_day(case: Case, number: int, data: Path, folder: Path) -> None:
-    """Public columns drawn to size, as in the speed matrix."""
     rows = case.last_rows if case.last_rows and number >= case.days else case.rows
+    pool, rng = public_rows(data, case.columns), np.random.default_rng(number)
+    size = min(rows, _ROWS_A_FILE)
     folder.mkdir(parents=True)
-    for part in range(-(-rows // _MOST_ROWS_A_FILE)):
-        size, seed = DAYS * min(rows, _MOST_ROWS_A_FILE), 1000 * number + part
-        frame = next(Tables(data, size, case.columns - 1, "mixed", seed).days(0, 1))
+    for part in range(rows // size):
+        frame = pool[rng.integers(len(pool), size=size)].with_columns(
+            c0=rng.normal(size=size),
+            at=pool["at"][rng.integers(len(pool), size=size)].sort() + timedelta(days=number),
+        )
         if case.articles:
-            texts, rng = (
-                pl.read_parquet(data / "ag_news.parquet")["text"],
-                np.random.default_rng(seed),
-            )
-            drawn = [
-                texts.gather(rng.integers(len(texts), size=rows)) for _ in range(case.articles)
-            ]
-            number_in_text = pl.int_range(pl.len()) + number * rows  # No two texts are equal.
-            cells = pl.concat_str([number_in_text, *map(pl.lit, drawn)], separator=" ")
-            frame = frame.with_columns(c1=cells)
-        frame = frame.with_columns(pl.col("at") + timedelta(days=number))
+            texts = pl.read_parquet(data / "ag_news.parquet")["text"]
+            drawn = (texts[rng.integers(len(texts), size=size)] for _ in range(case.articles))
+            serial = pl.int_range(size) + number * size  # No two texts are equal.
+            frame = frame.with_columns(c1=pl.concat_str(serial, *map(pl.lit, drawn), separator=" "))
         frame.write_parquet(folder / f"part-{part}.parquet", compression="snappy")
 
 

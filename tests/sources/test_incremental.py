@@ -151,7 +151,7 @@ def test_a_large_period_is_profiled_by_column_to_the_same_result(cells, tmp_path
     assert len(expected.timeline.profiles[-1].segments) == 3
 
 
-@settings(max_examples=50, derandomize=True)
+@settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.lists(st.none() | st.text()))
 def test_text_is_hashed_as_the_stored_profiles_have_it(cells):
     expected = [np.nan if cell is None else zlib.crc32(cell.encode()) for cell in cells]

@@ -70,8 +70,9 @@ class Reader:
         table, time = respell(table, self._monitor), self._monitor.time_column
         if time not in table.schema:
             return None if table.schema and table.size else pl.Series(dtype=pl.Datetime("us"))
-        table = table.without(set(table.schema) - {time, table.parsing.time_of_day}).held()
+        table = table.without(set(table.schema) - {time, table.parsing.time_of_day})
         if not (table.schema[time].is_temporal() or table.parsing.date_format):
+            table = table.held()
             is_plain = table.column(time).cast(pl.String).str.contains(_ISO_OR_DIGITS).all()
             if not table.collect(table.rows.select(is_plain)).item():
                 return None

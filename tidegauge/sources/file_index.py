@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import NamedTuple
 
-import polars as pl
+import numpy as np
 
 from tidegauge.config.cache import read_cached, write_cached
 from tidegauge.config.source import Parsing, Source
@@ -28,15 +28,9 @@ class Seen(NamedTuple):
     def of(cls, table: Table, version: str | None, near: Near) -> "Seen":
         days = None
         if (times := near.times(table)) is not None:
-            time = pl.first()
-            groups = (
-                times.dt.epoch("us")
-                .drop_nulls()
-                .to_frame()
-                .group_by(day=time // MICROSECONDS_A_DAY)
-            )
-            found = groups.agg(first=time.min(), last=time.max(), rows=pl.len())
-            days = sorted(found.drop("day").rows())
+            moments = np.sort(times.dt.epoch("us").drop_nulls().to_numpy())
+            parts = np.split(moments, np.flatnonzero(np.diff(moments // MICROSECONDS_A_DAY)) + 1)
+            days = [(int(part[0]), int(part[-1]), len(part)) for part in parts if len(part)]
         return cls(version, days, digest(list(table.schema.items())), len(table.schema))
 
 

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from posixpath import splitext
 from typing import Any
 from urllib.parse import unquote
 
@@ -37,8 +38,8 @@ class File:
     @cached_property
     def suffix(self) -> str:
         """The extension that tells the format, in lower case."""
-        path = PurePosixPath(self.location.lower())
-        return path.with_suffix("").suffix if path.suffix in CODECS else path.suffix
+        stem, last = splitext(self.location.lower())  # pathlib is slow on many thousands.
+        return splitext(stem)[1] if last in CODECS else last
 
     @property
     def is_hidden(self) -> bool:
