@@ -41,7 +41,7 @@ def test_the_header_gives_the_severity_of_the_finding_that_it_names():
     )
     result = state.result.model_copy(update={"findings": [first, second], "severity": "major"})
     header = text(report.render(replace(state, result=result)).partition("</header>")[0])
-    assert "That is minor. The major finding, with an effect of 50%, is: Large." in header
+    assert "That finding is minor. The major finding, with an effect of 50%, is: Large." in header
     assert "Its effect 5" in header
 
 
