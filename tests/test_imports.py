@@ -8,7 +8,10 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pytest
+
 from tidegauge.config.load import load_monitor
+from tidegauge.errors import InputError
 
 rows = (f"2025-01-{day:02},{day * row}" for day in range(1, 29) for row in range(30))
 Path("rows.csv").write_text("\\n".join(["at,amount", *rows]))
@@ -34,6 +37,10 @@ bounds = monitor.bounds(datetime(2025, 1, 29, tzinfo=UTC))
 samples = pull(monitor, bounds, None, Past(), None)
 assert len(samples.current.frame) == 30
 assess(samples.timeline, samples.schema, alpha=0.01)
+Path("wide.csv").write_text(("x," * 10_000 + "x\\n") * 3)
+with pytest.raises(InputError, match="the limit is 10,000"):
+    tidegauge.compare("wide.csv", "wide.csv")
+
 assert "torch" not in sys.modules, "a step before the detectors imports torch"
 """
 

@@ -100,7 +100,8 @@ def compare(
         update={"ignore": checked.columns.ignore + arguments.ignore}
     )
     checked = checked.model_copy(update={"columns": columns})
-    resolve_device(checked.device)
+    if checked.device not in ("auto", "cpu"):  # A missing GPU is refused before any reading.
+        resolve_device(checked.device)
     seed, periods = _seed(rng), Periods(length=arguments.period)
     step = progress or (lambda _: None)
     step("Reading")
