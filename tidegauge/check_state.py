@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tidegauge.config.settings import Settings
 from tidegauge.detectors import Evidence
 from tidegauge.detectors.design import Design
+from tidegauge.detectors.features import CodedFeatures
 from tidegauge.detectors.lazy import torch
 from tidegauge.detectors.pretraining.cells import Cells
 from tidegauge.encoding import Encoding
@@ -220,6 +221,15 @@ class Prepared:
         """Rows x features, as the autoencoder and the joint detectors take them."""
         with _ENCODING:  # Two detectors may ask at once.
             return self._features
+
+    def coded_features(self) -> CodedFeatures:
+        """The same rows, each looked up when it is asked for."""
+        with _ENCODING:
+            return self._coded_features
+
+    @cached_property
+    def _coded_features(self) -> CodedFeatures:
+        return CodedFeatures(self.codes, self.encoding.feature_table)
 
     @cached_property
     def _features(self) -> NDArray[np.float32]:

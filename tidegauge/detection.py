@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from tidegauge.detectors.variables import Variables
 if TYPE_CHECKING:
     from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 
+MOST_HELD_FEATURES = 2**26
+
 
 @explain_out_of_memory()
 def pretrain(name: str, prepared: Prepared) -> Autoencoder | None:
@@ -26,7 +29,7 @@ def pretrain(name: str, prepared: Prepared) -> Autoencoder | None:
     if pretraining is None:
         return None
     rng = _stream(prepared, "pretrain")
-    return pretraining.fit(_features(prepared), rng=rng, cells=prepared.cells).cpu()
+    return pretraining.fit(_features(prepared, in_chunks=True), rng=rng, cells=prepared.cells).cpu()
 
 
 @explain_out_of_memory()
@@ -40,18 +43,26 @@ def detect(name: str, prepared: Prepared, autoencoder: Autoencoder | None) -> Ev
     )
     details = {"device": "cpu"}  # Unless the detector asks for features, and so says otherwise.
     table = EncodedTable(
-        variables, lambda: _features(prepared, details), autoencoder, prepared.cells
+        variables, partial(_features, prepared, details), autoencoder, prepared.cells
     )
     detector = prepared.settings.detectors[name]
     evidence = detector.evaluate_table(table, prepared.design, rng=_stream(prepared, name))
     return replace(evidence, details={**details, **evidence.details})
 
 
-def _features(prepared: Prepared, details: dict[str, str] | None = None) -> torch.Tensor:
-    """The rows on the check's device. If CUDA was passed over, ``details`` is told why."""
+def _features(
+    prepared: Prepared, details: dict[str, str] | None = None, *, in_chunks: bool = False
+) -> torch.Tensor:
+    """The rows on the check's device. If CUDA was passed over, ``details`` is told why.
+
+    A step that reads them only ``in_chunks`` gets a stand-in if they would fill much memory.
+    """
     choice = choose_device(prepared.settings.device)
     if details is not None:
         details.update(choice.details)
+    size = prepared.codes.shape[1] * prepared.encoding.feature_table.widths.sum()
+    if in_chunks and choice.device.type == "cpu" and size > MOST_HELD_FEATURES:
+        return cast("torch.Tensor", prepared.coded_features())
     return torch.from_numpy(prepared.features()).to(choice.device)
 
 

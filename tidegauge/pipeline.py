@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from tidegauge import detection, harm, preparation, validation, verdict
@@ -114,17 +115,14 @@ def _test(prepared: Prepared, assessment: Assessment | None, runner: Runner) -> 
             how: start(detection.pretrain, name=name, prepared=encoded)
             for how, name in {how: name for name, how in learners.items()}.items()
         }
-        running = {
-            name: start(detection.detect, name=name, prepared=encoded, autoencoder=None)
-            for name in detectors.names
-            if name not in learners
-        }
+        # The learners take longest, so only one other detector is put in the queue before them.
+        others = [name for name in detectors.names if name not in learners]
+        detect = partial(start, detection.detect, prepared=encoded)
+        running = {name: detect(name=name, autoencoder=None) for name in others[:1]}
         runner.progress("Pretraining the autoencoder")
         fitted = {how: wait() for how, wait in fitting.items()}
-        running |= {
-            name: start(detection.detect, name=name, prepared=encoded, autoencoder=fitted[how])
-            for name, how in learners.items()
-        }
+        running |= {n: detect(name=n, autoencoder=fitted[how]) for n, how in learners.items()}
+        running |= {name: detect(name=name, autoencoder=None) for name in others[1:]}
         evidence = {}
         for name in detectors.names:
             runner.progress(f"Testing with {name}")

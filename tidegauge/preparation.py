@@ -53,6 +53,8 @@ def prepare(samples: Samples, broken: Collection[str] = ()) -> Prepared:
     labels = _units(samples, pooled, watched)
     segments = [as_text(pooled[name]) for name in settings.segments]
     order = _content_order(codes, n, labels, segments)
+    for variable in codes:  # In place, since a wide table's codes fill much memory.
+        variable[:] = variable.take(order, mode="clip")
     rng = np.random.default_rng([samples.seed, 0])
     labels = None if labels is None else fill_unknown(labels[order], n, unit, rng)
     design = make_design(
@@ -83,7 +85,7 @@ def prepare(samples: Samples, broken: Collection[str] = ()) -> Prepared:
         settings=settings,
         periods=samples.periods if time else None,
         encoding=encoding,
-        codes=np.take(codes, order, axis=1),
+        codes=codes,
         cells=encoding.cells(pooled[order[sampled]], sampled),
         skipped=skipped,
         segments=_segments(settings, [levels[order] for levels in segments], n),

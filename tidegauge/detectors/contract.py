@@ -36,11 +36,12 @@ class EncodedTable:
     """A check's pooled rows in each form that a detector may read.
 
     ``features`` builds them as numbers on the check's device, only for a detector that asks.
+    With ``in_chunks=True`` it may give ``CodedFeatures`` in place of a very large tensor.
     ``autoencoder`` was fitted to those and the ``cells`` with the detector's own ``pretraining``.
     """
 
     variables: Variables
-    features: Callable[[], Tensor]
+    features: Callable[..., Tensor]
     autoencoder: Autoencoder | None
     cells: Cells | None = None
 

@@ -124,6 +124,11 @@ class Adam:
             parameter.data = parameter.data.clone()
 
 
+def runs_compiled(rows: Tensor) -> bool:
+    """Whether compiled code may stand in for torch, which it cannot under autograd or export."""
+    return rows.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling())
+
+
 def chunk_rows(pooled: Tensor) -> int:
     """How many rows to process at once: enough to fill a GPU, or to stay in a CPU's cache."""
     values = _CHUNK_VALUES_CUDA if pooled.is_cuda else _CHUNK_VALUES

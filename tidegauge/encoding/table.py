@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,10 +13,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Floats, Integers
-from tidegauge.detectors.jit import jit
+from tidegauge.detectors.features import FeatureTable
 from tidegauge.detectors.pretraining.cells import Cells
 from tidegauge.detectors.threads import borrowed_threads, in_threads
-from tidegauge.detectors.variables import MOST_CODES, Codes
+from tidegauge.detectors.variables import Codes
 from tidegauge.dtypes import as_text, match_names, plain, type_of, unnamed
 from tidegauge.encoding.columns import Category, Composite, Number, Part
 from tidegauge.encoding.lists import Lists
@@ -29,7 +29,6 @@ ColumnEncoding = Annotated[
     Number | Category | Lists | Vector | Text | Image, Field(discriminator="kind")
 ]
 
-_ROWS_A_JOB = 4096
 _COMPOSITE_WEIGHT = 4
 """A column of many parts weighs as much as this many ordinary columns."""
 
@@ -101,26 +100,23 @@ class Encoding(BaseModel):
     @borrowed_threads()
     def features(self, codes: Codes) -> NDArray[np.float32]:
         """Rows x features, centred, for codes laid out as variables x rows."""
-        tables = self._tables()
-        lookup = np.vstack([np.pad(t.T, ((0, 0), (0, MOST_CODES - len(t)))) for t in tables])
-        features = np.empty((codes.shape[1], len(lookup)), dtype=np.float32)
-        fill = partial(_look_up, features, codes, _owners(tables), lookup.astype(np.float32))
-        in_threads(fill, range(0, len(features), _ROWS_A_JOB))
-        return features
+        return self.feature_table.look_up(np.ascontiguousarray(codes.T))
 
     def feature_variables(self) -> Integers:
         """The position in ``variables`` of the one that each feature comes from."""
-        return _owners(self._tables())
+        return np.repeat(np.arange(len(self.variables)), self.feature_table.widths)
 
-    def _tables(self) -> list[NDArray[np.float64]]:
+    @cached_property
+    def feature_table(self) -> FeatureTable:
         """Each variable's features by code. A vector's elements only repeat its components."""
         parts = Counter(variable.family for variable in self.variables)
-        return [
+        tables = [
             v.table() * math.sqrt(min(_COMPOSITE_WEIGHT / parts[v.name], 1))
             if v.family == v.name
             else np.empty((1, 0))
             for v in self.variables
         ]
+        return FeatureTable.of(tables)
 
 
 @borrowed_threads()
@@ -181,10 +177,6 @@ def _fit_times(pooled: pl.DataFrame, name: str, origin: str | None) -> tuple[Num
     return Number.fit(name, years(times), dated=True)
 
 
-def _owners(tables: list[NDArray[np.float64]]) -> Integers:
-    return np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
-
-
 def _values(frame: pl.DataFrame, column: ColumnEncoding) -> pl.Series:
     values = unnamed(frame, column.name)
     if isinstance(column, Category):
@@ -198,18 +190,3 @@ def _values(frame: pl.DataFrame, column: ColumnEncoding) -> pl.Series:
 
 def _presence(values: pl.Series) -> pl.Series:
     return pl.select(pl.when(values.is_not_null()).then(pl.lit("present"))).to_series()
-
-
-@jit
-def _look_up(
-    features: NDArray[np.float32],
-    codes: Codes,
-    owners: Integers,
-    lookup: NDArray[np.float32],
-    first: int,
-) -> None:
-    last = min(first + _ROWS_A_JOB, len(features))
-    for start in range(first, last, 64):  # A block of output rows stays in the cache.
-        for feature, owner in enumerate(owners):
-            for row in range(start, min(start + 64, last)):
-                features[row, feature] = lookup[feature, codes[owner, row]]

@@ -8,6 +8,7 @@ import numpy as np
 
 from tidegauge.detectors.design import Floats
 from tidegauge.history import summaries as parts
+from tidegauge.history.medians import median, quantiles
 from tidegauge.history.metrics import Metric, MetricName, arcsine
 from tidegauge.history.profiles import Profile
 from tidegauge.history.summaries import FEWEST_CELLS
@@ -34,12 +35,23 @@ class Stack:
         self.summary = np.full((*shape, parts.MEANS + parts.BLOCKS), np.nan)
         self.levels, self.counts = np.zeros((2, *shape, parts.LEVELS), np.int64)
         place = {name: k for k, name in enumerate(names)}
-        for t, profile in enumerate(history):
-            if profile is None:
-                continue
-            own, here = common_places(profile.names.tolist(), place)
-            self.summary[t, here] = profile.summary[own]
-            self.levels[t, here], self.counts[t, here] = profile.levels[own], profile.counts[own]
+        for times, alike in with_same_names(history):
+            own, here = common_places(alike[0].names.tolist(), place)
+            cells = np.ix_(times, here)
+            self.summary[cells] = np.array([p.summary for p in alike])[:, own]
+            self.levels[cells] = np.array([p.levels for p in alike])[:, own]
+            self.counts[cells] = np.array([p.counts for p in alike])[:, own]
+
+
+def with_same_names(history: Sequence[Profile | None]) -> list[tuple[list[int], list[Profile]]]:
+    """The positions and the profiles of each set of periods that have the same columns."""
+    sets: dict[tuple[int, bytes], tuple[list[int], list[Profile]]] = {}
+    for t, profile in enumerate(history):
+        if profile:
+            times, alike = sets.setdefault((len(profile.names), profile.names.tobytes()), ([], []))
+            times.append(t)
+            alike.append(profile)
+    return list(sets.values())
 
 
 def common_places(names: list[str], place: dict[str, int]) -> tuple[list[int], list[int]]:
@@ -51,8 +63,8 @@ def common_places(names: list[str], place: dict[str, int]) -> tuple[list[int], l
 def _spreads(summary: Floats) -> tuple[float, float]:
     """Rough standard deviations of a column's numbers: within periods, and between them."""
     means = summary[:, parts.MEANS :]
-    between = np.subtract(*np.nanquantile(means[:, parts.BLOCKS // 2], [0.8, 0.2]))
-    return np.nanmedian(means[:, -1] - means[:, 0]) / 2.8, between / 1.7
+    between = np.subtract(*quantiles(means[:, parts.BLOCKS // 2], [0.8, 0.2]))
+    return median(means[:, -1] - means[:, 0]) / 2.8, between / 1.7
 
 
 def is_level(summary: Floats) -> bool:
@@ -85,7 +97,7 @@ class ColumnMetrics:
         steady = np.mean(known == 1) > 0.8 and len(np.unique(self.levels[collision == 1, 0])) > 1
         if not steady and column.role != "period_constant":
             variety = np.log(1 - collision + 1 / self.filled)
-            noise = np.sqrt(1 / (self.filled * np.nanmedian(1 - collision) + 0.5)) / 2
+            noise = np.sqrt(1 / (self.filled * median(1 - collision) + 0.5)) / 2
             yield self._metric("variety", variety, (1.2, np.inf), noise=noise)
             if levels and column.type in ("number", "text", "boolean"):
                 yield from self._of_levels()
@@ -123,17 +135,13 @@ class ColumnMetrics:
             share = np.sum(shares * (self.levels == code), axis=1)
             at_most = np.maximum(share, shares[:, -1])  # It may have just missed the list.
             yield self._metric("level", arcsine(at_most), (0.15, 0.15))
-            missed = (
-                (share == 0)
-                * np.sqrt(self.filled * np.nanmedian(share[self.first]))
-                / self.clumping
-            )
+            missed = (share == 0) * np.sqrt(self.filled * median(share[self.first])) / self.clumping
             absent = np.maximum(absent, missed * (self.counts[:, -1] == 0))
         yield self._metric("absent", absent, (np.inf, 2.8), noise=np.zeros(len(absent)))
 
     def _of_numbers(self) -> Iterator[Metric]:
         summary, means, first = self.summary, self.summary[:, parts.MEANS :], self.first
-        middle, usual = means[:, parts.BLOCKS // 2], np.nanmedian(means[first], axis=0)
+        middle, usual = means[:, parts.BLOCKS // 2], median(means[first])
         yield self._metric("decimals", summary[:, parts.DECIMALS], (0.9, 0.6), noise=self.noise / 2)
         # Periods may differ more than their rows do, and a column may be zero in most periods.
         centre, spread = usual[parts.BLOCKS // 2], np.hypot(*_spreads(summary[first]))
@@ -141,13 +149,11 @@ class ColumnMetrics:
             return
         scaled = np.arcsinh((means - centre) / spread)
         location = scaled.mean(axis=1)
-        unit = max(spread, 1) if not np.nanmedian(summary[first, parts.DECIMALS]) > 0 else spread
+        unit = max(spread, 1) if not median(summary[first, parts.DECIMALS]) > 0 else spread
         placed = partial(self._metric, centre=centre, unit=spread)
         yield placed("location", location, (0.15, 0.15), noise=0.75 * self.noise)
         # The same with bounded tails, so that one odd day in a whole file cannot move it far.
-        ends, usual_ends = (
-            np.diff(each)[..., [0, -1]] for each in (scaled, np.nanmedian(scaled[first], 0))
-        )
+        ends, usual_ends = (np.diff(each)[..., [0, -1]] for each in (scaled, median(scaled[first])))
         excess = (ends - usual_ends - 0.3).clip(0) @ [-1, 1] / parts.BLOCKS
         yield placed("bulk", location - excess, (0.15, 0.15), noise=0.75 * self.noise)
         extremes: dict[MetricName, Floats] = {
@@ -157,13 +163,13 @@ class ColumnMetrics:
         for name, extreme in extremes.items():
             reach = np.log(extreme.clip(0) / unit + 3)
             yield self._metric(name, reach, (np.inf, 1.5), noise=np.zeros(len(reach)))
-        if np.nanmedian(summary[first, parts.COLLISION]) < 0.4:  # Else a few rows decide these.
+        if median(summary[first, parts.COLLISION]) < 0.4:  # Else a few rows decide these.
             yield placed("top", scaled[:, -1], (np.inf, 0.5), noise=0.5 * self.noise)
             yield placed("bottom", scaled[:, 0], (0.5, np.inf), noise=0.5 * self.noise)
             # Around zero, a shift changes the size too, and most of all that of the inner blocks.
             signed = abs(centre) < spread and usual[0] < 0 < usual[-1]
             sizes = np.abs(means if signed else means[:, 1:-1]).mean(axis=1)
-            typical = np.nanmedian(sizes[first])
+            typical = median(sizes[first])
             noise = self.noise * min(spread / typical, 1.5)
             yield self._metric("size", np.log(sizes), (2.6, 0.6 if signed else 0.3), noise=noise)
             inner = np.log(means[:, -2] - means[:, 1] + (usual[-2] - usual[1]) / 10)

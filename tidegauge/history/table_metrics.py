@@ -15,7 +15,9 @@ from tidegauge.history.column_metrics import (
     Stack,
     common_places,
     is_level,
+    with_same_names,
 )
+from tidegauge.history.medians import median
 from tidegauge.history.metrics import TIE_SCALE, Metric, arcsine
 from tidegauge.history.profiles import PAIRED_COLUMNS, Profile, name_hash
 from tidegauge.history.summaries import FEWEST_CELLS
@@ -93,7 +95,7 @@ def _of_pairs(history: Sequence[Profile | None], stack: Stack, schema: Schema) -
         own[:, -USUAL_STRETCH:],
         *[reference] * bool(reference.shape[1]),
     ]
-    medians = np.nan_to_num([np.nanmedian(each, axis=1) for each in stretches]) * known
+    medians = np.nan_to_num([median(each.swapaxes(0, 1)) for each in stretches]) * known
     usual = np.take_along_axis(medians, np.abs(medians).argmax(axis=0)[None], axis=0)[0]
     pools = [is_level(stack.summary[: stack.periods, stack.names.index(name)]) for name in paired]
     strength = np.array([np.abs(usual[0]), usual[1]])
@@ -118,9 +120,8 @@ def _ties(history: Sequence[Profile | None], paired: list[str]) -> NDArray[np.fl
     """The correlations, then the agreements, each as periods x columns x columns."""
     place = {name: k for k, name in enumerate(paired)}
     ties = np.full((2, len(history), len(paired), len(paired)), np.nan, np.float32)
-    for t, profile in enumerate(history):
-        if profile:
-            own, here = common_places(profile.names[:PAIRED_COLUMNS].tolist(), place)
-            ties[0, t][np.ix_(here, here)] = profile.correlations[np.ix_(own, own)]
-            ties[1, t][np.ix_(here, here)] = profile.agreements[np.ix_(own, own)]
+    for times, alike in with_same_names(history):
+        own, here = common_places(alike[0].names[:PAIRED_COLUMNS].tolist(), place)
+        both = np.array([[p.correlations for p in alike], [p.agreements for p in alike]])
+        ties[:, *np.ix_(times, here, here)] = both[:, :, *np.ix_(own, own)]
     return ties

@@ -68,8 +68,9 @@ class C2ST(Detector):
     def evaluate_table(
         self, table: EncodedTable, design: Design, *, rng: np.random.Generator
     ) -> Evidence:
+        pooled = table.features(in_chunks=table.autoencoder is not None)
         return self.evaluate(
-            table.features(), design, rng=rng, autoencoder=table.autoencoder, cells=table.cells
+            pooled, design, rng=rng, autoencoder=table.autoencoder, cells=table.cells
         )
 
     def evaluate_array(

@@ -45,7 +45,8 @@ def classify_periods(
         statistics = _standardise(by_ridge) + _NETWORK_WEIGHT * _standardise(statistics)
         parts["blend"] = statistics
     held = ~np.isnan(paths[:, 0])
-    current, tensor = design.current[design.row_bins][held], trainer.pooled.new_tensor(paths)
+    current = design.current[design.row_bins][held]
+    tensor = torch.as_tensor(paths, device=trainer.pooled.device)
     if classifier.wide is not None and 0 < current.sum() < len(current):
         gaps = paths[held][current].mean(0) - paths[held][~current].mean(0)
         classifier.blend(tensor.new_tensor(paths[held]), tensor.new_tensor(gaps).clamp(min=0))

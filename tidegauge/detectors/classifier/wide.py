@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from tidegauge.detectors.classifier.compiled import measure_wide
 from tidegauge.detectors.classifier.shrinkage import RunningSums, shrink
+from tidegauge.detectors.training import runs_compiled
 
 BLOCK = 64
 VIEWS = 2
@@ -82,18 +83,18 @@ class WidePath(nn.Module):
         return weigh(self.weights, factors, factors)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.score(self.expand(rows))
+        return self.measure(rows, [rows.shape[0]], summed=False)[0]
 
     def measure(
         self, rows: Tensor, sizes: list[int], *, scored: bool = True, summed: bool = True
     ) -> tuple[Tensor, Tensor]:
-        """Each row's score, and the ``feature_sums`` of each run of rows, without gradients.
+        """Each row's score, and the ``feature_sums`` of each run of rows.
 
         What is not asked for is zeros, one a row or a run.
         """
-        scores = rows.new_zeros(len(rows))
+        scores = rows.new_zeros(rows.shape[0])
         sums = rows.new_zeros(len(sizes), *self.weights.shape if summed else ())
-        if not rows.is_cpu:
+        if not runs_compiled(rows):
             factors = self.expand(rows)
             scores = self.score(factors) if scored else scores
             return scores, feature_sums(factors, sizes) if summed else sums

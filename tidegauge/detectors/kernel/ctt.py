@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tidegauge.detectors.checks import check_settings
-from tidegauge.detectors.contract import PERMUTATIONS, Detector
+from tidegauge.detectors.contract import PERMUTATIONS, Detector, EncodedTable
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.evidence import Details, Evidence, details_of, tail_probability
 from tidegauge.detectors.lazy import torch
@@ -72,12 +72,17 @@ class CTT(Detector):
     least_kept: int = 0
     landmarks: int = 0
 
+    def evaluate_table(
+        self, table: EncodedTable, design: Design, *, rng: np.random.Generator
+    ) -> Evidence:
+        return self.evaluate(table.features(in_chunks=True), design, rng=rng)
+
     @borrowed_threads()
     def evaluate(self, pooled: Tensor, design: Design, *, rng: np.random.Generator) -> Evidence:
         from tidegauge.detectors.kernel.gaussian import Gaussian
         from tidegauge.detectors.kernel.gram import statistics
 
-        pooled = pooled.flatten(1).contiguous()
+        pooled = _flat(pooled)
         kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
         gram, coreset = self._gram(pooled, design, kernel, rng)
         details = _details(design, kernel, coreset)
@@ -136,7 +141,7 @@ class AggregatedCTT(CTT):
         from tidegauge.detectors.kernel.gaussian import Gaussian
         from tidegauge.detectors.kernel.gram import statistics
 
-        pooled = pooled.flatten(1).contiguous()
+        pooled = _flat(pooled)
         kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
         widths = kernel.bandwidth / 2 ** np.arange(self.bandwidths)
         # Unequal bins need each bandwidth's own noise taken off, and so their own compression.
@@ -197,7 +202,7 @@ class LowRankCTT(Detector):
         from tidegauge.detectors.kernel.gaussian import Gaussian
         from tidegauge.detectors.kernel.gram import statistics
 
-        pooled = pooled.flatten(1).contiguous()
+        pooled = _flat(pooled)
         kernel = Gaussian.fit(pooled, design, rng, self.bandwidth)
         sizes = _coreset_sizes(design, design.counts / 2**self.halvings)
         coreset = compress(pooled, design, kernel, sizes, self.oversampling, rng)
@@ -220,6 +225,10 @@ def _fourier_gram(
 
     sums = coreset.sums(pooled, work, 2 * waves)
     return coreset.unfold((sums @ sums.T / waves)[None])
+
+
+def _flat(pooled: Tensor) -> Tensor:
+    return pooled.flatten(1).contiguous() if torch.is_tensor(pooled) else pooled
 
 
 def _coreset_sizes(design: Design, wanted: Floats) -> Integers:

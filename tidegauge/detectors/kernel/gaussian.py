@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tidegauge.detectors.design import Design, Floats
+from tidegauge.detectors.design import Design, Float32Array, Floats, Integers
 
 MAX_COORDINATE = 1e15
 """Where coordinates are clipped, so that their squares stay finite in float32."""
@@ -89,11 +89,18 @@ def sample_distances(
     distances = np.linalg.norm(np.subtract(first, second, dtype=np.float64), norm, axis=1)
     if distances.any():
         return distances[distances > 0]
-    return np.array([float(pooled.abs().max()) or 1.0])
+    return np.array([float((pooled if torch.is_tensor(pooled) else pooled[0]).abs().max()) or 1.0])
 
 
 def _sample(pooled: Tensor, design: Design, size: int, rng: np.random.Generator) -> np.ndarray:
     return take(pooled, rng.choice(design.rows, size)).cpu().numpy()
+
+
+def rows_in_memory(pooled: Tensor, rows: Integers) -> tuple[Float32Array, Integers]:
+    """An array that holds those rows, and where. ``CodedFeatures`` look them up for it."""
+    if torch.is_tensor(pooled):
+        return pooled.numpy(), rows
+    return take(pooled, rows).numpy(), np.arange(len(rows))
 
 
 def take(values: Tensor, positions: np.ndarray) -> Tensor:

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.kernel import tiles
-from tidegauge.detectors.kernel.gaussian import Gaussian, take
+from tidegauge.detectors.kernel.gaussian import Gaussian, rows_in_memory, take
 from tidegauge.detectors.simd import WIDTH
 from tidegauge.detectors.threads import in_threads, iter_in_threads
 
 Kernels = Callable[[Tensor, Tensor], Iterable[Tensor]]
 """From two sets of points, the matrix of each of several kernels."""
 
+_ROWS_GATHERED = 2048
 _STRIP_VALUES = 2**16
 _STRIP_POINTS = (64, 512)
 _PRODUCTS_AT_ONCE = 2**24
@@ -94,7 +95,9 @@ def gaussian_gram(pooled: Tensor, coreset: Coreset, kernel: Gaussian) -> Tensor:
     rows, weights, offsets = coreset.rows.numpy(), coreset.weights, coreset.offsets
     size, columns, bins = len(rows), pooled.shape[1], len(coreset.slots)
     points, stretch = tiles.scratch(size + tiles.HEIGHT, columns + 1), np.float32(kernel.stretch)
-    tiles.gather(pooled.numpy(), rows, size, kernel.centre.numpy(), stretch, points)
+    for first in range(0, size, _ROWS_GATHERED):
+        held, places = rows_in_memory(pooled, rows[first : first + _ROWS_GATHERED])
+        tiles.gather(held, places, len(places), kernel.centre.numpy(), stretch, points[first:])
     width = int(np.clip(_STRIP_VALUES // columns // 64 * 64, *_STRIP_POINTS))
 
     def strip_sums(first: int) -> Floats:

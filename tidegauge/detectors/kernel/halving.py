@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from tidegauge.detectors.design import Float32Array, Integers, Mask
-from tidegauge.detectors.kernel.gaussian import Gaussian
+from tidegauge.detectors.kernel.gaussian import Gaussian, rows_in_memory
 from tidegauge.detectors.kernel.tiles import HEIGHT, fill_square, gather, narrower_kernel, scratch
 from tidegauge.detectors.simd import WIDTH, compiled, load, min_lane, splat, store
 from tidegauge.detectors.threads import in_threads, thread_count
@@ -28,7 +28,7 @@ MIN_GAIN = 1e-5
 """A swap that gains less than this is rounding noise."""
 
 _BALANCE, _ALTERNATING, _EXCLUDED = range(3)
-_JOBS_PER_THREAD = 4
+_JOBS_PER_THREAD, _VALUES_A_JOB = 4, 2**22
 
 
 def halve_groups(
@@ -47,9 +47,10 @@ def halve_groups(
     kept, errors = np.empty(ends[-1], dtype=np.int64), np.empty(len(pairs), dtype=np.float32)
     width = -(-2 * int(pairs.max()) // WIDTH) * WIDTH
     columns = pooled.shape[1] + 1
-    source = pooled.numpy(), kernel.centre.numpy(), np.float32(kernel.stretch), kernel.scales
+    shape = kernel.centre.numpy(), np.float32(kernel.stretch), kernel.scales
     groups = rows.numpy(), starts, pairs, ends - pairs, uniforms, kept, errors
-    jobs = min(len(pairs), _JOBS_PER_THREAD * thread_count())
+    jobs = max(_JOBS_PER_THREAD * thread_count(), len(rows) * columns // _VALUES_A_JOB)
+    jobs = min(len(pairs), jobs)
     own = threading.local()
 
     def work(job: int) -> None:
@@ -63,20 +64,23 @@ def halve_groups(
                 np.empty(width, dtype=np.bool_),
                 np.empty(width, dtype=np.int64),
             )
-        _halve_share(job, jobs, source, groups, own.buffers)
+        first, end = job * len(pairs) // jobs, (job + 1) * len(pairs) // jobs
+        needed = groups[0][starts[first] : starts[end - 1] + 2 * pairs[end - 1]]
+        _halve_share(first, end, (*rows_in_memory(pooled, needed), *shape), groups, own.buffers)
 
     in_threads(work, range(jobs))
     return torch.from_numpy(kept), torch.from_numpy(errors)
 
 
 @compiled
-def _halve_share(job: int, jobs: int, source: tuple, groups: tuple, buffers: tuple) -> None:
-    pooled, centre, stretch, scales = source
+def _halve_share(first: int, end: int, source: tuple, groups: tuple, buffers: tuple) -> None:
+    """``source`` has the places of the rows from the first group's start on."""
+    pooled, places, centre, stretch, scales = source
     rows, starts, pairs, firsts, uniforms, kept, errors = groups
     points, panels, matrix, state, keep, chosen = buffers
-    for group in range(job * len(pairs) // jobs, (job + 1) * len(pairs) // jobs):
+    for group in range(first, end):
         size, start, out = 2 * pairs[group], starts[group], firsts[group]
-        gather(pooled, rows[start:], size, centre, stretch, points)
+        gather(pooled, places[start - starts[first] :], size, centre, stretch, points)
         fill_square(points, size, panels, matrix)
         if scales > 1:
             _add_narrower(matrix, size, scales)

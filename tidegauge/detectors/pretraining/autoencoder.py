@@ -39,7 +39,7 @@ class Scaler(nn.Module):
         self.register_buffer("scale", torch.where(spread > 0, spread / _NORMAL_RANGE, 1))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return ((rows - self.centre) / self.scale).clamp(-_CLIP, _CLIP).float()
+        return (rows - self.centre).div_(self.scale).clamp_(-_CLIP, _CLIP).float()
 
 
 def shift_scalers(model: nn.Module, centre: Tensor) -> None:

@@ -14,7 +14,7 @@ from tidegauge.detectors.pretraining import compiled
 from tidegauge.detectors.pretraining.autoencoder import Autoencoder
 from tidegauge.detectors.pretraining.formulas import Formulas
 from tidegauge.detectors.threads import in_threads
-from tidegauge.detectors.training import Adam, Linear, chunk_rows
+from tidegauge.detectors.training import Adam, Linear, chunk_rows, runs_compiled
 
 _MASKS = 32
 _SOURCES = 10
@@ -267,7 +267,7 @@ class MaskedAutoencoder(Autoencoder):
 
     def _predict(self, scaled: Tensor) -> tuple[Tensor, Tensor]:
         """Each feature's location and log spread, from the features outside its mask."""
-        if scaled.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling()):
+        if runs_compiled(scaled):
             order, edges = self._sorted_features()
             weights = nn.utils.parameters_to_vector(self.sorted_parameters()).numpy()
             both = compiled.predict(scaled.numpy().take(order, 1), edges, self.width, weights)

@@ -69,8 +69,8 @@ class Scan(Detector):
         """Test coded variables. Those of one column share that column's budget."""
         from tidegauge.detectors.scan.deviance import SubsetDesign
 
-        codes, segments = np.take(variables.codes, design.rows, axis=1), variables.segments
-        places = np.full(variables.codes.shape[1], -1)
+        codes, segments = variables.codes, variables.segments
+        places = np.full(codes.shape[1], -1)
         places[design.rows] = np.arange(len(design.rows))
 
         def search(segment: int | None) -> tuple[Family, Float32Array]:
@@ -83,7 +83,7 @@ class Scan(Detector):
                 share = _SEGMENT_SHARE / len(segments)
                 pairs = math.ceil(pairs * min(_PAIR_BUDGETS / len(segments), 1))
             counts = np.bincount(design.row_bins[rows], minlength=design.bins)
-            part = replace(variables, codes=np.ascontiguousarray(codes[:, rows]))
+            part = replace(variables, codes=codes.take(design.rows[rows], axis=1, mode="clip"))
             subset = SubsetDesign(design, counts)
             found, blocks = zip(*_families(part, subset, pairs), strict=True)
             hypotheses, scores = list(chain(*found)), np.concatenate(blocks) + math.log(share)

@@ -17,24 +17,24 @@ _BOTH_PRESENT = np.outer(np.arange(GROUPS) != NULL, np.arange(GROUPS) != NULL).r
 
 
 class CoarseCodes:
-    """Variables in 16 groups each, with three functions of the group."""
+    """Variables in 16 groups each, with three functions of the group.
+
+    The groups overwrite the codes that are given, since a wide table has many.
+    """
 
     def __init__(self, codes: Codes, counts: Integers, scales: NDArray[np.str_]) -> None:
-        self.codes, self.mapping = codes, coarsen(counts, scales, GROUPS).astype(np.uint8)
-        cells = np.arange(len(codes))[:, None] * GROUPS + self.mapping
+        self.groups, mapping = codes, coarsen(counts, scales, GROUPS).astype(np.uint8)
+        _replace(codes, mapping)
+        cells = np.arange(len(codes))[:, None] * GROUPS + mapping
         sizes = np.bincount(cells.ravel(), counts.ravel(), len(codes) * GROUPS)
         self.bases = _bases(sizes.reshape(-1, GROUPS), scales).astype(np.float32)
-
-    def groups(self, variables: Integers, step: int = 1) -> Codes:
-        """Those variables' groups, in every so many rows."""
-        return _look_up(self.codes, self.mapping, variables, step)
 
 
 def choose_pairs(coarse: CoarseCodes, eligible: Integers, max_pairs: int) -> Integers:
     """Every pair of the eligible variables, or those most correlated in the pooled rows."""
     if math.comb(count := len(eligible), 2) <= max_pairs:
         return eligible[np.column_stack(np.triu_indices(count, 1))]
-    some = coarse.groups(eligible, max(coarse.codes.shape[1] // _SCREENED_ROWS, 1))
+    some = coarse.groups[eligible, :: max(coarse.groups.shape[1] // _SCREENED_ROWS, 1)]
     scores = np.take_along_axis(coarse.bases[eligible, :, 0], some, axis=1)
     pairs, correlations = np.empty((0, 2), np.int64), np.empty(0, np.float32)
     for start in range(0, count, step := max(_SCREENED_PAIRS // count, 1)):
@@ -56,8 +56,7 @@ def scan_pairs(coarse: CoarseCodes, pairs: Integers, subset: SubsetDesign) -> Fl
     some rows have come apart from a tight relationship, whatever its form. But an entity's rows
     share cells, which then look likelier, so it is left out if one window has more rows an entity.
     """
-    variables, places = np.unique(pairs, return_inverse=True)
-    counts = _count(coarse.groups(variables), places, subset.offsets)
+    counts = _count(coarse.groups, pairs, subset.offsets)
     first, second = pairs.T
     products = coarse.bases[first, :, None, :, None] * coarse.bases[second, None, :, None, :]
     joint = (counts.sum(axis=1) * _BOTH_PRESENT).reshape(-1, GROUPS, GROUPS)
@@ -91,13 +90,11 @@ def _bases(counts: np.ndarray, scales: NDArray[np.str_]) -> Floats:
 
 
 @jit
-def _look_up(codes: Codes, mapping: Codes, variables: Integers, step: int) -> Codes:
-    groups = np.empty((len(variables), -(-codes.shape[1] // step)), np.uint8)
-    for place, v in enumerate(variables):
-        source, target, table = codes[v], groups[place], mapping[v]
-        for row in range(len(target)):
-            target[row] = table[source[np.uint64(row * step)]]
-    return groups
+def _replace(codes: Codes, mapping: Codes) -> None:
+    for v in range(len(codes)):
+        own, table = codes[v], mapping[v]
+        for row in range(len(own)):
+            own[row] = table[own[row]]
 
 
 @jit
