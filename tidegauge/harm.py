@@ -1,4 +1,4 @@
-"""A verdict on drift, weighed by what the drift does to the watched model."""
+"""Combining the drift verdict with the watched model's performance."""
 
 import numpy as np
 
@@ -9,29 +9,31 @@ from tidegauge.performance.assessment import assess_model
 from tidegauge.performance.cause import cause_of_loss, listed
 from tidegauge.performance.influence import reliance
 from tidegauge.performance.judging import Judgement
-from tidegauge.performance.roles import Mask
+from tidegauge.performance.outcomes import Mask
 from tidegauge.performance.scored import Scored
 from tidegauge.performance.summary import model_notices, summarise_model, unjudged
 from tidegauge.results import (
     EXPECTED,
+    HARMLESS_DRIFT,
     TABLE_KINDS,
     Finding,
     Impact,
     ModelSummary,
     Result,
+    drift_findings,
     most_severe,
 )
 
 _NOISE = 0.05
-"""A smaller part of the change in the output is within the stand-in's own error."""
-_AT_RISK = 0.1
-"""The loss that findings share while it is not known whether the model is worse."""
-_STEEPEST = 2
-"""A finding accounts for no more loss than this many times its change in the output or errors."""
+"""A smaller share of the change in the output is within the surrogate model's error."""
+_ASSUMED_LOSS = 0.1
+"""The loss that is assumed, to rank findings, while the model's state is unknown."""
+_MAX_LOSS_RATIO = 2
+"""A finding's loss is at most this multiple of the change that it causes in outputs or errors."""
 
 
 def weigh(samples: Samples, state: CheckState) -> Result:
-    """The result with the model's metrics, and its findings ranked by their harm to the model."""
+    """Add the model's metrics to the result, and rank its findings by their harm to the model."""
     scored, result = samples.scored, state.result
     assert scored
     settings = scored.settings
@@ -44,30 +46,32 @@ def weigh(samples: Samples, state: CheckState) -> Result:
     fields = {"performance": assessed.metrics, "model": model, "notices": notices}
     result = result.model_copy(update=fields)
     if not (judgement := assessed.judgement) or (result.pvalue is None and not result.findings):
-        return _saying(result, model) if result.pvalue else result
+        return _with_model_sentence(result, model) if result.pvalue else result
     shifts = _shifts(result, scored)
     if model.state == "healthy" and judgement.age != 0 and _outputs_moved_alone(shifts):
         sentence = unjudged("its outputs have changed by more than its features explain")
         model = model.model_copy(update={"state": "unknown", "sentence": sentence, "loss": None})
         return (
-            _saying(result.model_copy(update={"model": model}), model) if result.pvalue else result
+            _with_model_sentence(result.model_copy(update={"model": model}), model)
+            if result.pvalue
+            else result
         )
     losses = {"healthy": 0, "worse": judgement.loss * judgement.explained}
-    loss, harms = losses.get(model.state, _AT_RISK), shifts
-    if model.state == "worse" and _STEEPEST * _of_features(shifts) < loss:
+    loss, harms = losses.get(model.state, _ASSUMED_LOSS), shifts
+    if model.state == "worse" and _MAX_LOSS_RATIO * _of_features(shifts) < loss:
         # A column that the model ignores may still decide where it errs.
         errors = _shifts(result, scored, of_errors=True)
         harms = {each: max(shift, errors[each]) for each, shift in shifts.items()}
     findings = _ranked(result.findings, shifts, harms, loss)
     if model.state == "worse":
-        own = _finding(scored, judgement, model, assessed.fault)
+        own = _loss_finding(scored, judgement, model, assessed.fault)
         findings.insert(len(findings) if judgement.explained > 0.5 else 0, own)
     result = result.model_copy(update={"findings": findings})
-    return _decided(result, model) if result.pvalue else result
+    return _with_verdict(result, model) if result.pvalue else result
 
 
 def _unusual(samples: Samples, state: CheckState) -> Mask:
-    """The rows of holidays and marked periods, and of past faults that are over."""
+    """Mark the rows of holidays, marked periods and past faults that have ended."""
     assert samples.scored
     times, timeline = samples.scored.times, samples.timeline
     periods = set(timeline.excluded if timeline else ())
@@ -92,7 +96,10 @@ def _shifts(result: Result, scored: Scored, *, of_errors: bool = False) -> dict[
 
 
 def _outputs_moved_alone(shifts: dict[Finding, float]) -> bool:
-    """As when a model is served wrongly. What its past labels taught then holds no more."""
+    """Whether the outputs moved far more than the features explain, as with a serving bug.
+
+    The calibration from past labels is then no longer valid.
+    """
     outputs = max((shift for each, shift in shifts.items() if each.role != "feature"), default=0)
     return outputs > max(0.2, 3 * _of_features(shifts))
 
@@ -104,10 +111,10 @@ def _of_features(shifts: dict[Finding, float]) -> float:
 def _ranked(
     findings: list[Finding], shifts: dict[Finding, float], harms: dict[Finding, float], loss: float
 ) -> list[Finding]:
-    """The findings with their impact. They share ``loss`` in proportion to their ``harms``.
+    """Sort the findings by impact, dividing ``loss`` among them in proportion to ``harms``.
 
-    A change in the outputs follows from one in the features, so it comes after those that matter,
-    and is no more harmful than the worst of them.
+    A change in the outputs is caused by the features. So it ranks below the features that matter,
+    and is never more harmful than the worst of them.
     """
     total = _of_features(harms) if _of_features(harms) >= _NOISE else max([*harms.values(), 1e-12])
     most = max((h for f, h in harms.items() if f.role == "feature" and h >= _NOISE), default=total)
@@ -116,13 +123,13 @@ def _ranked(
         if (harm := harms.get(finding)) is None:
             return finding
         part = min(harm, most) / total if harm / total >= _NOISE else 0
-        impact = Impact(output=shifts[finding], loss=min(loss * part, _STEEPEST * harm))
+        impact = Impact(output=shifts[finding], loss=min(loss * part, _MAX_LOSS_RATIO * harm))
         return finding.model_copy(update={"impact": impact})
 
     def rank(each: Finding) -> tuple[bool, bool, bool, float, float]:
         part, size = (each.impact.loss, each.impact.output) if each.impact else (0, each.effect)
-        is_felt = each.severity != "negligible"
-        return each.kind in TABLE_KINDS, is_felt, each.role == "feature", part, size
+        matters = each.severity != "negligible"
+        return each.kind in TABLE_KINDS, matters, each.role == "feature", part, size
 
     return sorted(map(weighed, findings), key=rank, reverse=True)
 
@@ -138,9 +145,10 @@ def _share_of_rows(finding: Finding, result: Result) -> float:
     return min(next((s.current_rows / max(result.current.rows_used, 1) for s in own), 1), 1)
 
 
-def _finding(
+def _loss_finding(
     scored: Scored, judgement: Judgement, model: ModelSummary, fault: str | None
 ) -> Finding:
+    """Build the finding that reports the model's loss."""
     settings, standard = scored.settings, judgement.standard
     ends = [judgement.value + side * 1.96 * standard.spread for side in (-1, 1)]
     low, high = sorted(map(standard.loss, ends))
@@ -159,25 +167,21 @@ def _finding(
     )
 
 
-def _decided(result: Result, model: ModelSummary) -> Result:
-    """A worse model is drift, and an alert. Drift that the model does not feel tells nobody."""
+def _with_verdict(result: Result, model: ModelSummary) -> Result:
+    """Set the final verdict. A worse model alerts, and drift that does not affect it does not."""
     findings = result.findings
     if not findings:
-        return _saying(result, model)
+        return _with_model_sentence(result, model)
     assert result.pvalue
     severity, is_worse = most_severe(findings).severity, model.state == "worse"
-    drifts = [each for each in findings if each.kind != "performance"]
+    drifts = drift_findings(findings)
     pvalue = min(result.pvalue, *(each.pvalue for each in findings if is_worse), 1)
     effect = max(Effect(each.effect, each.effect_interval) for each in findings)
     is_expected = bool(result.history and result.history.expected)
     summary = f"{model.sentence} {cause_of_loss(findings, model.loss or 0)}"
     if not is_worse:
         fault = ", which looks like a broken pipeline" * drifts[0].broken_pipeline
-        opening = (
-            "Drift that the model does not feel"
-            if severity == "negligible"
-            else f"{severity.title()} drift{fault}"
-        )
+        opening = HARMLESS_DRIFT if severity == "negligible" else f"{severity.title()} drift{fault}"
         summary = f"{opening} (p = {pvalue:.2g}). {listed(drifts)}. {model.sentence}"
     return result.model_copy(
         update={
@@ -193,5 +197,5 @@ def _decided(result: Result, model: ModelSummary) -> Result:
     )
 
 
-def _saying(result: Result, model: ModelSummary) -> Result:
+def _with_model_sentence(result: Result, model: ModelSummary) -> Result:
     return result.model_copy(update={"summary": f"{result.summary} {model.sentence}"})

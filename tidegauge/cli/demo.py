@@ -11,14 +11,14 @@ from rich.table import Table
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.run import run_flow
 from tidegauge.cli.session import prefect_session
-from tidegauge.cli.summary import console, plain_text, say
+from tidegauge.cli.summary import metric_cells
+from tidegauge.cli.terminal import console, plain_text, say
 from tidegauge.config.home import home
 from tidegauge.demo.deliveries import CHANGE, END, ONSET
 from tidegauge.demo.files import NAMES, write_files
 from tidegauge.demo.inbox import Inbox
 from tidegauge.errors import InputError
 from tidegauge.monitor import store
-from tidegauge.results import format_metric
 from tidegauge.windows import DAY
 
 if TYPE_CHECKING:
@@ -43,12 +43,12 @@ def demo(*, files: Path | None = None) -> int:
     Parameters
     ----------
     files
-        Run nothing, and write the tutorial's tables, model script and config to this folder.
+        Only write the tutorial's tables, model script and config to this folder.
     """
     if files:
         return _write_only(files)
     folder = home() / "demo"
-    config = _start_afresh(folder)
+    config = _reset(folder)
     console.print(
         "A model predicts which food deliveries will be late, and its labels come a day later. "
         "Each day's check is a Prefect flow. Starting Prefect...\n"
@@ -60,11 +60,11 @@ def demo(*, files: Path | None = None) -> int:
             receipts = list(_days(config))
         finally:
             config.write_text(quiet, "utf-8")
-    _heading("The checks, now that their labels are in")
+    _heading("The checks, now that their labels have arrived")
     console.print(_figures())
     _heading("Next")
-    say("tidegauge ui              these checks on the status pages, and in MLflow")
-    say("tidegauge init YOUR_DATA  a monitor for a table of your own")
+    say("tidegauge ui              see these checks on the status pages and in MLflow")
+    say("tidegauge init YOUR_DATA  set up a monitor for your own table")
     say(f"The config and the model's code are late.yaml and late.py in {folder}")
     has_recovered = any(alert["kind"] == "recovered" for alert in inbox.received)
     return 0 if has_recovered and not any(each.owed for each in receipts) else COULD_NOT_CHECK
@@ -81,8 +81,11 @@ def _write_only(folder: Path) -> int:
     return 0
 
 
-def _start_afresh(folder: Path) -> Path:
-    """The last demo's scores and incident would silence this one. Gives the config."""
+def _reset(folder: Path) -> Path:
+    """Write the demo's files, and return its config.
+
+    The previous demo's scores and incident are deleted, since they would suppress the alerts.
+    """
     write_files(folder, _MONITOR)
     (folder / "orders.yaml").write_text(_ORDERS_CONFIG)
     (folder / "scored.parquet").unlink(missing_ok=True)
@@ -92,7 +95,7 @@ def _start_afresh(folder: Path) -> Path:
 
 
 def _days(config: Path) -> Iterator["Receipt"]:
-    """Play the model's owner and check each day, until the monitor has judged a new version."""
+    """Score and check one day at a time, until the monitor has judged a retrained version."""
     from tidegauge.flows.in_process import deploy
 
     model = SimpleNamespace(**run_path(str(config.with_name("late.py"))))
@@ -113,7 +116,7 @@ def _days(config: Path) -> Iterator["Receipt"]:
         start += DAY
         if any(alert.kind == "recovered" for alert in receipt.alerts):
             start += _ROLLOUT
-            story[start] = "A few days on, the new version has labels of its own."
+            story[start] = "A few days later, the new version's predictions have labels."
 
 
 def _heading(title: str, story: str | None = None) -> None:
@@ -135,18 +138,14 @@ def _print(receipt: "Receipt") -> None:
 
 
 def _figures() -> Table:
-    """From the store, where each later check has brought the realized figures up to date."""
+    """Tabulate the stored checks, whose realized metrics later checks have updated."""
     table = Table("Day", "Version", "Estimated ROC AUC (90%)", "Realized", box=None, pad_edge=False)
     for result in filter(None, (each.result for each in store.read_checks(_MONITOR))):
-        auc = result.performance["roc_auc"]
-        estimated = "none"
-        if auc.estimated is not None and auc.interval:
-            low, high = map(format_metric, auc.interval)
-            estimated = f"{format_metric(auc.estimated)} ({low} to {high})"
+        _, estimated, realized = metric_cells(auc := result.performance["roc_auc"])
         table.add_row(
             f"{result.current.start:%Y-%m-%d}",
             str(result.model_version).rpartition("/")[2],
             estimated,
-            "no labels yet" if auc.realized is None else format_metric(auc.realized),
+            "no labels yet" if auc.realized is None else realized,
         )
     return table

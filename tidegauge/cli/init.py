@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from tidegauge.cli.model_flags import GROUP, ModelColumns, ModelFlags
 from tidegauge.cli.options import ParsingFlags
-from tidegauge.cli.summary import progress
+from tidegauge.cli.terminal import progress
 from tidegauge.errors import InputError
 
 
@@ -24,20 +24,20 @@ def init(
     model: Annotated[str | None, Parameter(group=GROUP)] = None,
     parsing: ParsingFlags = None,
 ) -> int:
-    """Write a commented config from a look at the data, and print it.
+    """Inspect the data, write a commented config for it, and print that config.
 
     Parameters
     ----------
     data
-        A file, folder or glob.
+        The table to monitor: a file, folder or glob.
     output
-        Where to write it; by default here, named after the data. Nothing is overwritten.
+        The file to write. The default is named after the data. An existing file is not replaced.
     time
-        The event time column, if the guess is wrong.
+        The event time column. By default it is detected from the data.
     key
-        The column that names the oddest rows, and on which --labels are joined.
+        The row id column. It identifies the most unusual rows, and --labels are joined on it.
     label_delay
-        How late a label may arrive, such as 7d. By default, how far the labels trail the rows.
+        How late a label may arrive, such as 7d. By default it is estimated from the data.
     model
         A registered model whose training data is the reference: models:/NAME@ALIAS.
     """
@@ -48,9 +48,9 @@ def init(
         from tidegauge.init.writing import command, to_yaml
 
         step("Reading")
-        proposal = propose(data, time=time, parsing=parsing, given=given)
-    file = output or Path(f"{proposal.monitor.name}.yaml")
-    text = to_yaml(proposal, str(file))
+        draft = propose(data, time=time, parsing=parsing, given=given)
+    file = output or Path(f"{draft.monitor.name}.yaml")
+    text = to_yaml(draft, str(file))
     try:
         # The shell has made an empty file if this command's output is sent to the same name.
         if file.is_file() and file.stat().st_size:
@@ -59,5 +59,5 @@ def init(
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}; change --output") from None
     print(text, end="", flush=True)
-    print(f"\nWrote {file}. Try it: {command(proposal, str(file))}", file=sys.stderr)
+    print(f"\nWrote {file}. Try it: {command(draft, str(file))}", file=sys.stderr)
     return 0

@@ -1,14 +1,10 @@
-"""Results and progress in the terminal. Users' text is never read as markup."""
+"""Printing a check's result in the terminal."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 
-from rich.console import Console
 from rich.table import Column, Table
-from rich.text import Text
 
-from tidegauge.cli.escaping import printable
+from tidegauge.cli.terminal import console, plain_text, say
 from tidegauge.results import (
     METRIC_NAMES,
     TABLE_KINDS,
@@ -16,31 +12,12 @@ from tidegauge.results import (
     Metric,
     Result,
     WindowSummary,
+    drift_findings,
     format_metric,
 )
 
 _COLOURS = {"drift": "red", "no_drift": "green"}
 _MOST_LINES = 12
-
-console = Console(highlight=False)
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """Yields a function that shows the step in hand beside a spinner, on a terminal's stderr."""
-    with Console(stderr=True).status("Starting") as status:
-        yield lambda step: status.update(Text(step))
-
-
-def plain_text(text: str, style: str = "") -> Text:
-    """Text that is read as neither markup nor control characters."""
-    return Text(printable(text), style=style)
-
-
-def say(*lines: str, stderr: bool = False) -> None:
-    """Print each line as plain text, unwrapped."""
-    for line in lines:
-        print(plain_text(line), file=sys.stderr if stderr else sys.stdout, flush=True)
 
 
 def print_result(result: Result, *, as_json: bool) -> None:
@@ -57,7 +34,7 @@ def print_result(result: Result, *, as_json: bool) -> None:
         console.print("", _metrics(result))
     notes = dict.fromkeys([*result.notices.values(), *(result.model.notes if result.model else [])])
     say(*(note for note in notes if note not in result.summary))
-    drifts = [finding for finding in result.findings if finding.kind != "performance"]
+    drifts = drift_findings(result.findings)
     features = [finding for finding in drifts if finding.role == "feature"]
     outputs = [finding for finding in drifts if finding.role != "feature"]
     for title, findings in (("Features", features), ("Predictions and targets", outputs)):
@@ -88,7 +65,7 @@ def _metrics(result: Result) -> Table:
 
 
 def _harm(finding: Finding) -> str:
-    """How far a feature's drift moves the model's output, and the skill that this costs."""
+    """Describe how far a feature's drift moves the model's output, and the skill it costs."""
     if not (impact := finding.impact) or finding.kind in TABLE_KINDS:
         return ""
     return f"output {impact.output:.2f} SD" + f"\nskill -{impact.loss:.0%}" * bool(impact.loss)
@@ -117,7 +94,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     if result.unit == "period":
         yield "Unit", f"whole periods of {result.period} in {result.time_column}"
     elif result.unit == "row":
-        yield "Unit", "rows, taken to be independent"
+        yield "Unit", "rows, assumed to be independent"
     else:
         yield "Unit", f"all rows of one {result.unit}"
     if result.history:
@@ -132,7 +109,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     if result.examples:
         keyed = result.examples[0].key is not None
         rows = ", ".join(e.key or "null" if keyed else str(e.position) for e in result.examples[:5])
-        yield "Oddest rows", rows if keyed else f"{rows} (counting from 0)"
+        yield "Unusual rows", rows if keyed else f"{rows} (counting from 0)"
     skipped = [f"{name}: {reason}" for name, reason in result.skipped.items()]
     if len(skipped) > _MOST_LINES:
         skipped[_MOST_LINES:] = [f"and {len(skipped) - _MOST_LINES} more"]
@@ -141,7 +118,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
 
 
 def _devices(result: Result) -> Iterator[str]:
-    """Where each detector ran, then each reason why something faster was passed over."""
+    """Yield where each detector ran, then the reason for each fallback to a slower path."""
     names: dict[str, list[str]] = {}
     for name, detector in result.detectors.items():
         halving = detector.details.get("halving")

@@ -35,7 +35,8 @@ class Channel(Section):
     webhook
         A URL that takes the alert by POST, with ``headers``.
     format
-        What the webhook is sent. By default its service's format, or else tidegauge's own JSON.
+        The format of the webhook's payload. By default it is detected from the URL, or else is
+        tidegauge's own JSON.
     routing_key
         The integration key of a webhook in PagerDuty's format.
     notify
@@ -43,9 +44,9 @@ class Channel(Section):
     block
         The slug of a Prefect notification block.
     min_severity
-        The mildest drift that it takes. A window that could not be tested counts as major.
+        The lowest severity that it receives. A window that could not be tested counts as major.
     statuses
-        The only statuses that it takes.
+        If given, it receives only alerts with these statuses.
     """
 
     webhook: _Trimmed | None = None
@@ -84,7 +85,10 @@ class Channel(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if sum(map(bool, (self.webhook, self.notify, self.block))) != 1:
-            raise ValueError("give one of webhook, notify and block; list further channels apart")
+            raise ValueError(
+                "give one of webhook, notify and block; put each further channel in its own list "
+                "item"
+            )
         if self.webhook:
             self._check_webhook()
         elif own := [key for key in ("headers", "format", "routing_key") if getattr(self, key)]:

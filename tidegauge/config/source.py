@@ -16,24 +16,24 @@ MODEL_URI = r"models:/([^/]+?)(?:@([\w-]+)|/([1-9]\d*))"
 
 
 class Parsing(Section):
-    """What a file does not say about itself. Each is worked out unless it is truly ambiguous.
+    """How to parse a file. Each setting is detected automatically unless it is ambiguous.
 
     Attributes
     ----------
     date_format
-        How dates are spelt, such as %d/%m/%Y.
+        The format of dates, such as %d/%m/%Y.
     time_of_day
-        A column of hours or clock times that completes a time column of dates.
+        A column of hours or clock times, to combine with a time column that has only dates.
     decimal
         The decimal mark.
     null_values
-        Marks that stand for a missing value, besides the usual ones.
+        Text that means a missing value, in addition to the usual spellings such as NA.
     encoding
         The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
     delimiter
         What separates the cells of a CSV file.
     skip_rows
-        How many lines stand above the header.
+        The number of lines above the header.
     sheet
         The sheet of a workbook, or the array of an .npz file.
     """
@@ -113,7 +113,7 @@ class Source(Parsing):
 
     @property
     def is_given(self) -> bool:
-        """False for the source of a monitor that has none, and so is handed its rows."""
+        """False if the config has no source, because its rows are passed to ``tidegauge.check``."""
         return bool(self.path or self.url or self.function or self.model)
 
     @property

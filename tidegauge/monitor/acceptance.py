@@ -1,7 +1,8 @@
-"""Taking the data since a change as the new reference.
+"""``tidegauge accept``: making the data since a change the new reference.
 
-A few days are too few to test against. So the reference first rolls, up to the current window
-and with no gap, and settles once the accepted rows fill it. The monitor is never blind meanwhile.
+At first there are too few accepted days to test against. Until there are enough, each window is
+compared with the days just before it, so the monitor keeps working. After that a rolling reference
+rolls as before, and any other is fixed to the first accepted days.
 """
 
 from dataclasses import replace
@@ -15,11 +16,11 @@ from tidegauge.monitor.incident import Incident
 from tidegauge.monitor.losses import Loss
 from tidegauge.monitor.store import Acceptance, editing_state, read_promotions
 from tidegauge.reading.timelines import Serving
-from tidegauge.windows import shift, to_utc
+from tidegauge.windows import as_typed, format_duration, shift, to_utc
 
 
 def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
-    """Accept the rows from ``since``, by default from the start of the drift. Gives that time."""
+    """Accept the data from ``since``, by default from the start of the drift. Return that time."""
     replaces = _reference_of(monitor, serving_of(read_promotions(monitor.name)))
     with editing_state(monitor.name) as state:
         incident, now = state.incident, datetime.now(UTC)
@@ -34,14 +35,13 @@ def accept(monitor: Monitor, since: datetime | None = None) -> datetime:
 
 
 def _accepted(incident: Incident, after: datetime) -> Incident:
-    """Drift is closed. If a window has since gone untested, that stays open until one is tested."""
-    owed = incident.accepted or (bool(incident.faults) and not incident.retrained)
+    """Close an incident of drift. One about an untested window stays open until a test runs."""
+    needs_retraining = incident.accepted or (bool(incident.faults) and not incident.retrained)
     if incident.status == "drift":
-        incident = replace(incident, status="no_drift", alert_open=False, last_alert_at=after)
-        incident = replace(incident, since=None, acknowledgement=None)
-    elif not owed:
+        incident = replace(incident.closed(), last_alert_at=after)
+    elif not needs_retraining:
         return incident
-    return replace(incident, retrained=True, accepted=owed, loss=Loss())
+    return replace(incident, retrained=True, accepted=needs_retraining, loss=Loss())
 
 
 def revoke(monitor: Monitor) -> None:
@@ -53,24 +53,48 @@ def revoke(monitor: Monitor) -> None:
 def applies(
     accepted: Acceptance, monitor: Monitor, as_of: datetime, serving: Serving | None = None
 ) -> bool:
-    """Not to windows already checked, nor once the config is edited or a version is promoted."""
+    """Whether an acceptance applies to the window that ends at ``as_of``.
+
+    It does not apply to windows that were checked before it, nor after the config's reference
+    changes or a new model version is promoted.
+    """
     return accepted.replaces == _reference_of(monitor, serving) and as_of > accepted.after
 
 
 def with_accepted_reference(monitor: Monitor, as_of: datetime, accepted: Acceptance) -> Monitor:
-    """The monitor as it checks that window."""
-    windows = monitor.windows
-    configured = windows.reference
-    rolls = isinstance(configured, timedelta) and monitor.reference is None
-    length = configured if isinstance(configured, timedelta) else configured.end - configured.start
+    """Return the monitor with the reference that the acceptance gives this window."""
+    windows, length = monitor.windows, _reference_length(monitor)
     filled = shift(accepted.since, length, windows.timezone)
     reference: timedelta | FixedDates = length
     if filled <= monitor.bounds(as_of).current.start:
-        if rolls:
+        if _is_rolling(monitor):
             return monitor
         reference = FixedDates.parse({"from": accepted.since, "to": filled})
     windows = windows.model_copy(update={"reference": reference, "gap": timedelta(0)})
     return monitor.model_copy(update={"reference": None, "windows": windows})
+
+
+def describe_reference(monitor: Monitor, since: datetime) -> str:
+    """Tell the user which reference the next checks use, after accepting the data ``since``."""
+    length, zone = _reference_length(monitor), monitor.windows.timezone
+    start, end = as_typed(since, zone), as_typed(shift(since, length, zone), zone)
+    later = f"the data from {start} to {end}"
+    if _is_rolling(monitor):
+        later = "the rolling reference in the config"
+    return (
+        f"Windows that start on or after {end} are compared with {later}. Until then there is too "
+        f"little accepted data, so each new window is compared with the {format_duration(length)} "
+        "just before it."
+    )
+
+
+def _is_rolling(monitor: Monitor) -> bool:
+    return isinstance(monitor.windows.reference, timedelta) and monitor.reference is None
+
+
+def _reference_length(monitor: Monitor) -> timedelta:
+    reference = monitor.windows.reference
+    return reference if isinstance(reference, timedelta) else reference.end - reference.start
 
 
 def _reference_of(monitor: Monitor, serving: Serving | None) -> str:

@@ -1,6 +1,6 @@
-"""Storing a window's outcome, with the alert and retraining that it calls for.
+"""Storing a window's outcome, together with any alert and retraining that it causes.
 
-Nothing is sent from here. What is due is stored first, so that a kill cannot lose it.
+Nothing is sent from here. They are stored first, so that a killed process cannot lose them.
 """
 
 from dataclasses import replace
@@ -10,7 +10,7 @@ from tidegauge.config.check import Check
 from tidegauge.monitor import listing, store
 from tidegauge.monitor.alerts.message import failure_alert, notice_alert, result_alert
 from tidegauge.monitor.incident import Incident
-from tidegauge.monitor.incidents import Step, advance, advance_failed, advance_mended
+from tidegauge.monitor.incidents import Step, advance, advance_failed, advance_fixed
 from tidegauge.monitor.novelty import is_absorbing
 from tidegauge.monitor.store import CheckRecord, MonitorState, Retraining
 from tidegauge.performance.summary import NO_VERDICT, OVERDUE
@@ -20,12 +20,15 @@ from tidegauge.tracking import RunLink
 
 _TESTED = {"drift", "no_drift"}
 _MOST_NOTICES = 20
-_ABSORBED = "The reference now holds drifted rows, so the change may still be there."
+_ABSORBED = "The reference now includes drifted rows, so the data may not be back to normal."
 _LATE = "Later windows have already been checked."
 
 
 def record_result(check: Check, result: Result, link: RunLink | None = None) -> None:
-    """Move the incident on. An old window that is run late cannot, but it still alerts once."""
+    """Store a result and update the incident.
+
+    An old window that is checked late leaves the incident as it is, but still alerts once.
+    """
     monitor, as_of = check.monitor, check.as_of
     with store.editing_state(monitor.name) as state:
         _note_check(state, check, link)
@@ -35,16 +38,16 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
         news = result.model_copy(update={"schema_changes": changes, "notices": notices})
         alert = notice_alert(check, news, link) if changes or notices else None
         if is_latest:
-            before = _without_lapsed_silence(state.incident, as_of)
-            is_mended = before and _is_mended(state, as_of, result)
+            before = _without_expired_ack(state.incident, as_of)
+            is_fixed = before and _is_fixed(state, as_of, result)
             step = (
-                advance_mended(before) if before and is_mended else advance(before, result, monitor)
+                advance_fixed(before) if before and is_fixed else advance(before, result, monitor)
             )
             _note_step(state, as_of, step if monitor.retrain else replace(step, retrain=False))
             state.incident = step.incident
             if step.retrain and step.incident and monitor.retrain:
                 state.retraining = Retraining.of(check, result, step.incident, link)
-            elif step.retrain and step.incident:  # Still to come, should the config gain one.
+            elif step.retrain and step.incident:  # It stays due, in case `retrain` is set later.
                 state.incident = replace(step.incident, retrained=False)
             if step.alert:
                 absorbed = before and not result.history and is_absorbing(before, result)
@@ -57,13 +60,13 @@ def record_result(check: Check, result: Result, link: RunLink | None = None) -> 
 
 
 def record_failure(check: Check, reason: str) -> None:
-    """Open or continue an incident, unless the window has a verdict, which then stands."""
+    """Store a failed check. It opens or continues an incident, unless the window has a verdict."""
     as_of, alert = check.as_of, None
     with store.editing_state(check.monitor.name) as state:
         _note_check(state, check)
         decided = state.outcomes.get(as_of, set()) - {"check_failed"}
         if not decided and not _is_superseded(state, as_of, "check_failed", alerting=True):
-            before = _without_lapsed_silence(state.incident, as_of)
+            before = _without_expired_ack(state.incident, as_of)
             step = advance_failed(before, check.window, check.monitor)
             _note_step(state, as_of, step)
             state.incident = step.incident
@@ -87,7 +90,7 @@ def record_backfill(check: Check, outcome: Result | str) -> None:
 def _note_check(
     state: MonitorState, check: Check, link: RunLink | None = None, *, backfill: bool = False
 ) -> None:
-    """Keep the window's links, and when the next check is due."""
+    """Record the window's links, and when the next check is due."""
     links = {"run_url": check.run_url, "mlflow_url": link and link.url}
     state.window_notes[check.as_of] = {"start": check.window.start, **links}
     if check.from_frame:  # The pages offer `tidegauge run CONFIG`, which would not repeat it.
@@ -107,15 +110,18 @@ def _note_step(state: MonitorState, as_of: datetime, step: Step) -> None:
     state.window_notes[as_of] |= {"alert": step.alert, "retrain": retrain, "incident_since": since}
 
 
-def _without_lapsed_silence(incident: Incident | None, as_of: datetime) -> Incident | None:
-    silence = incident and incident.acknowledgement
-    if incident and silence and not silence.covers(as_of, datetime.now(UTC)):
+def _without_expired_ack(incident: Incident | None, as_of: datetime) -> Incident | None:
+    ack = incident and incident.acknowledgement
+    if incident and ack and not ack.covers(as_of, datetime.now(UTC)):
         return replace(incident, acknowledgement=None)
     return incident
 
 
 def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerting: bool) -> bool:
-    """Whether later windows know better. One that ends in the future, by mistake, does not."""
+    """Whether later windows have been checked, so that this one must not change the incident.
+
+    Windows that end in the future are mistakes, and do not count.
+    """
     now = datetime.now(UTC)
     later = [outcomes for end, outcomes in state.outcomes.items() if as_of < end <= now]
     if any(outcomes & _TESTED for outcomes in later):
@@ -129,10 +135,11 @@ def _is_superseded(state: MonitorState, as_of: datetime, status: Outcome, alerti
     return bool(later and (repeated or (goes_on and not alerting)))
 
 
-def _is_mended(state: MonitorState, as_of: datetime, result: Result) -> bool:
-    """Whether a window without a verdict shows that the failures, and nothing else, are over.
+def _is_fixed(state: MonitorState, as_of: datetime, result: Result) -> bool:
+    """Whether a window without a verdict ends an incident that had only failed checks.
 
-    A closed day does so only as a rerun, since it may not reach the step that failed.
+    A closed day counts only as a rerun of a failed one, since it may not reach the step that
+    failed.
     """
     incident = state.incident
     if not (result.is_excused and incident and incident.status == "check_failed"):
@@ -147,24 +154,27 @@ def _is_unreported(state: MonitorState, as_of: datetime, status: Outcome) -> boo
 
 
 def _new_notices(state: MonitorState, result: Result) -> dict[str, str]:
-    """Those not told yet.
+    """Return the notices that have not been sent yet, and record them as sent.
 
-    Trouble with labels is new again after a tested window without it, and a failed rule after a
-    window in which it passed.
+    A notice about labels can be sent again after a tested window without it. One about a failed
+    rule can be sent again after a window in which the rule passed.
     """
-    told = state.notices or []
-    kept = [key for key in told if result.pvalue is None or key not in (NO_VERDICT, OVERDUE)]
+    reported = state.notices or []
+    kept = [key for key in reported if result.pvalue is None or key not in (NO_VERDICT, OVERDUE)]
     keys = list(dict.fromkeys([*kept, *result.notices]))
     rules = [key for key in keys if key.startswith(FAILED_RULE)]
     others = [key for key in keys if key not in rules][-_MOST_NOTICES:]
     if result.status in _TESTED or any(each.suite == "user" for each in result.validation):
         rules = [key for key in rules if key in result.notices]
     state.notices = others + rules
-    return {key: sentence for key, sentence in result.notices.items() if key not in told}
+    return {key: sentence for key, sentence in result.notices.items() if key not in reported}
 
 
 def _new_schema_changes(state: MonitorState, as_of: datetime, result: Result) -> list[str]:
-    """A change that was reported is new again only after a tested window without it."""
+    """Return the schema changes that have not been reported yet.
+
+    A change is reported again only after a tested window without it.
+    """
     tested = (end for end, outcomes in state.outcomes.items() if end < as_of and outcomes & _TESTED)
     since = max(tested, default=None)
     recent = (each for end, each in state.schema_changes.items() if not since or end >= since)

@@ -18,7 +18,7 @@ from tidegauge.status import MonitorStatus
 
 
 def follow_rename(monitor: Monitor, config: Path | None, *, place: Path | None = None) -> None:
-    """Note what the monitor watches and, if its name is new, take over from the old one.
+    """Store the monitor's fingerprint. If it was renamed, move its state to the new name.
 
     ``place`` is where the monitor's workers find ``config``, if not where it is here.
     """
@@ -43,7 +43,7 @@ def _fingerprint(monitor: Monitor) -> str:
 
 
 def _look_for_old_name(monitor: Monitor, config: Path, place: Path, own: str) -> None:
-    """A monitor that had this file and watched something else is left as it is."""
+    """Take over from the one monitor that had this config and read the same data, if any."""
     others = [each for each in store.other_monitors(monitor.name) if not each[0].retired]
     same = [old for old, mark in others if mark == own and _has_lost_config(old, config, place)]
     stranded = [old for old, _ in others if old.config == str(place) and old.alerting]
@@ -53,8 +53,9 @@ def _look_for_old_name(monitor: Monitor, config: Path, place: Path, own: str) ->
         names = ", ".join(old.monitor for old in stranded)
         text = (
             f"Its config file used to name {names}, which has an open incident. The source, "
-            f"columns or windows differ too, so {monitor.name} starts afresh. Unless that monitor "
-            "is still checked, nothing will tell of the incident's end; see tidegauge status."
+            f"columns or windows differ too, so {monitor.name} starts as a new monitor. That "
+            "incident gets no recovery alert unless the old monitor is still checked; see "
+            "tidegauge status."
         )
         with store.editing_state(monitor.name) as state:
             state.tell(notice_about(monitor, "a new monitor", text))
@@ -91,6 +92,9 @@ def _take_over(monitor: Monitor, old: MonitorStatus) -> None:
         state.incident = None
     retire(old.monitor)
     if resolve_pages(monitor.model_copy(update={"name": old.monitor})):
-        text = f"Its page under the name {old.monitor} is still open. Resolve that by hand."
+        text = (
+            f"Its PagerDuty incident under the name {old.monitor} is still open. Resolve that by "
+            "hand."
+        )
         with store.editing_state(monitor.name) as state:
-            state.tell(notice_about(monitor, "a page is left open", text))
+            state.tell(notice_about(monitor, "a PagerDuty incident is still open", text))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -12,15 +13,13 @@ from tidegauge.errors import InputError
 from tidegauge.performance.estimation import PAST_WINDOWS, Estimate, estimate
 from tidegauge.performance.judging import Judge, Judgement
 from tidegauge.performance.metrics import Metrics, realized
-from tidegauge.performance.outcomes import Outcomes
-from tidegauge.performance.roles import Mask
+from tidegauge.performance.outcomes import Mask, Outcomes
 from tidegauge.performance.scored import Scored
 from tidegauge.performance.standards import standards
 from tidegauge.performance.stretches import Stretch, fault_in_labels, rows_needed, stretches
-from tidegauge.results import Metric, SegmentPerformance
+from tidegauge.results import Metric, ModelState, SegmentPerformance
 from tidegauge.windows import FEWEST_ROWS
 
-_STATES = "healthy", "unknown", "worse"
 _NO_SKILL, _IMBALANCED = 0.52, 0.8
 
 
@@ -32,18 +31,18 @@ class ModelAssessment:
     ----------
     watched, judgement
         The metrics that may raise an alert, and the verdict on the worst of them.
-    doubt
+    why_unjudged
         Why there is no verdict, if there is none.
     recent
         This version's labelled windows, latest first.
     fault
-        What shows that the latest labels are broken, if anything does.
+        Why the latest labels look broken, or None if they do not.
     """
 
     metrics: dict[str, Metric]
     watched: list[str]
     judgement: Judgement | None
-    doubt: str
+    why_unjudged: str
     estimate: Estimate | None
     recent: list[Stretch]
     fault: str | None
@@ -51,18 +50,21 @@ class ModelAssessment:
 
 
 def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int) -> ModelAssessment:
-    """Nothing is learned from the ``unusual`` rows, such as those of a holiday."""
+    """Estimate and judge the model's metrics.
+
+    The estimator does not learn from ``unusual`` rows, such as those of a holiday.
+    """
     outcomes, roles, settings = scored.outcomes, scored.roles, scored.settings.performance
     assert settings
     current, reference = outcomes[roles.ages == 0], outcomes[roles.standard]
     teaches = roles.teaches & ~(unusual & ~roles.standard)
     rows = scored.sample[(teaches | (roles.ages == 0))[scored.sample]]
     guess, level = _estimate(scored, rows, seed), realized(reference)
-    watched, doubt = _watched(reference, settings), _doubt(scored)
+    watched, why_unjudged = _watched(reference, settings), _why_unjudged(scored)
     windows_of = partial(stretches, outcomes, roles.ages, needed=rows_needed(reference))
     recent = windows_of(roles.decides | (teaches & roles.served))[: PAST_WINDOWS + 1]
     judgement = None
-    if not doubt:
+    if not why_unjudged:
         own, others = (
             [each.metrics for each in side] for side in (windows_of(roles.standard), recent)
         )
@@ -70,16 +72,16 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
         limits = standards(reference, own, others, size, seed)
         judges = [Judge(limits[n], settings.tolerance, strictness) for n in watched if n in limits]
         if not recent and roles.promoted:
-            # The last version may have scored that window, so it can only speak for the new one.
+            # The previous version may have scored that window, so use it only if it shows no loss.
             first = windows_of(roles.known & roles.served & (roles.ages == roles.promoted))
             recent = [each for each in first if all(judge.passes(each.metrics) for judge in judges)]
         windows = {each.latest: each.metrics for each in recent}
         unshifted = guess.of_rows(roles.standard[rows]) if guess else {}
         found = filter(None, (judge(windows, guess, unshifted) for judge in judges))
-        judgement = max(found, key=lambda each: _badness(each, settings.tolerance), default=None)
+        judgement = max(found, key=lambda each: _rank(each, settings.tolerance), default=None)
     if judgement and judgement.state != "worse" and level.get("roc_auc", 1) < _NO_SKILL:
         judgement = None
-        doubt = (
+        why_unjudged = (
             f"its ROC AUC on the reference is {level['roc_auc']:.2f}, no better than chance; check "
             "that the score is of the positive class, and that each key has its own label"
         )
@@ -87,7 +89,8 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
         metrics=_metrics(outcomes, level, guess.metrics if guess else {}, realized(current), guess),
         watched=watched,
         judgement=judgement,
-        doubt=doubt or "this version has no labels yet that its metrics are defined on",
+        why_unjudged=why_unjudged
+        or "this version does not yet have enough labels to compute its metrics",
         estimate=guess,
         recent=recent,
         fault=fault_in_labels(recent[0].outcomes, reference) if judgement and recent else None,
@@ -95,8 +98,8 @@ def assess_model(scored: Scored, unusual: Mask, *, strictness: float, seed: int)
     )
 
 
-def _doubt(scored: Scored) -> str | None:
-    """What keeps the model from being judged at all."""
+def _why_unjudged(scored: Scored) -> str | None:
+    """Return why the model cannot be judged at all, or None if it can."""
     if scored.problems:
         return "its scores are not all probabilities"
     if np.sum(scored.roles.ages == 0) < FEWEST_ROWS:
@@ -110,7 +113,7 @@ def _doubt(scored: Scored) -> str | None:
 
 
 def _estimate(scored: Scored, rows: Integers, seed: int) -> Estimate | None:
-    """From those rows of the sample, without any label of the current window."""
+    """Estimate the metrics from those rows, with the current window's labels hidden."""
     ages, given = scored.roles.ages[rows], scored.outcomes[rows]
     if min(np.sum(ages == 0), np.sum(ages != 0)) < FEWEST_ROWS or scored.problems:
         return None
@@ -126,7 +129,10 @@ def _metric_names(outcomes: Outcomes) -> list[str]:
 
 
 def _watched(outcomes: Outcomes, settings: Performance) -> list[str]:
-    """Where one class prevails, a model that never predicts the others loses little accuracy."""
+    """Return the metrics that can raise an alert.
+
+    F1 is added for imbalanced classes, where ignoring the rare class costs little accuracy.
+    """
     names = _metric_names(outcomes)
     if lacking := [name for name in settings.metrics if name not in names and len(outcomes)]:
         raise InputError(
@@ -139,9 +145,9 @@ def _watched(outcomes: Outcomes, settings: Performance) -> list[str]:
     return list(settings.metrics) or [name for name in usual if name in names]
 
 
-def _badness(judgement: Judgement, tolerance: float) -> tuple[int, float]:
-    """While all is well, the first of the watched metrics speaks for the model."""
-    return _STATES.index(judgement.state), max(judgement.loss, tolerance)
+def _rank(judgement: Judgement, tolerance: float) -> tuple[int, float]:
+    """Rank a judgement. Losses under the tolerance tie, so the first watched metric wins."""
+    return get_args(ModelState).index(judgement.state), max(judgement.loss, tolerance)
 
 
 def _metrics(
@@ -163,7 +169,7 @@ def _metrics(
 
 
 def _segments(scored: Scored, guess: Estimate | None, sample: Integers) -> list[SegmentPerformance]:
-    """Each segment with enough rows in the current window."""
+    """Return the metrics of each segment that has enough rows in the current window."""
     outcomes, roles, found = scored.outcomes, scored.roles, []
     used = np.flatnonzero((roles.ages == 0) | roles.standard)
     places = np.full(len(outcomes), -1)

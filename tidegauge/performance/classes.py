@@ -1,4 +1,4 @@
-"""From a model's columns to outcomes: which task it has, and which class each value stands for."""
+"""Converting a model's columns to ``Outcomes``: inferring its task, and coding its classes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +11,7 @@ from tidegauge.config.settings import Settings
 from tidegauge.detectors.design import Floats
 from tidegauge.dtypes import as_text
 from tidegauge.errors import InputError
-from tidegauge.performance.outcomes import Outcomes
-from tidegauge.performance.roles import Mask
+from tidegauge.performance.outcomes import Mask, Outcomes
 
 MOST_CLASSES = 100
 _FEW_NUMBERS, _ROUNDING, _STRAY_LABELS = 20, 1e-6, 0.2
@@ -28,7 +27,7 @@ class Values:
 
     @classmethod
     def of(cls, name: str, parts: Sequence[pl.Series]) -> Self:
-        """A few words among many numbers, such as "error" or "pending", become nulls."""
+        """Build it, turning a few words among many numbers, such as "pending", into nulls."""
         return cls(name, [_without_words(part) for part in parts])
 
     @property
@@ -40,7 +39,7 @@ class Values:
         return all((part == part.round()).all() for part in self.parts if part.dtype.is_float())
 
     def numbers(self) -> Floats:
-        """With NaN for what is missing or infinite."""
+        """Return the values as floats, with NaN for missing or infinite ones."""
         if not self.is_numeric:
             raise InputError(
                 f"performance needs numbers in {self.name!r}; name another column, or for classes "
@@ -52,7 +51,7 @@ class Values:
     def levels(self) -> list[str]:
         """The classes that it holds, the commonest first."""
         counts = [part.drop_nulls().alias("level").value_counts() for part in self.parts]
-        every = pl.concat(each.with_columns(_spelt(each["level"])) for each in counts)
+        every = pl.concat(each.with_columns(_normalised(each["level"])) for each in counts)
         totals = every.drop_nulls().group_by("level").sum()
         return totals.sort("count", "level", descending=True)["level"].to_list()
 
@@ -61,14 +60,14 @@ class Values:
         coded = []
         for part in self.parts:
             distinct = part.unique().drop_nulls()
-            places = _spelt(distinct).cast(pl.Enum(classes), strict=False).to_physical()
+            places = _normalised(distinct).cast(pl.Enum(classes), strict=False).to_physical()
             known = part.replace_strict(distinct, places, default=None) if len(distinct) else part
             coded.append(known.cast(pl.Float64).to_numpy())
         return np.concatenate(coded)
 
 
 def to_outcomes(columns: dict[str, Values], settings: Settings) -> Outcomes:
-    """A row has no prediction if an output is missing, or a score is not a probability."""
+    """Convert the columns. A row with a missing output or an invalid score has no prediction."""
     assert settings.performance
     target, score = columns[settings.columns.target[0]], settings.performance.score
     prediction = columns[settings.prediction] if settings.prediction else None
@@ -78,7 +77,7 @@ def to_outcomes(columns: dict[str, Values], settings: Settings) -> Outcomes:
         if not prediction.is_whole:
             score, prediction = prediction.name, None
     if isinstance(score, dict):
-        named = dict(zip(_spelt(pl.Series(list(score))), score.values(), strict=True))
+        named = dict(zip(_normalised(pl.Series(list(score))), score.values(), strict=True))
         by_class = {level: columns[name].numbers() for level, name in named.items()}
     else:
         by_class = {"": columns[score].numbers()} if score else {}
@@ -94,14 +93,14 @@ def to_outcomes(columns: dict[str, Values], settings: Settings) -> Outcomes:
 
 
 def stray_labels(target: Values, outcomes: Outcomes, due: Mask) -> int:
-    """How many of the labels that are due could not be used. Many are a mistake in the settings."""
+    """Count the due labels that cannot be used. Raise if so many suggest a wrong setting."""
     given = np.concatenate([part.is_not_null().to_numpy() for part in target.parts]) & due
     strays = int(np.count_nonzero(given & ~outcomes.labelled))
     if outcomes.classes and strays > _STRAY_LABELS * given.sum():
         raise InputError(
             f"{target.name!r} holds more than two classes, and performance.score has one column; "
-            "map each class to its own, as in score: {cat: p_cat, dog: p_dog}, or list a mark for "
-            "a missing label in the source's null_values"
+            f"map each class to its own, as in score: {{cat: p_cat, dog: p_dog}}, or, if one "
+            "value means that the label is missing, add it to the source's null_values"
         )
     return strays
 
@@ -118,14 +117,17 @@ def _without_words(values: pl.Series) -> pl.Series:
     return values.str.strip_chars().cast(pl.Float64, strict=False) if is_numeric else values
 
 
-def _spelt(values: pl.Series) -> pl.Series:
-    """One spelling for a class, so that 1, 1.0, true and Yes agree."""
+def _normalised(values: pl.Series) -> pl.Series:
+    """Normalise class names, so that 1, 1.0, true and Yes are the same class."""
     text = as_text(values).str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
     return text.replace(_BINARY | {"": None}).alias(values.name)
 
 
 def _is_regression(prediction: Values, target: Values, settings: Settings) -> bool:
-    """Whole numbers with few values are classes. Fractions that predict 0 or 1 are scores."""
+    """Infer the task.
+
+    A few whole numbers are classes, and fractions that predict 0 or 1 are scores.
+    """
     assert settings.performance
     if task := settings.performance.task:
         return task == "regression"
@@ -143,22 +145,22 @@ def _is_regression(prediction: Values, target: Values, settings: Settings) -> bo
 def _classes(
     scored: list[str], has_score: bool, prediction: Values | None, target: Values
 ) -> list[str]:
-    """In order, but with the positive one of two last. One score leaves room for two alone."""
-    labels, said = target.levels(), scored + (prediction.levels() if prediction else [])
-    if len(labels) > 1 and said and set(labels).isdisjoint(said):
+    """Return the sorted classes, the positive one last. A single score column allows only two."""
+    labels, predicted = target.levels(), scored + (prediction.levels() if prediction else [])
+    if len(labels) > 1 and predicted and set(labels).isdisjoint(predicted):
         named = "performance.score" if scored or not prediction else repr(prediction.name)
         raise InputError(
-            f"{named} and {target.name!r} have no class in common; spell the classes alike in both"
+            f"{named} and {target.name!r} have no class in common; use the same class names in both"
         )
     if (
         len(labels) > 1
-        and set(scored) - set(labels + said[len(scored) :])
+        and set(scored) - set(labels + predicted[len(scored) :])
         and set(labels) - set(scored)
     ):
-        unknown = min(set(scored) - set(labels + said[len(scored) :]))
+        unknown = min(set(scored) - set(labels + predicted[len(scored) :]))
         raise InputError(f"performance.score: no row has the class {unknown!r}; check its spelling")
-    likeliest = [level for level in labels if level in (*said, "0", "1")]
-    classes = list(dict.fromkeys(scored + likeliest + said + labels))
+    likeliest = [level for level in labels if level in (*predicted, "0", "1")]
+    classes = list(dict.fromkeys(scored + likeliest + predicted + labels))
     if has_score and len(scored) < 2:
         classes = classes[:2]
     if len(classes) > MOST_CLASSES:
@@ -171,7 +173,7 @@ def _classes(
 
 
 def _positive_last(classes: list[str], score: Floats, known: Values) -> list[str]:
-    """Unless one of the two is 1, the score is of the class whose rows it rates higher."""
+    """Put the positive class last. It is 1, or else the class whose rows have higher scores."""
     if "1" in classes and classes[0] != "2":
         return classes
     codes = np.where(np.isnan(score), np.nan, known.codes(classes))
@@ -180,25 +182,28 @@ def _positive_last(classes: list[str], score: Floats, known: Values) -> list[str
 
 
 def _predicted(prediction: Values | None, scores: Floats | None, classes: list[str]) -> Floats:
-    """A part with no predictions takes them from its scores, at the threshold that others show."""
+    """Return each row's predicted class.
+
+    A part without predictions gets them from its scores, at the threshold seen in other parts.
+    """
     if scores is None:
         assert prediction
         return prediction.codes(classes)
-    said, lacking = np.full(len(scores), np.nan), np.ones(len(scores), bool)
+    predicted, lacking = np.full(len(scores), np.nan), np.ones(len(scores), bool)
     if prediction:
-        said = prediction.codes(classes)
+        predicted = prediction.codes(classes)
         lacking = np.concatenate(
             [np.full(len(part), not part.count()) for part in prediction.parts]
         )
     is_scored, threshold = ~np.isnan(scores.sum(axis=1)), 0.5
-    if lacking.any() and len(classes) == 2 and (shown := is_scored & ~np.isnan(said)).any():
-        threshold = np.quantile(scores[shown, 1], 1 - said[shown].mean())
+    if lacking.any() and len(classes) == 2 and (shown := is_scored & ~np.isnan(predicted)).any():
+        threshold = np.quantile(scores[shown, 1], 1 - predicted[shown].mean())
     implied = scores[:, 1] >= threshold if len(classes) == 2 else scores.argmax(axis=1)
-    return np.where(is_scored, np.where(lacking, implied, said), np.nan)
+    return np.where(is_scored, np.where(lacking, implied, predicted), np.nan)
 
 
 def _probabilities(by_class: dict[str, Floats], classes: list[str]) -> Floats:
-    """Classes without a column share what the others leave."""
+    """Return rows x classes. Classes without a score column share the remaining probability."""
     given = {k: np.where(is_improbable(p), np.nan, p.clip(0, 1)) for k, p in by_class.items()}
     rest = np.maximum(1 - sum(given.values()), 0) / max(len(classes) - len(given), 1)
     return np.column_stack([given.get(level, rest) for level in classes])

@@ -1,4 +1,4 @@
-"""A model's metrics on rows without labels."""
+"""Estimating a model's metrics on rows without labels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import polars as pl
 
 from tidegauge.detectors.design import Floats
 from tidegauge.performance.calibration import calibrate
+from tidegauge.performance.coverage import coverage
 from tidegauge.performance.metrics import Metrics
 from tidegauge.performance.misses import blend, half_width
-from tidegauge.performance.noise import coverage
 from tidegauge.performance.outcomes import Outcomes, Rows
 from tidegauge.performance.periods import split_periods
 from tidegauge.performance.replay import forecast, replay, restore
@@ -25,13 +25,13 @@ class Estimate:
     Attributes
     ----------
     intervals
-        Where each realized metric should lie nine times in ten.
+        A 90% interval for each realized metric.
     uncovered
         The share of the current rows that are unlike any labelled ones.
     past
-        By their age, what the estimate of recent labelled windows was before their labels came.
+        The estimates for recent labelled windows, made without their labels, by window age.
     of_rows
-        The metrics that some of the given rows would have, were they served now.
+        A function that estimates the metrics of any of the given rows, as if they were current.
     """
 
     metrics: Metrics
@@ -57,22 +57,22 @@ def estimate(
     periods = split_periods(ages, outcomes.labelled, PAST_WINDOWS)
     calibration = calibrate(outcomes, features, ages, periods, seed)
     covered = coverage(calibration.basis.terms, outcomes.labelled, current)
-    records = replay(outcomes, calibration, periods, np.flatnonzero(current), current_rows)
-    blends = {name: blend(record) for name, record in records.items()}
+    histories = replay(outcomes, calibration, periods, np.flatnonzero(current), current_rows)
+    blends = {name: blend(history) for name, history in histories.items()}
 
     def of_rows(rows: Rows) -> Metrics:
         found = {}
         for name, values in forecast(outcomes, calibration, rows, len(periods)).items():
             if name in blends:
-                change = blends[name].weights @ (values - records[name].forecasts[-1])
+                change = blends[name].weights @ (values - histories[name].forecasts[-1])
                 found[name] = restore(name, blends[name].estimates[-1] + change)
         return found
 
     metrics, intervals = {}, {}
     past: dict[int, Metrics] = {}
-    for name, record in records.items():
+    for name, history in histories.items():
         *before, now = blends[name].estimates
-        reach = half_width(record, blends[name], record.row_noise / covered.effective_rows)
+        reach = half_width(history, blends[name], history.row_noise / covered.effective_rows)
         metrics[name] = restore(name, now)
         intervals[name] = restore(name, now - reach), restore(name, now + reach)
         for age, value in zip(periods.ages, before, strict=True):

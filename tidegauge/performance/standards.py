@@ -1,20 +1,20 @@
-"""What a metric usually is in one window, and how far ordinary windows fall short of that."""
+"""A metric's baseline: its usual value in one window, and its normal variation."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from tidegauge.detectors.design import Floats
-from tidegauge.performance.metrics import ERRORS, Metrics, realized
+from tidegauge.performance.metrics import ERRORS, Metrics, realized, values_of
+from tidegauge.performance.noise import sampling_noise
 from tidegauge.performance.outcomes import Outcomes
 
 _FEWEST_WINDOWS = 5
-_DRAWS, _MOST_DRAWN = 40, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Standard:
-    """What the model is held to in one metric.
+    """The baseline of one metric.
 
     Attributes
     ----------
@@ -35,7 +35,11 @@ class Standard:
         return value - self.usual if self.metric in ERRORS else self.usual - value
 
     def loss(self, value: float) -> float:
-        """The share of the way down to chance, or half the share of the error that is new."""
+        """Return the share of skill lost.
+
+        For a score, it is the share of the distance down to chance. For an error, it is half the
+        share of the error that is new.
+        """
         skill = 2 * value if self.metric in ERRORS else max(self.usual - self.chance, 0.1)
         return float(np.clip(self.drop(value) / max(skill, 1e-300), 0, 1))
 
@@ -47,17 +51,18 @@ class Standard:
 def standards(
     reference: Outcomes, own: list[Metrics], recent: list[Metrics], rows: int, seed: int
 ) -> dict[str, Standard]:
-    """For windows of so many ``rows``, from the reference's ``own`` windows if it has enough.
+    """Return each metric's baseline for windows of ``rows`` rows.
 
-    The median window is the usual one. A pooled metric would take in past losses, and may flatter
-    single windows, as ROC AUC does where the base rate varies. A reference without times borrows
-    its spread from the steps between ``recent`` windows, which a lasting loss does not widen.
+    It comes from the reference's ``own`` windows if there are enough, and the median is the usual
+    value. A pooled metric would include past losses, and may be higher than that of single windows,
+    as ROC AUC is when the base rate varies. A reference without times takes its spread from the
+    differences between ``recent`` windows, which a lasting loss does not inflate.
     """
     noises, found = sampling_noise(reference, rows, seed), {}
     for metric, usual in realized(reference).items():
         values, others, sign = (
-            _series(own, metric),
-            _series(recent, metric),
+            values_of(own, metric),
+            values_of(recent, metric),
             1 if metric in ERRORS else -1,
         )
         spread, worst = noises[metric] * np.sqrt(1 + rows / len(reference)), 0.0
@@ -75,26 +80,6 @@ def standards(
             metric=metric, usual=usual, chance=chance, spread=float(spread), worst=float(worst)
         )
     return found
-
-
-def sampling_noise(outcomes: Outcomes, rows: int, seed: int) -> Metrics:
-    """Each metric's standard error in so many rows like these, by the bootstrap. It is never 0."""
-    rng, size = np.random.default_rng(seed), min(rows, _MOST_DRAWN)
-    draws = [realized(outcomes[rng.integers(len(outcomes), size=size)]) for _ in range(_DRAWS)]
-    noises = {}
-    for metric, value in realized(outcomes).items():
-        drawn, least = (
-            _series(draws, metric),
-            1e-9 * value + 1e-100 if metric in ERRORS else 0.5 / size,
-        )
-        noises[metric] = (
-            max(float(np.std(drawn)) if len(drawn) > 1 else 0.25, least) * (size / rows) ** 0.5
-        )
-    return noises
-
-
-def _series(windows: list[Metrics], metric: str) -> Floats:
-    return np.array([each[metric] for each in windows if metric in each])
 
 
 def _spread(deviations: Floats) -> float:

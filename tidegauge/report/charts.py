@@ -1,14 +1,13 @@
 """Charts of what changed: one column, a pair of columns, and either over time."""
 
 from collections.abc import Callable
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from tidegauge.detectors.design import Floats
 from tidegauge.report.columns import BinnedColumn
-from tidegauge.report.formatting import day, percent
+from tidegauge.report.formatting import percent, period_label
 from tidegauge.report.plots import SIDES, Bars, Mark, Plot, Scale, Tick, dots, shaded, stems, steps
 from tidegauge.windows import DAY, Periods
 
@@ -29,7 +28,7 @@ def distribution(column: BinnedColumn) -> Plot | Bars:
 
 
 def sketch(column: BinnedColumn) -> Plot:
-    """Both windows' bins drawn over each other, legible at the size of a word."""
+    """Overlay both windows' histograms, in a form that stays legible when it is very small."""
     shares = column.shares[:, :-1]
     if not column.scale:  # Pairs of bars, the last for missing values if there are any.
         shares = column.shares if column.missing.any() else shares
@@ -50,7 +49,7 @@ def missingness(column: BinnedColumn) -> Bars:
 
 
 def joint(across: BinnedColumn, up: BinnedColumn) -> list[Plot]:
-    """Where each window's rows lie on two columns, darker where there are more."""
+    """Draw a heat map of two columns for each window."""
     if up.scale and not across.scale:  # Names are easier to read down the side.
         across, up = up, across
     shape = up.bins + 1, across.bins + 1
@@ -76,7 +75,7 @@ def joint(across: BinnedColumn, up: BinnedColumn) -> list[Plot]:
 def over_time(
     columns: list[BinnedColumn], times: pl.Series, periods: Periods, *, nulls: bool
 ) -> Plot | None:
-    """One figure a period: a median with its spread, a share, or a pair's correlation."""
+    """Plot one value per period: a median with its spread, a share, or a pair's correlation."""
     first, last = columns[0], columns[-1]
     value, other = pl.col("value"), pl.col("other")
     label: Callable[[float], str] | None = None
@@ -135,9 +134,8 @@ def over_time(
 def period_ticks(periods: Periods, numbers: list[int], x: Floats) -> list[Tick]:
     """The first, middle and last of the periods that are drawn at ``x``."""
     ends = np.abs(x[:, None] - [0, 50, 100]).argmin(axis=0)
-    return [Tick(float(x[i]), _when(periods, numbers[i])) for i in np.unique(ends)]
-
-
-def _when(periods: Periods, index: int) -> str:
-    start = periods.start(index).astimezone(ZoneInfo(periods.timezone))
-    return day(start) + (f" {start:%H:%M}" if periods.length % DAY else "")
+    starts = {float(x[i]): periods.start(numbers[i]) for i in np.unique(ends)}
+    return [
+        Tick(at, period_label(start, periods.length, periods.timezone))
+        for at, start in starts.items()
+    ]

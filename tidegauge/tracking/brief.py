@@ -9,13 +9,13 @@ from tidegauge.tracking.metrics import ITEMISED, failed_expectations
 
 DETAIL = "detail"
 _LEFT_OUT = (
-    "A quiet run has only result.json. For its report, models and other metrics, set "
+    "A run without drift has only result.json. For its report, models and other metrics, set "
     "`tracking.detail: full` and run the window again."
 )
 
 
 def is_brief(result: Result, monitor: Monitor) -> bool:
-    """Whether the check has nothing to look into, and the config asks for no more of it."""
+    """True if the check found nothing, and the config does not ask for full detail."""
     if monitor.tracking.detail == "full" or monitor.tracking.registered_model:
         return False
     news = result.alerting or result.findings or result.notices or result.schema_changes

@@ -1,14 +1,15 @@
-"""The database that holds all that monitors remember.
+"""The database that holds the state of all monitors.
 
 It is SQLite under ``TIDEGAUGE_HOME``, or the PostgreSQL that ``TIDEGAUGE_DATABASE_URL`` names.
 Every function takes a monitor's name, and raises ``TransientError`` or ``InputError`` if the
-database cannot be used. None of them takes a failure for an empty store.
+database cannot be used. A failure is never treated as an empty store.
 """
 
 from tidegauge.monitor.statuses import read_status
 from tidegauge.monitor.store.checks import (
     mark_logged,
     read_checks,
+    read_label_lags,
     revise_checks,
     revised_checks,
 )
@@ -74,6 +75,7 @@ __all__ = [
     "read_backlog",
     "read_checks",
     "read_fingerprint",
+    "read_label_lags",
     "read_marks",
     "read_past",
     "read_profiles",
