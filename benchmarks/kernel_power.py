@@ -16,6 +16,7 @@ from benchmarks.kernel_baselines import block_mmd, incomplete_mmd
 from benchmarks.kernel_problems import Problem, blobs, gaussians, higgs, pooled_mnist
 from benchmarks.timing import options
 from benchmarks.trials import ALPHA, print_table, rate
+from tidegauge.config.detectors import DEFAULT_DETECTORS
 from tidegauge.detectors import CTT, MMD, MMDD, AggregatedCTT, Detector, LowRankCTT, MMDFuse
 
 Test = Detector | Callable[..., float]
@@ -36,6 +37,7 @@ SEVERAL_BANDWIDTHS: dict[str, Test] = {
 AS_IN_A_CHECK: dict[str, Test] = {
     **{f"CTT, g = {g}, 256 bins": CTT(oversampling=g, bins=256) for g in range(4)},
     "The same, g = 2, keeping 16,384": CTT(bins=256, least_kept=16_384),
+    "The same, keeping 6,144, with landmarks": DEFAULT_DETECTORS["ctt"],
     "Complete MMD": MMD(),
 }
 UNCOMPRESSED: dict[str, Test] = {

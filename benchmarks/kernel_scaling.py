@@ -14,6 +14,7 @@ import torch
 from benchmarks.kernel_problems import gaussians
 from benchmarks.timing import milliseconds, options, seconds
 from benchmarks.trials import print_table
+from tidegauge.config.detectors import DEFAULT_DETECTORS
 from tidegauge.detectors import CTT, MMD, AggregatedCTT, LowRankCTT
 from tidegauge.detectors.design import FOLDS, make_design
 
@@ -81,7 +82,7 @@ def pipeline(args: Namespace) -> None:
             features = rng.standard_normal((n + m, columns), dtype=np.float32)
             pooled = torch.as_tensor(features, device=args.device)
             design = make_design(n, m, bins=256, folds=FOLDS, permutations=999, rng=rng)
-            run = partial(CTT(bins=256, least_kept=16_384).evaluate, pooled, design, rng=rng)
+            run = partial(DEFAULT_DETECTORS["ctt"].evaluate, pooled, design, rng=rng)
             kept = run().details["coreset_rows"]
             yield [f"{n:,} + {m:,}", columns, f"{kept:,}", milliseconds(seconds(run, args.trials))]
 

@@ -92,6 +92,21 @@ def test_compression_leaves_the_statistic_unbiased_for_unequal_periods(device, k
     assert np.all(np.abs(draws.mean(0) - exact) < 4 * draws.std(0) / np.sqrt(len(draws)))
 
 
+def test_landmarks_bring_ctt_closer_to_the_complete_test_from_half_the_rows(device):
+    rng = np.random.default_rng(0)
+    pooled = torch.from_numpy(rng.normal(size=(5000, 12))).float().to(device)
+    design = by_periods([900, 300, 500, 1500, 800, 1000], 2, rng)
+    exact = MMD(bandwidth=5.0).evaluate(pooled, design, rng=rng).statistics
+    plain, corrected = (
+        [CTT(bandwidth=5.0, landmarks=count).evaluate(pooled, design, rng=rng) for _ in range(10)]
+        for count in (0, 128)
+    )
+    assert corrected[0].details["coreset_rows"] < 0.51 * plain[0].details["coreset_rows"]
+    before, after = (np.array([e.statistics for e in each]) - exact for each in (plain, corrected))
+    assert np.mean(after**2) < np.mean(before**2)
+    assert np.all(np.abs(after.mean(0)) < 5 * after.std(0) / np.sqrt(10))
+
+
 def test_ctt_compresses_as_the_paper_says(device):
     x, y = np.random.default_rng(0).normal(size=(2, 4**7, 10))
     details = CTT(oversampling=1).test(x, y, device=device).details

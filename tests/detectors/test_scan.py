@@ -4,7 +4,6 @@ from scipy import stats
 
 from tidegauge.detectors import Scan
 from tidegauge.detectors.design import make_design
-from tidegauge.detectors.scan.columns import histogram
 from tidegauge.detectors.scan.deviance import SubsetDesign, neg_log_p
 from tidegauge.detectors.variables import Variables
 
@@ -21,7 +20,8 @@ def test_a_rare_flag_gets_the_deviance_of_the_g_test():
     flags[:10] = flags[-25:] = 2
     permutations, used = SubsetDesign(made, made.counts), flags[made.rows]
     table = np.array([[0], [0], [1]], dtype=np.float32)
-    deviances = permutations.deviances(histogram(used, permutations), table, np.arange(3) > 0)
+    histogram = np.add.reduceat(np.eye(3, dtype=np.float32)[used], made.offsets[:-1])
+    deviances = permutations.deviances(histogram, table, np.arange(3) > 0)
     counts = stats.contingency.crosstab(used, made.rows >= 6000).count
     expected = stats.chi2_contingency(counts, correction=False, lambda_="log-likelihood").statistic
     assert deviances[0, 0] == pytest.approx(expected, rel=0.01)

@@ -38,6 +38,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _FUSE = ("contract",)
 
+_ROOT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 # Adding this rounds a small float32 to an integer, which lands in the lowest bits.
 _ROUNDER = 1.5 * 2**23
 # 2^f = 1 + f q(f) on [-1/2, 1/2], to float32 precision and exactly at 0.
@@ -58,7 +59,9 @@ def compiled(
     ``fastmath`` is always spelled out, or it would be inherited from callers and break ``exp2``.
     """
     function.__qualname__ += f"_{_SOURCES_CRC:x}"  # names the cache file
-    return jit(function, error_model="numpy", fastmath=fastmath, _nrt=allocates)
+    return jit(
+        function, error_model="numpy", fastmath=fastmath, _nrt=allocates, no_cfunc_wrapper=True
+    )
 
 
 def allocating(function: Callable[..., Any]) -> Any:
@@ -110,6 +113,7 @@ def _define(function: Any, emit: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _define(min, _minimum)
 _define(max, _maximum)
 
@@ -200,13 +204,42 @@ def sigmoid(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
     return builder.fdiv(_constant(1), builder.fadd(_constant(1), odds))
 
 
+@_instruction(_vector)
+def if_positive(builder: ir.IRBuilder, test: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+    """``a`` in the lanes where ``test`` is above 0, and ``b`` in the others."""
+    return builder.select(builder.fcmp_ordered(">", test, _constant(0)), a, b)
+
+
+@_instruction(_vector)
+def log1p(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    """log(1 + x) of each lane, for finite x above -1.
+
+    With 1 + x = 2^e m and m near 1, log(m) is 2 atanh((m - 1) / (m + 1)), which has a short series.
+    """
+    bits = builder.bitcast(builder.fadd(vector, _constant(1)), _INTEGERS)
+    shift = _INTEGERS([23] * WIDTH)
+    exponent = builder.ashr(builder.sub(bits, _INTEGERS([_ROOT_HALF_BITS] * WIDTH)), shift)
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _FLOATS)
+    is_small = builder.icmp_signed("==", exponent, _INTEGERS([0] * WIDTH))
+    excess = builder.select(is_small, vector, builder.fsub(mantissa, _constant(1)))
+    ratio = builder.fdiv(excess, builder.fadd(excess, _constant(2)))
+    series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / k for k in (7, 5, 3, 1)])
+    whole = builder.fmul(builder.sitofp(exponent, _FLOATS), _constant(np.log(2)))
+    return builder.fadd(builder.fmul(series, ratio, flags=_FUSE), whole, flags=_FUSE)
+
+
+def _polynomial(builder: ir.IRBuilder, x: ir.Value, coefficients: list[float]) -> ir.Value:
+    value = _constant(coefficients[0])
+    for coefficient in coefficients[1:]:
+        product = builder.fmul(value, x, flags=_FUSE)
+        value = builder.fadd(product, _constant(coefficient), flags=_FUSE)
+    return value
+
+
 def _exp2(builder: ir.IRBuilder, vector: ir.Value, lowest: float, highest: float) -> ir.Value:
     power = _minimum(builder, _maximum(builder, vector, _constant(lowest)), _constant(highest))
     rounded = builder.fadd(power, _constant(_ROUNDER))
     fraction = builder.fsub(power, builder.fsub(rounded, _constant(_ROUNDER)))
-    value = _constant(_POLYNOMIAL[0])
-    for coefficient in _POLYNOMIAL[1:]:
-        product = builder.fmul(value, fraction, flags=_FUSE)
-        value = builder.fadd(product, _constant(coefficient), flags=_FUSE)
+    value = _polynomial(builder, fraction, _POLYNOMIAL)
     exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), _INTEGERS([23] * WIDTH))
     return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), _FLOATS)

@@ -137,7 +137,10 @@ def _third(tensors: Tensor) -> Tensor:
 
 def _magnitudes(columns: Tensor) -> Tensor:
     magnitudes = columns.abs()
-    return (magnitudes - magnitudes.mean(0)) / magnitudes.std(0).clamp(min=0.3)
+    magnitudes -= magnitudes.mean(0)
+    # Down the columns, torch's own ``std`` is many times slower.
+    spread = (magnitudes.square().sum(0) / (len(magnitudes) - 1)).sqrt()
+    return magnitudes.div_(spread.clamp(min=0.3))
 
 
 def _standardise(statistics: Tensor) -> Tensor:

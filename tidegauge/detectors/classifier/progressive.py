@@ -42,7 +42,8 @@ def classify_windows(
     def work(scaled: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
         """Both paths' raw scores and any hidden features, and the sums of the wide features."""
         features = network.hidden(scaled)
-        network_score = classifier.log_ratio(network.head(features).softmax(1))
+        # Across two classes, softmax is several times faster down the columns.
+        network_score = classifier.log_ratio(network.head(features).T.contiguous().softmax(0).T)
         wide_score, sums = torch.zeros_like(network_score), network_score.new_zeros(len(sizes))
         if wide is not None:
             wide_score, sums = wide.measure(scaled, sizes)

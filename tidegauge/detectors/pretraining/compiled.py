@@ -20,25 +20,31 @@ _ROWS_AT_ONCE = -(-48 // TILE_LANES) * TILE_LANES
 
 
 @allocating
-def predict(rows: Float32Array, edges: Integers, width: int, flat: Float32Array) -> Float32Array:
-    """Each feature's location and log spread, not yet clipped, as features x 2 x rows."""
+def predict(
+    rows: Float32Array, order: Integers, edges: Integers, width: int, flat: Float32Array
+) -> Float32Array:
+    """The locations and the log spreads, not yet clipped, each laid out like the rows.
+
+    The features of these rows are not sorted: ``order`` lists them by mask.
+    """
     features, weights = rows.shape[1], _unpack(flat, edges, width)
     values = np.zeros((features, _ROWS_AT_ONCE), np.float32)
     outputs = np.empty((2 * features, _ROWS_AT_ONCE), np.float32)
     parts = np.empty((len(edges), width, _ROWS_AT_ONCE), np.float32)
     hidden = np.empty((4, width, _ROWS_AT_ONCE), np.float32)
-    predicted = np.empty((2 * features, len(rows)), np.float32)
+    predicted = np.empty((2, len(rows), features), np.float32)
     for first in range(0, len(rows), _ROWS_AT_ONCE):
-        some = rows[first : first + _ROWS_AT_ONCE]
-        layers.set_rows(values, some)
+        count = min(_ROWS_AT_ONCE, len(rows) - first)
+        for k in range(features):
+            for lane in range(count):
+                values[k, lane] = rows[first + lane, order[k]]
         _first_layer(values, edges, weights, parts)
         for mask in range(len(edges) - 1):
             _forward(mask, edges, weights, parts, hidden, outputs)
         for k in range(2 * features):
-            target = predicted[k, first:]
-            for lane in range(len(some)):
-                target[lane] = outputs[k, lane]
-    return predicted.reshape(features, 2, len(rows))
+            for lane in range(count):
+                predicted[k % 2, first + lane, order[k // 2]] = outputs[k, lane]
+    return predicted
 
 
 @allocating

@@ -256,7 +256,8 @@ class MaskedAutoencoder(Autoencoder):
         errors = (scaled - location) * (-log_spread).exp()
         # Student's t with four degrees of freedom, against a standard normal.
         ratios = 2.5 * (errors.square() / 4).log1p() + log_spread - scaled.square() / 2
-        flags = self._cross_entropy(scaled, location) - self._cross_entropy(scaled, 0 * location)
+        low, high = functional.softplus(self.base_odds), functional.softplus(-self.base_odds)
+        flags = self._cross_entropy(scaled, location) - high.where(scaled > self.midpoints, low)
         cells = flags.where(self.flags, ratios - _T4_OVER_NORMAL)
         residuals = self._by_column(cells * self._present(numbers))
         if len(self.formulas.targets):
@@ -270,8 +271,9 @@ class MaskedAutoencoder(Autoencoder):
         if runs_compiled(scaled):
             order, edges = self._sorted_features()
             weights = nn.utils.parameters_to_vector(self.sorted_parameters()).numpy()
-            both = compiled.predict(scaled.numpy().take(order, 1), edges, self.width, weights)
-            location, log_spread = torch.from_numpy(both)[order.argsort()].permute(1, 2, 0)
+            rows = scaled.contiguous().numpy()
+            both = compiled.predict(rows, order.numpy(), edges, self.width, weights)
+            location, log_spread = torch.from_numpy(both)
             return location, log_spread.clamp(*compiled.LOG_SPREADS)
         (first, second, last), activation = self._layers(), functional.silu
         slots, shape = self.slots.flatten(), (*self.slots.shape, -1)

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Float32Array, Floats, Integers
-from tidegauge.detectors.scan.deviance import SubsetDesign, neg_log_p, to_deviances
-from tidegauge.detectors.simd import WIDTH, allocating, compiled, load, splat, store
+from tidegauge.detectors.scan.deviance import TILE, SubsetDesign, Terms, neg_log_p, to_deviances
+from tidegauge.detectors.simd import WIDTH, allocating, compiled, load, log1p, splat, store
 from tidegauge.detectors.threads import in_threads
 from tidegauge.detectors.variables import MOST_CODES, NULL, Codes, coarsen, normal_scores
 
 _THRESHOLD_GROUPS = 32
 _VARIABLES_A_JOB = 8
-_TILE = 4 * WIDTH
 
 # The deviances that are kept of each variable.
 _NULLS, _SHIFT, _SCALE, _THRESHOLD, _LEVEL, _ALL_LEVELS = range(6)
@@ -60,17 +59,14 @@ def scan_columns(
     tested = np.where(many, tested, 1)
     scores = normal_scores(counts) * ordered[:, None]
 
-    lanes = -(-len(subset.shares) // _TILE) * _TILE
-    contrasts = np.pad(subset.contrasts, ((0, 0), (0, lanes - len(subset.shares))))
-    design = subset.offsets, contrasts, subset.shares, subset.dof
-    deviances = np.zeros((len(codes), 6, len(subset.shares)), np.float32)
-    terms = np.zeros(len(codes), np.int64)
-    arrays = codes, counts, scores, levels, groups, deviances, terms
+    design = subset.offsets, subset.contrasts, subset.terms
+    deviances = np.zeros((len(codes), 6, subset.contrasts.shape[1]), np.float32)
+    varying = np.zeros(len(codes), np.int64)
+    arrays = codes, counts, scores, levels, groups, deviances, varying
     in_threads(lambda job: _deviances(*job, design), list(zip(*map(_jobs, arrays), strict=True)))
-    nulls, shift, scale, threshold, level = subset.tempered(deviances[:, :_ALL_LEVELS]).swapaxes(
-        0, 1
-    )
-    all_levels = deviances[:, _ALL_LEVELS]
+    by_test = deviances[..., : subset.size].swapaxes(0, 1)
+    nulls, shift, scale, threshold, level = subset.tempered(by_test[:_ALL_LEVELS])
+    all_levels = by_test[_ALL_LEVELS]
 
     # Neighbouring thresholds mostly fire together, so their shares may add up to more than one.
     thresholds = np.maximum((groups * seen).max(axis=1) - 1, 1)
@@ -80,7 +76,7 @@ def scan_columns(
         (neg_log_p(scale), 0.2 * ordered),
         (neg_log_p(threshold), 0.2 * ordered / np.sqrt(thresholds)),
         (neg_log_p(level), np.select([ordered, many], [0.15, 0.5], 1) / tested),
-        (subset.neg_log_p_of_sum(all_levels, terms), np.select([ordered, many], [0.1, 0.6])),
+        (subset.neg_log_p_of_sum(all_levels, varying), np.select([ordered, many], [0.1, 0.6])),
     ):
         with np.errstate(divide="ignore"):
             np.maximum(values, neg_log_ps + np.log(shares, dtype=np.float32)[:, None], out=values)
@@ -109,79 +105,104 @@ def _deviances(
     levels: Integers,
     groups: Integers,
     out: Float32Array,
-    terms: Integers,
-    design: tuple[Integers, Float32Array, Float32Array, int],
+    varying: Integers,
+    design: tuple[Integers, Float32Array, Terms],
 ) -> None:
-    """Write each variable's deviances to ``out``, and how many of its levels vary to ``terms``.
+    """Write each variable's deviances to ``out``, and how many of its levels vary to ``varying``.
 
     A threshold's contrast is the running sum of the levels', so it needs no product of its own.
     """
-    offsets, contrasts, shares, dof = design
-    bins, rows, size = len(offsets) - 1, offsets[-1], len(shares)
-    histogram, by_bin = np.empty((MOST_CODES, bins), np.int32), np.empty(bins, np.float32)
-    present, own = np.empty_like(contrasts[0]), np.empty_like(contrasts[0])
-    below, z = np.empty_like(contrasts[0]), np.empty_like(shares)
-    spare, product = np.empty(max(size, bins), np.uint32), np.empty(size)
+    offsets, contrasts, terms = design
+    bins, rows = len(offsets) - 1, offsets[-1]
+    histogram, by_bin = np.empty((MOST_CODES, bins), np.float32), np.empty(bins, np.float32)
+    buffers = np.empty((4, contrasts.shape[1]), np.float32)
+    present, own, below, z = buffers[0], buffers[1], buffers[2], buffers[3]
+    spare, seen = np.empty(bins, np.uint32), np.empty(MOST_CODES + 1, np.uint8)
     for v in range(len(codes)):
-        seen = np.flatnonzero(counts[v])
-        seen = seen[1:] if counts[v, NULL] else seen
-        histogram[: seen[-1] + 1 if len(seen) else 1].fill(0)
-        for b in range(bins):
-            for code in codes[v, offsets[b] : offsets[b + 1]]:
-                histogram[code, b] += 1
-        filled = rows - counts[v, NULL]
-        by_bin.fill(0)
-        _add_counts(by_bin, histogram[NULL], -1.0)
+        filled, distinct = rows - counts[v, NULL], _list_seen(counts[v], seen)
+        _fill_histogram(histogram[: seen[max(distinct - 1, 0)] + 1], codes[v], offsets)
+        _add(by_bin, 0.0, histogram[NULL], -1.0)
         _contrast(by_bin, contrasts, spare, present)  # The contrast of all rows is zero.
-        _test_flag(present, present, filled, rows, 0.0, design, z, spare, out[v, _NULLS])
+        _add(z, 0.0, present, 1.0)
+        _test_flag(z, filled, rows, terms, out[v, _NULLS])
 
-        for power in range(1, 3 if scores[v].any() else 1):
-            mean = variance = skew = 0.0
-            for code in seen:
-                mean += counts[v, code] * scores[v, code] ** power / filled
-            by_bin.fill(0)
-            for code in seen:
-                centred = scores[v, code] ** power - mean
-                variance += counts[v, code] * centred**2 / rows
-                skew += counts[v, code] * centred**3 / rows
-                _add_counts(by_bin, histogram[code], centred)
-            if variance >= 1e-10:
+        for test in range(_SHIFT, _SCALE + 1):  # These are also the powers of the scores.
+            squares, cubes = _centre(scores[v], test, counts[v], seen[:distinct], histogram, by_bin)
+            spread = math.sqrt(squares / rows)
+            if spread >= 1e-5:
                 _contrast(by_bin, contrasts, spare, own)
-                for k in range(size):
-                    z[k] = own[k] * np.float32(variance**-0.5)
-                to_deviances(z, skew / variance**1.5, shares, rows, dof, spare, out[v, power])
+                _add(z, 0.0, own, 1 / spread)
+                to_deviances(z, cubes / rows / spread**3, terms, out[v, test])
 
-        below.fill(0)
-        product.fill(1)
-        by_bin.fill(0)
         count = counted = 0
-        for place in range(len(seen) if len(seen) > 2 else len(seen) - 1):
-            code, following = seen[place], seen[place + 1] if place + 1 < len(seen) else NULL
-            _add_counts(by_bin, histogram[code], 1.0)
+        for place in range(distinct if distinct > 2 else distinct - 1):
+            code, following = seen[place], seen[place + 1]
+            _add(by_bin, 1.0 if count else 0.0, histogram[code], 1.0)
             count += counts[v, code]
             if levels[v, following] == levels[v, code]:
                 continue
-            _contrast(by_bin, contrasts, spare, own)
-            deviances = out[v, _LEVEL]
-            if _test_flag(own, present, count, filled, count / filled, design, z, spare, deviances):
-                terms[v] += 1
-                _add_deviances(z, dof, terms[v], product, out[v, _ALL_LEVELS])
-            counted += count
-            for k in range(size):
-                below[k] += own[k]
+            _contrast(by_bin, contrasts, spare, z)
+            _add(z, 1.0, present, -count / filled)
+            _add(below, 1.0 if counted else 0.0, z, 1.0)
+            if _test_flag(z, count, filled, terms, out[v, _LEVEL]):
+                varying[v] += 1
+                _add_tempered(out[v, _ALL_LEVELS], z, terms[3])
+            count, counted = 0, counted + count
             if groups[v, following] > groups[v, code]:
-                share, deviances = counted / filled, out[v, _THRESHOLD]
-                _test_flag(below, present, counted, filled, share, design, z, spare, deviances)
-            by_bin.fill(0)
-            count = 0
-        z.fill(0)
-        _add_deviances(z, dof, np.int64(0), product, out[v, _ALL_LEVELS])
+                _add(z, 0.0, below, 1.0)
+                _test_flag(z, counted, filled, terms, out[v, _THRESHOLD])
 
 
 @compiled
-def _add_counts(by_bin: Float32Array, counts: NDArray[np.int32], weight: float) -> None:
-    for b in range(len(by_bin)):
-        by_bin[b] += np.float32(weight) * np.float32(counts[b])
+def _list_seen(counts: Integers, seen: Codes) -> int:
+    """Write the codes that occur, other than null, and then null. Returns how many occur."""
+    distinct = 0
+    for code in range(1, len(counts)):
+        seen[distinct] = code
+        distinct += counts[code] > 0
+    seen[distinct] = NULL
+    return distinct
+
+
+@compiled
+def _fill_histogram(histogram: Float32Array, codes: Codes, offsets: Integers) -> None:
+    histogram.fill(0)
+    for b in range(len(offsets) - 1):
+        for code in codes[offsets[b] : offsets[b + 1]]:
+            histogram[code, np.uint64(b)] += np.float32(1)
+
+
+@compiled
+def _centre(
+    scores: Floats,
+    power: int,
+    counts: Integers,
+    seen: Codes,
+    histogram: Float32Array,
+    by_bin: Float32Array,
+) -> tuple[float, float]:
+    """Write each bin's sum of a centred power of the scores.
+
+    Returns the sums of its squares and of its cubes.
+    """
+    total = rows = squares = cubes = 0.0
+    for code in seen:
+        total += counts[code] * scores[code] ** power
+        rows += counts[code]
+    by_bin.fill(0)
+    for code in seen:
+        centred = scores[code] ** power - total / rows
+        squares += counts[code] * centred**2
+        cubes += counts[code] * centred**3
+        _add(by_bin, 1.0, histogram[code], centred)
+    return squares, cubes
+
+
+@compiled
+def _add(out: Float32Array, kept: float, values: Float32Array, weight: float) -> None:
+    """``out = kept * out + weight * values``, where ``kept`` is 0 or 1."""
+    for k in range(len(out)):
+        out[k] = (out[k] if kept else np.float32(0)) + np.float32(weight) * values[k]
 
 
 @compiled
@@ -193,7 +214,7 @@ def _contrast(
     for b in range(len(by_bin)):
         spare[used] = b
         used += by_bin[b] != 0
-    for k in range(0, len(out), _TILE):
+    for k in range(0, len(out), TILE):
         t0 = t1 = t2 = t3 = splat(0)
         for place in range(used):
             weight, row = splat(by_bin[spare[place]]), contrasts[spare[place]]
@@ -207,47 +228,25 @@ def _contrast(
 
 @compiled
 def _test_flag(
-    contrast: Float32Array,
-    present: Float32Array,
-    count: int,
-    among: int,
-    mean: float,
-    design: tuple[Integers, Float32Array, Float32Array, int],
-    z: Float32Array,
-    spare: NDArray[np.uint32],
-    largest: Float32Array,
+    z: Float32Array, count: int, among: int, terms: Terms, largest: Float32Array
 ) -> bool:
-    """Test a flag that is set in ``count`` of ``among`` rows, if it varies.
+    """Test a flag that is set in ``count`` of ``among`` rows, and say whether it varies.
 
-    Its deviances are left in ``z``, and raise ``largest``. ``mean`` is what centres its
-    ``contrast``, given that of the rows which are ``present``.
+    Its centred contrast in ``z`` is replaced by its deviances, which also raise ``largest``.
     """
     if not 0 < count < among:
         return False
-    offsets, _, shares, dof = design
     share = count / among
-    spread = math.sqrt(count * (1 - share) / offsets[-1])
-    for k in range(len(z)):
-        z[k] = (contrast[k] - np.float32(mean) * present[k]) * np.float32(1 / spread)
-    to_deviances(z, (1 - 2 * share) / spread, shares, offsets[-1], dof, spare, largest)
+    spread = math.sqrt(count * (1 - share) / terms[2])
+    for k in range(0, len(z), WIDTH):
+        store(z, (k,), load(z, (k,)) * splat(1 / spread))
+    to_deviances(z, (1 - 2 * share) / spread, terms, largest)
     return True
 
 
 @compiled
-def _add_deviances(
-    deviances: Float32Array, dof: int, term: int, product: Floats, total: Float32Array
-) -> None:
-    """Add a term as ``SubsetDesign.tempered`` gives it. Term 0 ends the sum.
-
-    Its logarithms are costly, so they are taken of the product of many terms.
-    """
-    if not dof:
-        for k in range(len(total)):
-            total[k] += deviances[k]
-        return
-    for k in range(len(total)):
-        product[k] *= 1 + np.float64(deviances[k])
-    if term % 32 == 0:
-        for k in range(len(total)):
-            total[k] += dof * math.log(product[k])
-            product[k] = 1
+def _add_tempered(total: Float32Array, deviances: Float32Array, dof: int) -> None:
+    """``total += subset.tempered(deviances)``."""
+    for k in range(0, len(total), WIDTH):
+        term = load(deviances, (k,))
+        store(total, (k,), load(total, (k,)) + (splat(dof) * log1p(term) if dof else term))

@@ -7,14 +7,26 @@ from the permutations, and is exact whatever they give.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Design, Float32Array, Integers, Mask
 from tidegauge.detectors.lazy import torch
-from tidegauge.detectors.simd import allocating, reordered
+from tidegauge.detectors.simd import (
+    WIDTH,
+    compiled,
+    if_positive,
+    load,
+    log1p,
+    splat,
+    store,
+    sum_lanes,
+)
 
 _MAX_SIZE_RATIO = 1.05
-_MARK = np.float32(2)
+_MOST_FLAGGED = 1e7
+"""With more rows than this, a flag's likelihood ratio is z squared but for rounding errors."""
+
+TILE = 4 * WIDTH
+Terms = tuple[Float32Array, int, int, int]
 
 
 class SubsetDesign:
@@ -24,8 +36,11 @@ class SubsetDesign:
     ----------
     offsets
         Where each bin starts among those rows. Bins with none of them are left out.
+    size
+        How many permutations there are. ``contrasts`` and ``shares`` are padded to whole tiles.
     shares
-        The current window's share of the rows under each permutation.
+        Under each permutation: the current window's share s of the rows, the root of (1 - s) / s,
+        and s / (1 - s).
     dof
         Degrees of freedom for the variation between units; 0 when rows are independent.
     unbalanced
@@ -35,13 +50,21 @@ class SubsetDesign:
     def __init__(self, design: Design, counts: Integers) -> None:
         filled = np.flatnonzero(counts)
         self.offsets = np.append(0, np.cumsum(counts[filled]))
-        self.contrasts = np.ascontiguousarray(design.contrasts(counts).T[filled], dtype=np.float32)
         shares = np.where(design.paired, 0.5, design.permutations @ counts / counts.sum())
-        self.shares = shares.clip(1e-6, 1 - 1e-6).astype(np.float32)
+        self.size, spare = len(shares), -len(shares) % TILE
+        self.contrasts = np.zeros((len(filled), self.size + spare), np.float32)
+        self.contrasts[:, : self.size] = design.contrasts(counts).T[filled]
+        shares = np.pad(shares.clip(1e-6, 1 - 1e-6), (0, spare), "edge")
+        self.shares = np.array([shares, np.sqrt(1 / shares - 1), shares / (1 - shares)], np.float32)
         units = len(filled) // (2 if design.paired else 1)
         self.dof = max(units - 2, 1) if design.grouped else 0
         sizes = [design.counts[window].mean() for window in (design.current, ~design.current)]
         self.unbalanced = design.folds > 1 and max(sizes) > _MAX_SIZE_RATIO * min(sizes)
+
+    @property
+    def terms(self) -> Terms:
+        """What ``to_deviances`` needs to know."""
+        return self.shares, self.size, int(self.offsets[-1]), self.dof
 
     def deviances(
         self, histograms: Float32Array, tables: Float32Array, present: Mask
@@ -62,12 +85,12 @@ class SubsetDesign:
         centred /= spread
         sums = _product(np.swapaxes(centred, -1, -2), np.swapaxes(histograms, -1, -2))
         scores = _product(sums.reshape(-1, sums.shape[-1]), self.contrasts)
-        deviances = _all_deviances(scores, skews.ravel(), self.shares, self.offsets[-1], self.dof)
-        return self.tempered(deviances).reshape(*sums.shape[:-1], -1)
+        _all_deviances(scores, skews.ravel(), self.terms, np.zeros_like(scores[0]))
+        return self.tempered(scores).reshape(*sums.shape[:-1], -1)[..., : self.size]
 
     def tempered(self, deviances: Float32Array) -> Float32Array:
         """What ``to_deviances`` gave, with a chi-squared tail in place of an F ratio's."""
-        return np.float32(self.dof) * _log1p(deviances) if self.dof else deviances
+        return _log1p(deviances, 1, self.dof) if self.dof else deviances
 
     def neg_log_p_of_sum(self, sums: Float32Array, terms: Integers) -> Float32Array:
         """For sums of that many correlated deviances each, whose cube roots are nearly normal."""
@@ -89,12 +112,16 @@ def varying_terms(deviances: Float32Array) -> Integers:
 
 def neg_log_p(deviances: Float32Array) -> Float32Array:
     """Close to minus the log of a chi-squared tail with one degree of freedom."""
-    return (deviances + _log1p(np.float32(np.pi / 2) * deviances)) / 2
+    return (deviances + _log1p(deviances, np.pi / 2, 1)) / 2
 
 
-def _log1p(values: Float32Array) -> Float32Array:
-    """NumPy vectorises ``log`` on more processors than ``log1p``. Tiny values matter little."""
-    return np.log(1 + values)
+def _log1p(values: Float32Array, inner: float, outer: float) -> Float32Array:
+    """``outer * log1p(inner * values)``, which NumPy vectorises only on some processors."""
+    padded = np.zeros(values.size + WIDTH, np.float32)
+    result = padded[: values.size].reshape(values.shape)
+    result[...] = values
+    _log1p_in_place(padded, float(inner), float(outer))
+    return result
 
 
 def _product(left: Float32Array, right: Float32Array) -> Float32Array:
@@ -102,55 +129,45 @@ def _product(left: Float32Array, right: Float32Array) -> Float32Array:
     return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
 
 
-@allocating
+@compiled
+def _log1p_in_place(values: Float32Array, inner: float, outer: float) -> None:
+    for k in range(0, len(values) - WIDTH, WIDTH):
+        store(values, (k,), splat(outer) * log1p(splat(inner) * load(values, (k,))))
+
+
+@compiled
 def _all_deviances(
-    scores: Float32Array, skews: Float32Array, shares: Float32Array, rows: int, dof: int
-) -> Float32Array:
-    spare, largest = np.empty(len(shares), np.uint32), np.zeros_like(shares)
-    for feature, skew in enumerate(skews):
-        to_deviances(scores[feature], np.float64(skew), shares, rows, dof, spare, largest)
-    return scores
-
-
-@reordered
-def to_deviances(
-    z: Float32Array,
-    skew: float,
-    shares: Float32Array,
-    rows: int,
-    dof: int,
-    spare: NDArray[np.uint32],
-    largest: Float32Array,
+    scores: Float32Array, skews: Float32Array, terms: Terms, largest: Float32Array
 ) -> None:
+    for feature in range(len(skews)):
+        to_deviances(scores[feature], np.float64(skews[feature]), terms, largest)
+
+
+@compiled
+def to_deviances(z: Float32Array, skew: float, terms: Terms, largest: Float32Array) -> None:
     """Turn one feature's z-scores into deviances in place, and raise ``largest`` to them.
 
     A skewed feature behaves like a flag on ``rows / skew**2`` rows, whose likelihood ratio has
     truer tails than z squared. Between periods or entities, it is then divided by the deviance
     that the permutation leaves unexplained, as in an analysis of deviance.
     """
-    flagged, squares, tails = rows / max(skew * skew, 1e-4), np.float32(0), np.uint64(0)
-    for k in range(len(z)):
-        squares += z[k] * z[k]
-    for k in range(len(z)):  # The tails are listed without a branch, which would be mispredicted.
-        spare[tails] = k
-        tails += np.uint64(z[k] * z[k] > np.float32(3))
-    total = np.float32((dof + 1) * squares / len(z) if dof else 0)
+    shares, size, rows, dof = terms
+    flagged, squares = min(rows / max(skew * skew, 1e-4), _MOST_FLAGGED), splat(0)
+    for k in range(0, len(z), WIDTH):
+        squares = squares + load(z, (k,)) * load(z, (k,))
+    total = splat((dof + 1) * sum_lanes(squares) / size if dof else 0)
     # Units may vary less than independent rows would, but rare flags cannot show it.
-    least = np.float32(dof * (0.05 + 1 / (1 + min(flagged, rows) / (5 * (dof + 2)))) if dof else 1)
-    for k in spare[:tails]:  # A tail's deviance waits below -2, where the next loop knows it.
-        ratio = _likelihood_ratio(np.float64(z[k] if skew > 0 else -z[k]), flagged, shares[k])
-        z[k] = -_MARK - ratio / max(total - z[k] * z[k], least)
-    for k in range(len(z)):
-        square = z[k] * z[k]
-        z[k] = -_MARK - z[k] if square > np.float32(3) else square / max(total - square, least)
-        largest[k] = max(largest[k], z[k])
-
-
-@reordered
-def _likelihood_ratio(z: float, flagged: float, share: float) -> float:
-    expected = flagged * share
-    spread = np.sqrt(expected * (1 - share))
-    inside = min(max(expected + z * spread, 1e-9), flagged - 1e-9)
-    outside = flagged - inside
-    ratio = inside * np.log(inside / expected) + outside * np.log(outside / (flagged - expected))
-    return 2 * ratio + z * z - ((inside - expected) / spread) ** 2
+    least = splat(dof * (0.05 + 1 / (1 + min(flagged, rows) / (5 * (dof + 2)))) if dof else 1)
+    one, nearly, step = splat(1), splat(1e-6 - 1), splat((1 if skew > 0 else -1) / flagged**0.5)
+    for k in range(0, len(z), WIDTH):
+        share, root, odds = load(shares, (0, k)), load(shares, (1, k)), load(shares, (2, k))
+        square = load(z, (k,)) * load(z, (k,))
+        # By what part of its expected count the flag rose inside the window, and outside it.
+        inside = min(max(load(z, (k,)) * step * root, nearly), splat(1 - 1e-6) * root * root)
+        outside = max(splat(0) - inside * odds, nearly)
+        ratio = share * (one + inside) * log1p(inside)
+        ratio = ratio + (one - share) * (one + outside) * log1p(outside)
+        tail = square + splat(flagged) * (ratio + ratio + inside * outside)
+        deviance = if_positive(square - splat(3), tail, square) / max(total - square, least)
+        store(z, (k,), deviance)
+        store(largest, (k,), max(load(largest, (k,)), deviance))
