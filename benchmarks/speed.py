@@ -40,6 +40,8 @@ def timings(given, folder: Path) -> Iterator[tuple[str, float]]:
             theirs = min(evidently.report(*untimed(large))["seconds"] for _ in range(given.trials))
         yield f"Evidently, 100,000 x 30: {theirs / ours:.1f} times as long", theirs
     yield "`tidegauge.compare`, 1,000 x 10", in_memory(small)
+    if given.in_memory:
+        return
     yield "`tidegauge --help`", best(doors.tidegauge_command, "--help")
     files = store(small, "csv", folder / "small")
     yield "`tidegauge compare`, 1,000 x 10 in CSV", best(doors.command, Feature(), files)
@@ -52,6 +54,7 @@ def timings(given, folder: Path) -> Iterator[tuple[str, float]]:
 if __name__ == "__main__":
     parser = options(__doc__, trials=3)
     parser.add_argument("--evidently", type=Path, help="the Python of an environment that has it")
+    parser.add_argument("--in-memory", action="store_true", help="leave out the whole commands")
     with tempfile.TemporaryDirectory() as temporary:
         measured = timings(parser.parse_args(), Path(temporary))
         print_table(["Job", "Seconds"], ([job, f"{time:.2f}"] for job, time in measured))

@@ -53,7 +53,7 @@ def detect(name: str, prepared: Prepared, autoencoder: Autoencoder | None) -> Ev
 def _features(
     prepared: Prepared, details: dict[str, str] | None = None, *, in_chunks: bool = False
 ) -> torch.Tensor:
-    """The rows on the check's device. If CUDA was passed over, ``details`` is told why.
+    """The rows on the check's device. If CUDA was not used, ``details`` gets the reason.
 
     A step that reads them only ``in_chunks`` gets a stand-in if they would fill much memory.
     """

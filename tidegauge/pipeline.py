@@ -77,7 +77,7 @@ def check(samples: Samples, runner: Runner | None = None, suite: Suite | None = 
         return state
     runner.progress("Judging the model")
     result = runner.run(harm.weigh, samples=samples, state=state)
-    if result.awaits_history:  # Nobody is told that a new monitor cannot judge its model yet.
+    if result.awaits_history:  # A new monitor cannot judge its model yet, which needs no alert.
         result = result.model_copy(update={"notices": validated.notices})
     return replace(state, result=result)
 

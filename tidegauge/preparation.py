@@ -193,7 +193,7 @@ def _require_resolution(design: Design, alpha: float, unit: str) -> None:
 def _content_order(
     codes: Codes, reference_rows: int, labels: Integers | None, segments: list[pl.Series]
 ) -> Integers:
-    """Each window's rows sorted by a hash of all that the tests see, so that file order is moot."""
+    """Each window's rows, sorted by a hash of their content so that file order does not matter."""
     keys = np.zeros(codes.shape[1], dtype=np.uint64)
     extras = [factorise(levels)[1].view(np.uint64) for levels in segments]
     for part in [*codes, *extras, *([] if labels is None else [labels.view(np.uint64)])]:

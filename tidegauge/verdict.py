@@ -205,7 +205,7 @@ def _outcome(
 def _unchecked(
     error: UncheckableData, findings: list[Finding], assessment: Assessment | None, samples: Samples
 ) -> dict[str, Any]:
-    """A window that is as small as this table's often are tells nobody, unless its rows are odd."""
+    """The fields of a result without a test. A window that is small as usual raises no alert."""
     few, problems = isinstance(error, InsufficientData), list(error.problems)
     whole = [each.sentence for each in findings[:1] if each.kind in TABLE_KINDS]
     has_reference = samples.profiles_only or len(samples.reference.frame) >= FEWEST_ROWS

@@ -5,7 +5,8 @@ python -m benchmarks.matrix --data DIR --feature csv scan --size 1000000x100 --d
 
 The default runs at all nine sizes. Every other feature runs through Python at three, which between
 them have each number of rows and of columns, and through the other doors at the middle one.
-With --full, everything runs at all nine, which takes many hours.
+With --full, everything runs at all nine, which takes many hours. docs/benchmarks/speed.md has the
+commands for the cells that it records, which take a few minutes.
 """
 
 import argparse

@@ -66,6 +66,7 @@ def command(feature: Feature, stored: Stored) -> Cost | None:
             return tidegauge_command("backtest", _config(feature, stored, folder), *span)
         settings = feature.settings | feature.settings.get("columns", {})
         flags = {"segments": "--segment", "detectors": "--detector", "text": "--text"}
+        flags |= {"prediction": "--prediction", "target": "--target"}
         words = [w for key in flags for name in settings.get(key, ()) for w in (flags[key], name)]
         words += ["--unit", settings["unit"]] if "unit" in settings else []
         words += ["--report", Path(folder, "report.html")] if feature.job == "report" else []

@@ -35,6 +35,10 @@ FEATURES = {
     "unit entity": Feature(columns="5000 values", settings={"unit": "c1"}),
     "6 segments": Feature(columns="6 values", settings={"segments": ["c1"]}),
     "200 segments": Feature(columns="200 values", settings={"segments": ["c1"]}),
+    "watched model": Feature(
+        columns="model",
+        settings={"columns": {"prediction": ["c1"], "target": ["c2"]}, "performance": {}},
+    ),
     **{
         name: Feature(
             settings={"unit": "row", "detectors": [name]},

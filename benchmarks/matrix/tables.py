@@ -59,6 +59,9 @@ class Tables:
             case ["images"]:
                 images = np.load(self.data / "mnist.npz")["images"]
                 first = [pl.Series(images[rng.integers(len(images), size=rows)])]
+            case ["model"]:  # A score, and a label that follows it.
+                scores = rng.beta(2, 4, size=rows)
+                first = [pl.Series(scores), pl.Series(rng.random(rows) < scores)]
             case [values, "values"]:
                 first = [pl.Series(rng.integers(int(values), size=rows)).cast(pl.String) + "x"]
             case _:

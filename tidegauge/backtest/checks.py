@@ -36,7 +36,7 @@ class Replay:
         return Trial(samples, Suite(monitor, ruled.current))
 
     def results(self, run: Callable[[Iterable[Trial], int], list[Result]]) -> list[Result]:
-        """Have ``run`` do all checks, and again those whose reference an earlier drift holds."""
+        """Run all checks, then repeat those whose reference is held by an earlier drift."""
         ends = list(self._bounds)
         results = dict(zip(ends, run(self.in_order(), len(ends)), strict=True))
         while again := self._hold_references(results):
@@ -64,7 +64,7 @@ class Replay:
                 self._past.profiles.update(self._past.news_in(trial.samples.timeline))
 
     def _hold_references(self, results: dict[datetime, Result]) -> list[datetime]:
-        """Give the checks the references that these results call for. Lists those that change."""
+        """Update the reference of each check from these results, and list those that changed."""
         changed, outcomes = [], dict[datetime, list[str]]()
         for end, result in results.items():
             bounds = with_held_reference(self._monitor, end, outcomes).bounds(end)

@@ -16,7 +16,7 @@ _BYTES_AT_ONCE = 2**28  # Of rows. A check takes several times as much.
 
 
 def processes_for(checks: int, like: Samples) -> int:
-    """How many are worth starting and fit in memory. A GPU is fed from one."""
+    """How many processes are worth starting and fit in memory. With a GPU, one is used."""
     if resolve_device(like.settings.device).type != "cpu":
         return 1
     size = like.reference.frame.estimated_size() + like.current.frame.estimated_size()

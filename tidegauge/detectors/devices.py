@@ -30,7 +30,7 @@ _BUSY = ("out of memory", "busy or unavailable", "_ALLOC_FAILED", "CUBLAS_STATUS
 
 @dataclass(frozen=True)
 class Choice:
-    """A device, and why ``"auto"`` passed over CUDA for it, if it did."""
+    """A device, and the reason if ``"auto"`` did not choose CUDA."""
 
     device: torch.device
     fallback: str | None = None

@@ -7,7 +7,8 @@ import numpy as np
 from tidegauge.check_state import Samples
 from tidegauge.dtypes import as_text, unnamed
 from tidegauge.encoding.rare import COMMON_ROWS
-from tidegauge.explain.departed_column import Cause, DepartedColumn
+from tidegauge.explain.departed_column import DepartedColumn
+from tidegauge.explain.diagnosis import Diagnosis
 from tidegauge.explain.formatting import percents
 from tidegauge.history import Assessment, Departure, Timeline
 from tidegauge.history.metrics import from_arcsine, from_tie_scale
@@ -69,34 +70,36 @@ def _segment(departures: list[Departure], samples: Samples) -> Segment | None:
     return None
 
 
-def _of_table(departures: list[Departure], timeline: Timeline, samples: Samples) -> Cause:
+def _of_table(departures: list[Departure], timeline: Timeline, samples: Samples) -> Diagnosis:
     newest = [d for d in departures if d.since == departures[0].since]
     lead = min(newest, key=lambda departure: _TABLE_METRICS.index(departure.metric.name))
     profile, name = timeline.profiles.get(lead.at), lead.metric.name
     if profile is None:
-        return Cause("missing_rows", "Rows are missing: there are none, where some are usual", 1)
+        return Diagnosis(
+            "missing_rows", "Rows are missing: there are none, where some are usual", 1
+        )
     if name == "stale":
         share = from_arcsine(lead.value)
         sentence = f"The data is stale: {percents(share)} of it copies an earlier period"
-        return Cause("stale", sentence, share)
+        return Diagnosis("stale", sentence, share)
     if name == "repeated":
         sentence = f"Rows were loaded more than once: {percents(profile.repeated)} have a copy"
-        return Cause("repeated_rows", sentence, profile.repeated / 2)
+        return Diagnosis("repeated_rows", sentence, profile.repeated / 2)
     if name == "gap":
         gaps = percents(lead.forecast, lead.value)
         sentence = f"Rows are missing or mistimed: the longest gap went from {gaps} of the period"
-        return Cause("missing_rows", sentence, lead.value - lead.forecast)
+        return Diagnosis("missing_rows", sentence, lead.value - lead.forecast)
     usual, time = math.exp(lead.forecast), samples.schema.time_column or ""
     counts = f"{profile.rows:,}, where about {usual:,.0f} are usual"
     if profile.rows > usual:
         sentence = f"There are more rows than usual: {counts}"
-        return Cause("extra_rows", sentence, 1 - usual / profile.rows, broken_pipeline=False)
+        return Diagnosis("extra_rows", sentence, 1 - usual / profile.rows, broken_pipeline=False)
     if time in samples.current.frame and (untimed := samples.current.frame[time].null_count()):
         counts += f", and {untimed:,} rows have no time"
-    return Cause("missing_rows", f"Rows are missing: {counts}", 1 - profile.rows / usual)
+    return Diagnosis("missing_rows", f"Rows are missing: {counts}", 1 - profile.rows / usual)
 
 
-def _of_pair(lead: Departure) -> Cause:
+def _of_pair(lead: Departure) -> Diagnosis:
     """The world may loosen a tie, but seldom cuts one."""
     first, second = lead.metric.columns
     was, now = from_tie_scale(lead.forecast), from_tie_scale(lead.value)
@@ -106,4 +109,4 @@ def _of_pair(lead: Departure) -> Cause:
     if lead.metric.name == "agreement":
         measure = "agreement beyond chance"
     sentence = f"`{first}` {verb}: {measure} {was:.2f} to {round(now, 2) + 0:.2f}"
-    return Cause("relationship", sentence, (was - now) / 2, broken_pipeline=cut)
+    return Diagnosis("relationship", sentence, (was - now) / 2, broken_pipeline=cut)

@@ -103,7 +103,7 @@ def _with_sources(
 
 
 def _is_fault(kind: FindingKind, sentence: str, coded: CodedRows) -> bool:
-    """The world seldom adds nulls or placeholders, drops digits, or cuts a tie."""
+    """Whether a change looks like a broken pipeline: new nulls, lost digits or a lost relation."""
     was, now = ((codes == NULL).sum() / max(len(codes), 1) for codes in coded.split(coded.codes))
     said = "` no longer follows `" in sentence or "a placeholder date from 0%" in sentence
     return said or kind == "rounding" or (kind == "nulls" and now > was)
@@ -144,7 +144,7 @@ class _Explainer:
     estimator: EffectEstimator
 
     def candidates(self, pvalues: dict[Hypothesis, float]) -> list[Hypothesis]:
-        """The rejected hypotheses, less the residuals that another describes as well."""
+        """The rejected hypotheses, without the residuals that another hypothesis explains."""
         return [h for h in self.rejected if h.test != "residual" or not self._is_echo(h, pvalues)]
 
     def _is_echo(self, residual: Hypothesis, pvalues: dict[Hypothesis, float]) -> bool:

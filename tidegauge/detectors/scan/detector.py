@@ -74,7 +74,7 @@ class Scan(Detector):
         places[design.rows] = np.arange(len(design.rows))
 
         def search(segment: int | None) -> tuple[Family, Float32Array]:
-            """The hypotheses that may be significant, and the maximum of the others."""
+            """The hypotheses that may be significant, and the largest score among the others."""
             rows: Any = slice(None)
             share, pairs = 1 - _SEGMENT_SHARE * bool(segments), self.pairs
             if segment is not None:
