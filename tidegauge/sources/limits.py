@@ -5,6 +5,7 @@ that expands far more than real data does: few real tables compress 100 times.
 """
 
 import mmap
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -105,6 +106,8 @@ def limit_cells(frame: pl.DataFrame, name: str) -> None:
     """Refuse a huge cell, or long text that takes no room only because its rows share it."""
     for column in frame.iter_columns():
         place, cells = f"{name}: column {column.name!r}", column.alias("cell")
+        if column.dtype == pl.String and _is_short(cells):
+            continue
         if (total := (sizes := _sizes(cells)).sum()) <= LARGEST_CELL:
             continue
         if column.dtype != pl.Binary and sizes.max() > LARGEST_CELL:
@@ -117,6 +120,12 @@ def limit_cells(frame: pl.DataFrame, name: str) -> None:
                 f"{place} repeats long cells up to {total:,} bytes, past the limit of "
                 f"{EXPANSION} times their stored size; ignore the column"
             )
+
+
+def _is_short(text: pl.Series) -> bool:
+    """Whether the longest cell alone shows that a column is within both limits."""
+    longest = cast(int, text.str.len_bytes().max() or 0)
+    return longest <= LARGEST_CELL and longest * len(text) <= SHARED_BYTES
 
 
 def _sizes(cells: pl.Series) -> NDArray[np.int64]:
