@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from tidegauge.config.performance import METRICS, Performance
-from tidegauge.detectors.design import Integers
+from tidegauge.detectors.design import Integers, Mask
 from tidegauge.errors import InputError
 from tidegauge.performance.estimation import PAST_WINDOWS, Estimate, estimate
 from tidegauge.performance.judging import Judge, Judgement
 from tidegauge.performance.metrics import Metrics, realized
-from tidegauge.performance.outcomes import Mask, Outcomes
+from tidegauge.performance.outcomes import Outcomes
 from tidegauge.performance.scored import Scored
 from tidegauge.performance.standards import standards
 from tidegauge.performance.stretches import Stretch, fault_in_labels, rows_needed, stretches

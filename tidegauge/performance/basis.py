@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tidegauge.detectors.design import Floats
-from tidegauge.performance.outcomes import Mask
+from tidegauge.detectors.design import Floats, Mask
 
 Term = NDArray[np.float32]
 

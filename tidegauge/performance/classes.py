@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from tidegauge.config.settings import Settings
-from tidegauge.detectors.design import Floats
+from tidegauge.detectors.design import Floats, Mask
 from tidegauge.dtypes import as_text
 from tidegauge.errors import InputError
-from tidegauge.performance.outcomes import Mask, Outcomes
+from tidegauge.performance.outcomes import Outcomes
 
 MOST_CLASSES = 100
 _FEW_NUMBERS, _ROUNDING, _STRAY_LABELS = 20, 1e-6, 0.2

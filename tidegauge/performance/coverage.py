@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tidegauge.detectors.design import Mask
 from tidegauge.performance.basis import Term
-from tidegauge.performance.outcomes import Mask
 
 # One row's Fisher information about a logit. It converts the coefficients' prior to rows.
 ROW_INFORMATION = 0.2

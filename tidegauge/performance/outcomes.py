@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegauge.detectors.design import Floats
+from tidegauge.detectors.design import Floats, Mask
 
-Mask = NDArray[np.bool_]
 Rows = Mask | NDArray[np.int64] | slice
 
 

@@ -7,9 +7,8 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from tidegauge.detectors.design import Floats
+from tidegauge.detectors.design import Floats, Mask
 from tidegauge.performance.arrival import Arrival
-from tidegauge.performance.outcomes import Mask
 from tidegauge.windows import FEWEST_ROWS, Periods, Window
 
 FIRST_WINDOWS = 7

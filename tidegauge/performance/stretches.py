@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tidegauge.detectors.design import Floats
+from tidegauge.detectors.design import Floats, Mask
 from tidegauge.performance.metrics import Metrics, realized
-from tidegauge.performance.outcomes import Mask, Outcomes
+from tidegauge.performance.outcomes import Outcomes
 from tidegauge.windows import FEWEST_ROWS
 
 _FEWEST_OF_A_CLASS, _MOST_STRETCHES = 10, 60
