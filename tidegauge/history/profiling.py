@@ -9,13 +9,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tidegauge.detectors.design import Floats, Integers
-from tidegauge.dtypes import type_of, unnamed
+from tidegauge.dtypes import type_of
 from tidegauge.encoding.levels import number_levels
 from tidegauge.history.profiles import PAIRED_COLUMNS, Profile, level_hashes, name_hash
 from tidegauge.history.summaries import FEWEST_CELLS, MIX, crc32s, mix_rows, summarise, ties
 from tidegauge.schema import Schema
 
 CELLS_AT_ONCE = 4_000_000
+_CELLS_A_CALL = 100_000
 _PAIRED_ROWS, _SKETCH, _MOST_SEGMENTS = 1000, 64, 20
 
 Cells = Callable[[slice, Integers | None], Floats]
@@ -154,10 +155,17 @@ def in_batches(sizes: dict[int, int], most: int) -> Iterator[list[int]]:
 
 
 def _as_cells(rows: pl.DataFrame, names: Sequence[str]) -> Floats:
-    """Columns x rows."""
-    cells = np.empty((len(names), len(rows)))
-    for place, name in enumerate(names):
-        cells[place] = as_numbers(unnamed(rows, name))
+    """Columns x rows. Short columns of one type are converted together, which saves many calls."""
+    cells, columns = np.empty((len(names), len(rows))), [rows.get_column(name) for name in names]
+    alike: dict[pl.DataType, list[int]] = {}
+    for place, column in enumerate(columns):
+        alike.setdefault(column.dtype, []).append(place)
+    together = max(_CELLS_A_CALL // max(len(rows), 1), 1)
+    for places in alike.values():
+        for first in range(0, len(places), together):
+            some = places[first : first + together]
+            values = pl.concat([columns[place] for place in some]).alias("values")
+            cells[some] = as_numbers(values).reshape(len(some), len(rows))
     return cells
 
 
