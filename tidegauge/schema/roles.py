@@ -68,7 +68,7 @@ def infer_roles(
             role, reason = role if role in ("row_number", "counter") else "key", "the key"
         if name == schema.unit:
             role, reason, part = "feature", "the unit", None
-        probe = unnamed(past.frame, name).gather(past.probed).drop_nulls()
+        probe = past.probe(name).drop_nulls()
         varies = probe.dtype.is_nested() or probe.n_unique() > 1
         settled = name == time or (varies and not column.since)
         columns[name] = column.having(role=role, reason=reason, part=part, settled=settled)
@@ -114,15 +114,24 @@ class _Rows:
         inside = self.period_numbers == self.period_numbers.drop_nulls().mode().min()
         return inside if inside.sum() >= _FEWEST_ROWS else inside.is_not_null()
 
+    def probe(self, name: str) -> pl.Series:
+        """A column in the ``probed`` rows."""
+        return unnamed(self._probes, name)
+
+    @cached_property
+    def _probes(self) -> pl.DataFrame:
+        return self.frame[self.probed]
+
     def part(self, name: str, word: str) -> CalendarPart | None:
         if not self.calendar:
             return None
-        return self.calendar.part(unnamed(self.frame, name).gather(self.probed), word)
+        return self.calendar.part(self.probe(name), word)
 
     def role(self, name: str) -> Found:
         """The role of a column of numbers or text that repeats no part of the time."""
         values = unnamed(self.frame, name)
-        probe = values.gather(self.probed).drop_nulls()
+        sample = self.probe(name)
+        probe = sample.drop_nulls()
         if values.count() < _FEWEST_ROWS or probe.n_unique() < _FEWEST_VALUES:
             return "feature", None
         words = _words(name)
@@ -139,7 +148,7 @@ class _Rows:
             return "counter", "a key whose values come and go"
         if whole and named and self._is_numeric_key(values.drop_nulls()):
             return "key", "a key" + self._advice(values)
-        return "period_constant" if self._is_period_constant(values) else "feature", None
+        return "period_constant" if self._is_period_constant(sample) else "feature", None
 
     def _text_role(self, values: pl.Series, probe: pl.Series, named: bool) -> Found:
         present = values.drop_nulls()
@@ -201,11 +210,10 @@ class _Rows:
         few_each = values.is_sorted() or len(distinct) >= _NEAR_UNIQUE * len(values)
         return shares.min() > 0.1 and (few_each or len(distinct) >= _MANY_KEYS)
 
-    def _is_period_constant(self, values: pl.Series) -> bool:
+    def _is_period_constant(self, probe: pl.Series) -> bool:
         """Whether nearly every period has one value, as with a daily exchange rate."""
         if self.times is None:
             return False
-        probe = values.gather(self.probed)
         probe, periods = probe.drop_nulls(), self._probed_periods.filter(probe.is_not_null())
         same = (periods[1:] == periods[:-1]).fill_null(False)
         changes = (probe[1:] != probe[:-1]).filter(same).sum()
