@@ -7,6 +7,7 @@ This is the only module that uses llvmlite or anything outside numba's public AP
 raising the bounds on their versions in pyproject.toml.
 """
 
+import math
 import operator
 import zlib
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from tidegauge.detectors.design import Float32Array
 from tidegauge.detectors.jit import jit
 
 # Numba notices a change to a function's own file, but not to those of the functions it calls.
@@ -38,6 +40,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _FUSE = ("contract",)
 
+_CACHE_LINE = 64
 _ROOT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 # Adding this rounds a small float32 to an integer, which lands in the lowest bits.
 _ROUNDER = 1.5 * 2**23
@@ -49,6 +52,13 @@ _POLYNOMIAL = [
     .coef[::-1],
     1.0,
 ]
+
+
+def scratch(*shape: int) -> Float32Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    memory = np.zeros(size + _CACHE_LINE, dtype=np.float32)
+    return memory[-memory.ctypes.data % _CACHE_LINE // 4 :][:size].reshape(shape)
 
 
 def compiled(

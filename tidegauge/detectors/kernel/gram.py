@@ -11,7 +11,7 @@ from torch import Tensor
 from tidegauge.detectors.design import Design, Floats, Integers
 from tidegauge.detectors.kernel import tiles
 from tidegauge.detectors.kernel.gaussian import Gaussian, rows_in_memory, take
-from tidegauge.detectors.simd import WIDTH
+from tidegauge.detectors.simd import WIDTH, scratch
 from tidegauge.detectors.threads import in_threads, iter_in_threads
 
 Kernels = Callable[[Tensor, Tensor], Iterable[Tensor]]
@@ -94,7 +94,7 @@ def gaussian_gram(pooled: Tensor, coreset: Coreset, kernel: Gaussian) -> Tensor:
         return blocked_gram(kernel.transform(pooled[coreset.rows]), coreset, kernel.matrices)
     rows, weights, offsets = coreset.rows.numpy(), coreset.weights, coreset.offsets
     size, columns, bins = len(rows), pooled.shape[1], len(coreset.slots)
-    points, stretch = tiles.scratch(size + tiles.HEIGHT, columns + 1), np.float32(kernel.stretch)
+    points, stretch = scratch(size + tiles.HEIGHT, columns + 1), np.float32(kernel.stretch)
     for first in range(0, size, _ROWS_GATHERED):
         held, places = rows_in_memory(pooled, rows[first : first + _ROWS_GATHERED])
         tiles.gather(held, places, len(places), kernel.centre.numpy(), stretch, points[first:])
@@ -105,10 +105,10 @@ def gaussian_gram(pooled: Tensor, coreset: Coreset, kernel: Gaussian) -> Tensor:
         last = min(first + width, size)
         low, high = np.searchsorted(offsets, [first, last - 1], side="right")
         edges = np.clip(offsets[low - 1 : high + 1], first, last) - first
-        panels = tiles.scratch(-(-(last - first) // WIDTH), columns + 1, WIDTH)
+        panels = scratch(-(-(last - first) // WIDTH), columns + 1, WIDTH)
         tiles.pack(points, first, last - first, panels)
         sums = np.zeros((kernel.scales, high, len(edges) - 1))
-        buffers = tiles.scratch(kernel.scales, len(panels) * WIDTH), tiles.scratch(tiles.RUN, WIDTH)
+        buffers = scratch(kernel.scales, len(panels) * WIDTH), scratch(tiles.RUN, WIDTH)
         tiles.add_strip(points, weights, offsets, panels, weights[first:], edges, *buffers, sums)
         return sums
 

@@ -17,8 +17,8 @@ from torch import Tensor
 
 from tidegauge.detectors.design import Float32Array, Integers, Mask
 from tidegauge.detectors.kernel.gaussian import Gaussian, rows_in_memory
-from tidegauge.detectors.kernel.tiles import HEIGHT, fill_square, gather, narrower_kernel, scratch
-from tidegauge.detectors.simd import WIDTH, compiled, load, min_lane, splat, store
+from tidegauge.detectors.kernel.tiles import HEIGHT, fill_square, gather, narrower_kernel
+from tidegauge.detectors.simd import WIDTH, compiled, load, min_lane, scratch, splat, store
 from tidegauge.detectors.threads import in_threads, thread_count
 
 DELTA = 0.5

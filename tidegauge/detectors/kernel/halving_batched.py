@@ -15,8 +15,7 @@ from tidegauge.detectors.devices import describe_error
 from tidegauge.detectors.evidence import Details
 from tidegauge.detectors.kernel.gaussian import Gaussian
 from tidegauge.detectors.kernel.halving import halve
-from tidegauge.detectors.kernel.tiles import scratch
-from tidegauge.detectors.simd import WIDTH
+from tidegauge.detectors.simd import WIDTH, scratch
 
 _BATCH_VALUES = 2**26
 

@@ -4,8 +4,6 @@ A *point* is a row as ``Gaussian.transform`` leaves it, followed by minus half i
 A *panel* is ``WIDTH`` points transposed, so that one vector holds a coordinate of each.
 """
 
-import math
-
 import numpy as np
 
 from tidegauge.detectors.design import Float32Array, Floats, Integers
@@ -27,14 +25,6 @@ HEIGHT = 8
 
 RUN = 128
 _LOOKAHEAD = 12
-_CACHE_LINE = 64
-
-
-def scratch(*shape: int) -> Float32Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = math.prod(shape)
-    memory = np.zeros(size + _CACHE_LINE, dtype=np.float32)
-    return memory[-memory.ctypes.data % _CACHE_LINE // 4 :][:size].reshape(shape)
 
 
 @reordered

@@ -60,7 +60,7 @@ def scan_columns(
     scores = normal_scores(counts) * ordered[:, None]
 
     design = subset.offsets, subset.contrasts, subset.terms
-    deviances = np.zeros((len(codes), 6, subset.contrasts.shape[1]), np.float32)
+    deviances = np.zeros((len(codes), 6, subset.shares.shape[1]), np.float32)
     varying = np.zeros(len(codes), np.int64)
     arrays = codes, counts, scores, levels, groups, deviances, varying
     in_threads(lambda job: _deviances(*job, design), list(zip(*map(_jobs, arrays), strict=True)))
@@ -115,7 +115,7 @@ def _deviances(
     offsets, contrasts, terms = design
     bins, rows = len(offsets) - 1, offsets[-1]
     histogram, by_bin = np.empty((MOST_CODES, bins), np.float32), np.empty(bins, np.float32)
-    buffers = np.empty((4, contrasts.shape[1]), np.float32)
+    buffers = np.empty((4, out.shape[2]), np.float32)
     present, own, below, z = buffers[0], buffers[1], buffers[2], buffers[3]
     spare, seen = np.empty(bins, np.uint32), np.empty(MOST_CODES + 1, np.uint8)
     for v in range(len(codes)):
@@ -217,11 +217,12 @@ def _contrast(
     for k in range(0, len(out), TILE):
         t0 = t1 = t2 = t3 = splat(0)
         for place in range(used):
-            weight, row = splat(by_bin[spare[place]]), contrasts[spare[place]]
-            t0 = t0 + weight * load(row, (k,))
-            t1 = t1 + weight * load(row, (k + WIDTH,))
-            t2 = t2 + weight * load(row, (k + 2 * WIDTH,))
-            t3 = t3 + weight * load(row, (k + 3 * WIDTH,))
+            b = np.int64(spare[place])
+            weight = splat(by_bin[b])
+            t0 = t0 + weight * load(contrasts, (b, k))
+            t1 = t1 + weight * load(contrasts, (b, k + WIDTH))
+            t2 = t2 + weight * load(contrasts, (b, k + 2 * WIDTH))
+            t3 = t3 + weight * load(contrasts, (b, k + 3 * WIDTH))
         for part, total in enumerate((t0, t1, t2, t3)):
             store(out, (k + part * WIDTH,), total)
 

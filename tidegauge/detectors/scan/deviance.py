@@ -16,12 +16,16 @@ from tidegauge.detectors.simd import (
     if_positive,
     load,
     log1p,
+    min_lane,
+    scratch,
     splat,
     store,
     sum_lanes,
 )
 
 _MAX_SIZE_RATIO = 1.05
+_CACHE_PADDING = 16
+"""Spare values in each row of contrasts, so that a column does not fall in a single cache set."""
 _MOST_FLAGGED = 1e7
 """With more rows than this, a flag's likelihood ratio is z squared but for rounding errors."""
 
@@ -52,7 +56,7 @@ class SubsetDesign:
         self.offsets = np.append(0, np.cumsum(counts[filled]))
         shares = np.where(design.paired, 0.5, design.permutations @ counts / counts.sum())
         self.size, spare = len(shares), -len(shares) % TILE
-        self.contrasts = np.zeros((len(filled), self.size + spare), np.float32)
+        self.contrasts = scratch(len(filled), self.size + spare + _CACHE_PADDING)
         self.contrasts[:, : self.size] = design.contrasts(counts).T[filled]
         shares = np.pad(shares.clip(1e-6, 1 - 1e-6), (0, spare), "edge")
         self.shares = np.array([shares, np.sqrt(1 / shares - 1), shares / (1 - shares)], np.float32)
@@ -84,7 +88,7 @@ class SubsetDesign:
         skews = counts @ (squares * centred) / rows / spread**3
         centred /= spread
         sums = _product(np.swapaxes(centred, -1, -2), np.swapaxes(histograms, -1, -2))
-        scores = _product(sums.reshape(-1, sums.shape[-1]), self.contrasts)
+        scores = _product(sums.reshape(-1, sums.shape[-1]), self.contrasts[:, :-_CACHE_PADDING])
         _all_deviances(scores, skews.ravel(), self.terms, np.zeros_like(scores[0]))
         return self.tempered(scores).reshape(*sums.shape[:-1], -1)[..., : self.size]
 
@@ -158,16 +162,25 @@ def to_deviances(z: Float32Array, skew: float, terms: Terms, largest: Float32Arr
     total = splat((dof + 1) * sum_lanes(squares) / size if dof else 0)
     # Units may vary less than independent rows would, but rare flags cannot show it.
     least = splat(dof * (0.05 + 1 / (1 + min(flagged, rows) / (5 * (dof + 2)))) if dof else 1)
-    one, nearly, step = splat(1), splat(1e-6 - 1), splat((1 if skew > 0 else -1) / flagged**0.5)
+    step = splat((1 if skew > 0 else -1) / flagged**0.5)
     for k in range(0, len(z), WIDTH):
-        share, root, odds = load(shares, (0, k)), load(shares, (1, k)), load(shares, (2, k))
-        square = load(z, (k,)) * load(z, (k,))
-        # By what part of its expected count the flag rose inside the window, and outside it.
-        inside = min(max(load(z, (k,)) * step * root, nearly), splat(1 - 1e-6) * root * root)
-        outside = max(splat(0) - inside * odds, nearly)
-        ratio = share * (one + inside) * log1p(inside)
-        ratio = ratio + (one - share) * (one + outside) * log1p(outside)
-        tail = square + splat(flagged) * (ratio + ratio + inside * outside)
-        deviance = if_positive(square - splat(3), tail, square) / max(total - square, least)
+        deviance = square = load(z, (k,)) * load(z, (k,))
+        if min_lane(splat(3) - square) < 0:
+            tail = square + splat(flagged) * _excess(load(z, (k,)) * step, shares, k)
+            deviance = if_positive(square - splat(3), tail, square)
+        deviance = deviance / max(total - square, least)
         store(z, (k,), deviance)
         store(largest, (k,), max(load(largest, (k,)), deviance))
+
+
+@compiled
+def _excess(z, shares: Float32Array, k: int):  # type: ignore[no-untyped-def]
+    """The likelihood ratio less z squared, for each flagged row, in the lanes from ``k`` on."""
+    share, root, odds = load(shares, (0, k)), load(shares, (1, k)), load(shares, (2, k))
+    one, lowest = splat(1), splat(1e-6 - 1)
+    # By what part of its expected count the flag rose inside the window, and outside it.
+    inside = min(max(z * root, lowest), splat(1 - 1e-6) * root * root)
+    outside = max(splat(0) - inside * odds, lowest)
+    ratio = share * (one + inside) * log1p(inside)
+    ratio = ratio + (one - share) * (one + outside) * log1p(outside)
+    return ratio + ratio + inside * outside
