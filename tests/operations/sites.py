@@ -158,6 +158,14 @@ def command(*arguments) -> int:
     return app(words, exit_on_error=False, result_action="return_value") or 0
 
 
+def deployed_long_ago(name: str) -> None:
+    """Make that monitor overdue after a check of an old window, which is otherwise a trial."""
+    from tidegauge.monitor import store
+
+    with store.editing_state(name) as state:
+        state.listing.deployed = True
+
+
 def flow_runs(client, deployment_id) -> list:
     """A deployment's flow runs."""
     from prefect.client.schemas.filters import DeploymentFilter

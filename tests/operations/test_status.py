@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.operations.sites import command, day, usually_on
+from tests.operations.sites import command, day, deployed_long_ago, usually_on
 from tests.operations.test_incidents import FIXED, monitor_of, result_of
 from tidegauge.config.check import Check
 from tidegauge.config.schedule import next_run
@@ -200,6 +200,18 @@ def test_the_commands_take_a_config_without_its_secrets_or_a_name(home, tmp_path
     assert len(listed(capsys)) == 1
 
 
+def test_accept_finds_the_config_of_a_monitor_that_is_given_by_name(home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    record("D", monitor_of())
+    config = "source: {path: rows.parquet}\ntime_column: at\nname: "
+    Path("m.yaml").write_text(config + "another")
+    with pytest.raises(InputError, match="give its path"):
+        command("accept", "m")
+    Path("m.yaml").write_text(config + "m")
+    assert command("accept", "m") == 0
+    assert not store.read_status("m").alerting
+
+
 def test_a_monitor_is_overdue_until_the_window_that_it_owes_is_checked(home):
     monitor, now = monitor_of(schedule="0 6 * * *"), datetime.now(UTC)
     list_scheduled(monitor, Path("m.yaml"))
@@ -208,12 +220,16 @@ def test_a_monitor_is_overdue_until_the_window_that_it_owes_is_checked(home):
     assert now < status.next_check <= now + DAY
 
     store.forget("m")
+    record("..", monitor)  # A trial on old data.
+    assert now < store.read_status("m").next_check <= now + DAY
+    assert not store.read_status("m").overdue
+
+    store.forget("m")
+    deployed_long_ago("m")
     record("..", monitor)
     record(".", monitor)  # An old window, run again.
     status = store.read_status("m")
     assert (status.overdue, status.next_check) == (True, day(2) + timedelta(hours=6))
-    with store.editing_state("m") as state:
-        state.listing.deployed = True
     list_scheduled(monitor, Path("m.yaml"))  # A restart.
     assert store.read_status("m").overdue
     record(".", monitor, first=(now - day(0)).days)

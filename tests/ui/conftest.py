@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tests import checks
-from tests.operations.sites import Webhook
+from tests.operations.sites import Webhook, deployed_long_ago
 from tidegauge.errors import InputError
 from tidegauge.ui.server import serving
 
@@ -46,6 +46,7 @@ def pages(tmp_path_factory, prefect_server, mlflow_server):
         shared["source"] = {"path": "rows.parquet"}
         for file, own in {"a": {"name": NAME}, "b": BROKEN}.items():
             config = shared | own
+            deployed_long_ago(own["name"])
             (folder / f"{file}.yaml").write_text(yaml.safe_dump(config))
         for end in (checks.AS_OF - timedelta(1), checks.AS_OF):
             check_window(str(folder / "a.yaml"), end)

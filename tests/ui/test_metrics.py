@@ -11,7 +11,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.operations.sites import ROOT, day
+from tests.operations.sites import ROOT, day, deployed_long_ago
 from tests.operations.test_incidents import monitor_of, result_of
 from tests.servers import eventually, running
 from tidegauge.config.check import Check
@@ -55,6 +55,7 @@ def fill_store() -> None:
     record("tolerated", "m", min_effect=0.1)
     record("invalid", "x")
     record("empty", "?")
+    deployed_long_ago("late")
     record("late", ".", schedule="0 6 * * *")
     record("silenced", "D")
     acknowledge("silenced")

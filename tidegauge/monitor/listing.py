@@ -47,7 +47,9 @@ def after_check(listing: Listing, check: Check, checked: Sequence[datetime]) -> 
         return described(monitor, check.config).model_copy(update={"overdue_at": overdue_at})
     latest = min(max([check.as_of, *checked]), windows.latest(now))
     arrival = windows.arrival(shift(latest, windows.period, windows.timezone))
-    due = _due(monitor, check.config, after=arrival)
+    # A first check may be a trial on old data, and the windows since then were never due.
+    is_first = not (listing.schedule or listing.deployed)
+    due = _due(monitor, check.config, after=max(arrival, now) if is_first else arrival)
     kept = {"deployed"}
     if _has_same_schedule(listing, monitor) and (listing.next_check or now) > (
         due.next_check or now
