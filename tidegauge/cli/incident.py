@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from tidegauge.cli import COULD_NOT_CHECK
 from tidegauge.cli.options import ConfigFile, Flag, MonitorName, Time
 from tidegauge.cli.session import prefect_session
-from tidegauge.cli.status import known_status
+from tidegauge.cli.status import config_file, known_status
 from tidegauge.config.environment import prepare_environment
 from tidegauge.config.load import load_monitor
 from tidegauge.errors import InputError
@@ -78,7 +78,7 @@ def retire(config: MonitorName, /) -> None:
         print(f"To stop its checks: prefect deployment delete 'tidegauge/{status.monitor}'")
 
 
-def accept(config: ConfigFile, /, *, since: Time | None = None, undo: Flag = False) -> None:
+def accept(config: MonitorName, /, *, since: Time | None = None, undo: Flag = False) -> None:
     """Accept a drift: use the data since it began as the reference, and close the incident.
 
     Parameters
@@ -88,7 +88,7 @@ def accept(config: ConfigFile, /, *, since: Time | None = None, undo: Flag = Fal
     undo
         Go back to the reference in the config.
     """
-    monitor = load_monitor(config)
+    monitor = load_monitor(config_file(config))
     if undo:
         acceptance.revoke(monitor)
         print(f"{monitor.name} uses the reference in its config.")

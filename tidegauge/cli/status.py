@@ -3,6 +3,7 @@
 import json as json_format
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -48,6 +49,17 @@ def known_status(given: str) -> MonitorStatus:
     if not (status.recent or status.config or status.retired):
         raise InputError(f"{status.monitor} has been neither checked nor scheduled yet")
     return status
+
+
+def config_file(given: str) -> Path:
+    """Return the config that was given, or else the one that the monitor of this name last used."""
+    if (path := Path(given).expanduser()).is_file():
+        return path
+    status = known_status(given)
+    with suppress(InputError):
+        if status.config and name_in(Path(status.config)) == status.monitor:
+            return Path(status.config)
+    raise InputError(f"the config of {status.monitor} was not found; give its path, not its name")
 
 
 def _look_up(given: str, known: dict[str, MonitorStatus]) -> MonitorStatus:
