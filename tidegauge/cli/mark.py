@@ -57,7 +57,7 @@ def mark(
         end = shift(start, period, zone)
     store.add_mark(name, Mark(start, end, label))
     print(f"{name}: {Window(((start, end),)).label(zone)} {_OUTCOMES[label]}.")
-    if (now := store.read_status(name)) and now.alerting:
+    if (now := store.read_status(name)) and now.alerting and not now.acknowledged:
         ack = f"tidegauge ack {shlex.quote(name)}"
         print(f"The incident stays open until a check finds no problem. To silence it: {ack}")
 
