@@ -76,7 +76,7 @@ def _seen_from(file: str, path: str) -> str:
 def _columns(proposal: Proposal) -> Iterator[str]:
     columns = proposal.schema.columns.values()
     yield "# How each column will be watched. To change that, list it under columns."
-    for column_type, words in TYPE_NAMES.items():
+    for column_type, words in (TYPE_NAMES | {"text": "categories"}).items():
         if names := [c.name for c in columns if c.type == column_type and not c.reason]:
             tested = f"Tested as {words}: {_list(names)[1:-1]}"
             yield from textwrap.wrap(tested, 100, initial_indent="# ", subsequent_indent="#   ")
