@@ -10,6 +10,7 @@ import polars as pl
 from tidegauge.check_state import Samples
 from tidegauge.detectors.design import Floats, Integers
 from tidegauge.dtypes import match_names, unnamed
+from tidegauge.errors import TransientError
 from tidegauge.history import Profile
 from tidegauge.history.profiling import CELLS_AT_ONCE, Profiler, as_numbers, in_batches
 from tidegauge.reading.samples import typed_columns, without_absent_columns
@@ -109,6 +110,7 @@ def _profile_by_column(table: Table, samples: Samples) -> Profile:
     schema, zone = samples.schema, samples.periods.timezone
     twins = match_names(list(schema.columns), list(table.without(_absent(table)).schema))
     profiler = Profiler(twins, schema, samples.settings.segments)
+    shares = _placed(_times(table, samples), samples.periods)[1].to_numpy()
 
     def cells(columns: slice, rows: Integers | None) -> Floats:
         names = profiler.names[columns]
@@ -120,11 +122,13 @@ def _profile_by_column(table: Table, samples: Samples) -> Profile:
 
         if rows is None:
             found = part.mapped(numbers, dict.fromkeys(names, pl.Float64()))
+            if len(found) != len(shares):
+                raise TransientError(f"{table.name} changed while it was being read")
         else:
             found = numbers(take_rows(part, rows)[np.argsort(np.argsort(rows))])
         return found.to_numpy(order="fortran", writable=True).T
 
-    return profiler.period(cells, _placed(_times(table, samples), samples.periods)[1].to_numpy())
+    return profiler.period(cells, shares)
 
 
 def _absent(table: Table) -> Collection[str]:

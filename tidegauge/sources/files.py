@@ -83,13 +83,13 @@ class Files:
         with explained(self._name, self._parsing):
             if self._lake and self._source:
                 return self._lake.parts(self._place, self._source, near)
-            return pruner.parts(near) if (pruner := self._pruning(near)) else None
+            return pruner.parts(near, self._read_whole) if (pruner := self._pruning(near)) else None
 
     def _open_several(self, trim: Trim, near: Near | None) -> Table:
         """The first file with each set of columns is opened too, so pruning changes no schema."""
         wanted, others = set(range(len(self._files))), set[int]()
         if near and (pruner := self._pruning(near)):
-            wanted, others = set(pruner.holding(near)), pruner.layouts()
+            wanted, others = set(pruner.holding(near, self._read_whole)), pruner.layouts()
 
         def read(i: int) -> Table:
             table = self._read(i)
@@ -104,12 +104,21 @@ class Files:
         files = self._files
         is_small = len(files) < _FEWEST_FILES and sum(f.size for f in files) < _FEWEST_BYTES
         if self._source and not (self._pruner or is_small or self._kind == "images"):
-            self._pruner = Pruner(
-                files, lambda i: self._with_partitions(self._read(i), i), self._source, near
-            )
+            self._pruner = Pruner(files, self._source, near)
         return self._pruner
 
+    def _read_whole(self, place: int) -> Table:
+        return self._with_partitions(self._read(place), place)
+
     def _read(self, place: int) -> Table:
+        return self._only if len(self._files) == 1 else self._parse(place)
+
+    @cached_property
+    def _only(self) -> Table:
+        """A source of one file is parsed once, however many windows are cut from it."""
+        return self._parse(0)
+
+    def _parse(self, place: int) -> Table:
         file, name = self._files[place], self._name
         with explained(f"{name} ({file.inside})" if file.inside.parts else name, self._parsing):
             return READERS[self._kind](file, name, self._parsing)

@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
+from functools import partial
 
 from tidegauge.config.base import nearest
 from tidegauge.config.source import Source
 from tidegauge.errors import InputError
+from tidegauge.sources.failures import explained
 from tidegauge.sources.file_index import FileIndex, Seen
 from tidegauge.sources.parts import MICROSECONDS_A_DAY, Near, Part, microseconds
 from tidegauge.sources.storage import File
@@ -29,23 +31,23 @@ _ALWAYS, _EPOCH = (date.min, date.max), date(1970, 1, 1)
 
 Days = tuple[date, date]
 """A first and a last day, on whichever clock the writer used."""
+Read = Callable[[int], Table]
+"""Opens a file, given its place in the list."""
 
 
 class Pruner:
-    """Finds the files that matter to a window. ``read`` opens one, given its place in ``files``."""
+    """Finds the files that matter to a window."""
 
-    def __init__(
-        self, files: list[File], read: Callable[[int], Table], source: Source, near: Near
-    ) -> None:
-        self._files, self._read, self._source = files, read, source
+    def __init__(self, files: list[File], source: Source, near: Near) -> None:
+        self._files, self._source = files, source
         self._names, self._index = [str(file.inside) for file in files], FileIndex(source, near)
         known = map(self._index.get, self._names, (file.version for file in files))
         self._seen = {i: seen for i, seen in enumerate(known) if seen}
         self._named = _days_of_folders(files, source, near.time_column)
 
-    def holding(self, near: Near) -> list[int]:
+    def holding(self, near: Near, read: Read) -> list[int]:
         """The places of the files that may have rows in the window."""
-        self._learn([0, *self._candidates(near)], near)
+        self._learn([0, *self._candidates(near)], near, read)
         named = (i for i in self._seen if self._named[i] != _ALWAYS)
         if strays := [i for i in named if not _within(self._seen[i], self._named[i])]:
             logger.warning(
@@ -54,27 +56,33 @@ class Pruner:
                 self._names[strays[0]],
             )
             self._named = [_ALWAYS] * len(self._files)
-            self._learn(self._candidates(near), near)
+            self._learn(self._candidates(near), near, read)
         return self._candidates(near)
 
     def layouts(self) -> set[int]:
         """The place of the first file with each set of columns."""
         return set({self._seen[i].columns: i for i in sorted(self._seen, reverse=True)}.values())
 
-    def parts(self, near: Near) -> list[Part] | None:
+    def parts(self, near: Near, read: Read) -> list[Part] | None:
         """Each day of each of the window's files, or None if some file's times are in doubt."""
         parts = []
-        for i in self.holding(near):
+        for i in self.holding(near, read):
             file, seen = self._files[i], self._seen[i]
             if seen.days is None:
                 return None
             version = file.version and f"{self._names[i]} {file.version}"
-            parts += [Part(*day, seen.width, version, file.tail) for day in seen.days]
+            parts += [
+                Part(*day, seen.width, version, partial(self._secret, file)) for day in seen.days
+            ]
         return parts
 
-    def _learn(self, places: Iterable[int], near: Near) -> None:
+    def _secret(self, file: File) -> bytes:
+        with explained(self._source.describe(), self._source):
+            return file.tail_digest
+
+    def _learn(self, places: Iterable[int], near: Near, read: Read) -> None:
         def see(i: int) -> Seen:
-            return Seen.of(self._read(i), self._files[i].version, near)
+            return Seen.of(read(i), self._files[i].version, near)
 
         if new := sorted(set(places) - self._seen.keys()):
             with ThreadPoolExecutor(THREADS) as pool:

@@ -1,6 +1,7 @@
 """The content of one file, on this machine or in an S3-compatible store."""
 
 import codecs
+import hashlib
 import io
 import mmap
 import re
@@ -68,14 +69,15 @@ class File:
             decompressed(content, codec, self.inside.name or Path(path).name) if codec else content
         )
 
-    def tail(self) -> bytes:
-        """The last bytes of the file as it is stored."""
+    @cached_property
+    def tail_digest(self) -> bytes:
+        """A hash of the last bytes of the file as it is stored."""
         from pyarrow.fs import LocalFileSystem
 
         store, path = self.store or LocalFileSystem(), self.location.removeprefix("s3://")
         with store.open_input_file(path) as stream:
             stream.seek(max(stream.size() - _TAIL_BYTES, 0))
-            return stream.read()
+            return hashlib.sha256(stream.read()).digest()
 
     def utf8(self, encoding: str | None) -> Path | bytes:
         import chardet
