@@ -34,11 +34,14 @@ SEVERAL_BANDWIDTHS: dict[str, Test] = {
     "Aggregated, uncompressed": AggregatedCTT(oversampling=10),
     "CTT, g = 3": CTT(oversampling=3),
 }
-AS_IN_A_CHECK: dict[str, Test] = {
+MANY_BINS: dict[str, Test] = {
     **{f"CTT, g = {g}, 256 bins": CTT(oversampling=g, bins=256) for g in range(4)},
     "The same, g = 2, keeping 16,384": CTT(bins=256, least_kept=16_384),
-    "The same, keeping 6,144, with landmarks": DEFAULT_DETECTORS["ctt"],
     "Complete MMD": MMD(),
+}
+WITH_LANDMARKS: dict[str, Test] = {
+    "No landmarks, keeping 16,384": CTT(bins=256, least_kept=16_384),
+    "As in a check": DEFAULT_DETECTORS["ctt"],
 }
 UNCOMPRESSED: dict[str, Test] = {
     "MMD": MMD(),
@@ -92,14 +95,17 @@ def main(args: Namespace) -> None:
         "mnist": lambda: (pooled_mnist(args.data), ONE_BANDWIDTH),
         "blobs": lambda: (blobs, SEVERAL_BANDWIDTHS),
         "higgs": lambda: (higgs(args.data), SEVERAL_BANDWIDTHS),
-        "pipeline": lambda: (partial(gaussians, columns=60, gap=0.07), AS_IN_A_CHECK),
+        "pipeline": lambda: (partial(gaussians, columns=60, gap=0.07), MANY_BINS),
+        "landmarks": lambda: (partial(gaussians, columns=60, gap=0.07), WITH_LANDMARKS),
     }[args.table]()
     print_table(header, study(problem, size, tests, args))
 
 
 if __name__ == "__main__":
     parser = options(
-        __doc__, ["gaussians", "mnist", "blobs", "higgs", "pipeline", "small"], trials=200
+        __doc__,
+        ["gaussians", "mnist", "blobs", "higgs", "pipeline", "landmarks", "small"],
+        trials=200,
     )
     parser.add_argument("--rows", type=int, help="in each sample: 4^7, or 1,000 for small")
     main(parser.parse_args())
