@@ -22,6 +22,7 @@ from tidegauge.schema import pool
 from tidegauge.windows import FEWEST_ROWS
 
 MOST_SEGMENTS = 300
+_HASHED_ROWS = 50_000
 
 
 def prepare(samples: Samples, broken: Collection[str] = ()) -> Prepared:
@@ -110,7 +111,8 @@ def summarise(
     frame = pl.DataFrame(
         [sample.frame[name].alias(str(k)) for k, name in enumerate(sorted(sample.frame.columns))]
     )
-    digest = frame.hash_rows().to_numpy().sum() if frame.width else 0
+    parts = frame.iter_slices(_HASHED_ROWS) if frame.width else ()  # Hashing copies the rows.
+    digest = sum(int(part.hash_rows().to_numpy().sum()) for part in parts) % 2**64
     rows = 0 if used is None else len(used)
     return WindowSummary(
         start=sample.window and sample.window.start,

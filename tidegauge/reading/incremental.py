@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -36,7 +37,7 @@ from tidegauge.sources.table import Sampled, Table
 from tidegauge.windows import DAY, Periods
 
 _FORMAT = 1  # Raise it when the samples or their files change.
-_HELD_CELLS, _SCANNED_ROWS = 40_000_000, 8_000_000
+_HELD_CELLS, _SCANNED_ROWS = 16_000_000, 8_000_000
 _SPARE = 1.25  # The cap on a period's rows moves a little from check to check.
 
 
@@ -136,9 +137,10 @@ class IncrementalPeriods:
         for k, rows in places.items():
             sample = table.having(frame[np.searchsorted(taken, rows[drawn[k]])].lazy())
             signature = Signature(len(rows), int(hashes[rows].sum() >> np.uint64(2)))
-            self._kept[k] = Kept(signature, sample, drawn[k], ranks[k])
+            content = Kept(signature, sample, drawn[k], ranks[k]).to_bytes()
+            self._kept[k] = Kept.from_bytes(content, self._monitor.source)
             if slot := self._slots[k]:
-                slot.save(self._kept[k])
+                slot.save(content)
 
     def _types(self, table: Table) -> Schema:
         """Rows are hashed as they are typed, so that their sample is the same in any format."""
@@ -153,13 +155,11 @@ class IncrementalPeriods:
         return budget if max(map(sum, sizes)) <= budget else max(period_cap(sizes, budget), 1)
 
     def _window(self, numbers: list[int], cap: int) -> Table:
-        tables, positions, seen = [], [], 0
-        for k in numbers:
-            self._kept[k] = kept = self._kept[k].lowest(cap)  # This frees the spare rows.
-            tables.append(kept.table)
-            positions.append(seen + kept.positions)
-            seen += kept.signature.rows
-        table, drawn = stack(tables).held(), np.concatenate(positions)
+        with ThreadPoolExecutor(2) as pool:
+            samples = list(pool.map(lambda k: self._kept[k].lowest(cap), numbers))
+        *firsts, seen = accumulate((each.signature.rows for each in samples), initial=0)
+        drawn = np.concatenate([a + b.positions for a, b in zip(firsts, samples, strict=True)])
+        table = stack([each.table for each in samples]).held()
         return replace(table, sampled=Sampled(seen, drawn)) if len(drawn) < seen else table
 
 

@@ -46,6 +46,33 @@ class Kept:
         table = self.table.having(self.table.collect().filter(keep).lazy())
         return replace(self, table=table, positions=self.positions[keep], ranks=self.ranks[keep])
 
+    def to_bytes(self) -> bytes:
+        """A line of JSON, the positions and ranks as NumPy saves them, and the rows as Parquet."""
+        table, file = self.table, io.BytesIO()
+        sets = sorted(table.loose), sorted(table.optional), list(map(str, table.folders))
+        file.write(json.dumps([self.signature, table.likely, table.sparse, *sets]).encode() + b"\n")
+        np.save(file, [self.positions, self.ranks])
+        table.collect().write_parquet(rows := io.BytesIO(), compression="lz4", statistics=False)
+        return file.getvalue() + rows.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes, source: Source) -> Self:
+        """The rows stay compressed until they are used."""
+        file = io.BytesIO(content)
+        signature, likely, sparse, loose, optional, folders = json.loads(file.readline())
+        positions, ranks = np.load(file)
+        table = Table(
+            rows=pl.scan_parquet(file.read()),
+            name=source.describe(),
+            parsing=source,
+            loose=frozenset(loose),
+            likely=tuple(likely),
+            optional=frozenset(optional),
+            sparse=sparse,
+            folders=tuple(map(Path, folders)),
+        )
+        return cls(Signature(*signature), table, positions, ranks)
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -59,11 +86,11 @@ class Slot:
         sealed = memoryview(read_cached(self._path, self.life) or b"")
         with suppress(InvalidTag, ValueError):  # It is missing or damaged.
             content = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
-            return _from_bytes(content, source)
+            return Kept.from_bytes(content, source)
         return None
 
-    def save(self, kept: Kept) -> None:
-        if len(content := _to_bytes(kept)) <= _MOST_BYTES:
+    def save(self, content: bytes) -> None:
+        if len(content) <= _MOST_BYTES:
             nonce = os.urandom(_NONCE_BYTES)
             write_cached(self._path, nonce + self._cipher.encrypt(nonce, content, None), self.life)
 
@@ -74,30 +101,3 @@ class Slot:
     @property
     def _cipher(self) -> AESGCM:
         return AESGCM(hashlib.sha256(self.name.encode() + self.secret).digest())
-
-
-def _to_bytes(kept: Kept) -> bytes:
-    """A line of JSON, the positions and ranks as NumPy saves them, and the rows as Parquet."""
-    table, file = kept.table, io.BytesIO()
-    sets = sorted(table.loose), sorted(table.optional), list(map(str, table.folders))
-    file.write(json.dumps([kept.signature, table.likely, table.sparse, *sets]).encode() + b"\n")
-    np.save(file, [kept.positions, kept.ranks])
-    table.collect().write_parquet(rows := io.BytesIO(), compression="lz4", statistics=False)
-    return file.getvalue() + rows.getvalue()
-
-
-def _from_bytes(content: bytes, source: Source) -> Kept:
-    file = io.BytesIO(content)
-    signature, likely, sparse, loose, optional, folders = json.loads(file.readline())
-    positions, ranks = np.load(file)
-    table = Table(
-        rows=pl.read_parquet(file.read()).lazy(),
-        name=source.describe(),
-        parsing=source,
-        loose=frozenset(loose),
-        likely=tuple(likely),
-        optional=frozenset(optional),
-        sparse=sparse,
-        folders=tuple(map(Path, folders)),
-    )
-    return Kept(Signature(*signature), table, positions, ranks)
