@@ -43,7 +43,7 @@ def demo(*, files: Path | None = None) -> int:
     Parameters
     ----------
     files
-        Only write the tutorial's tables, model script and config to this folder.
+        Only write the guides' tables, model script and config to this folder.
     """
     if files:
         return _write_only(files)
