@@ -9,7 +9,14 @@ from unittest import mock
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["tidegauge.flows.check", "tidegauge.tracking.runs", "great_expectations", "fastapi.encoders"]
+    [
+        "tidegauge.flows.check",
+        "tidegauge.tracking.models",
+        "tidegauge.tracking.runs",
+        "mlflow.pyfunc",
+        "great_expectations",
+        "fastapi.encoders",
+    ]
 )
 
 
