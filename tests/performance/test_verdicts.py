@@ -9,8 +9,11 @@ import tidegauge
 from tests.performance.customers import COLUMNS, WATCHED, day, days, monitor, rows
 from tidegauge import pipeline, reading
 from tidegauge.backtest import backtest
+from tidegauge.config.check import Check
+from tidegauge.monitor import store
 from tidegauge.monitor.following import with_version_noted
 from tidegauge.monitor.incidents import Step, advance
+from tidegauge.monitor.recording import record_backfill
 from tidegauge.reading import Past
 from tidegauge.reading.timelines import Serving
 from tidegauge.windows import DAY
@@ -257,3 +260,13 @@ def test_labels_whose_keys_never_match_are_told(tmp_path):
     labels = {"labels": {"path": "train.parquet"}, "label_delay": None}
     watching = monitor(tmp_path, days(10).drop("y"), labels, reference={"path": "train.parquet"})
     assert "the same key format" in check(watching, 9).notices["labels are overdue"]
+
+
+def test_the_store_gives_the_label_lag_of_each_windows_latest_verdict(tmp_path, home):
+    watching = monitor(tmp_path, without_labels(days(26), 21), {"label_delay": None})
+    result = check(watching, 25)
+    for end, lag in [(1, 9), (3, 9), (2, 2), (3, 3), (4, None), (6, 9)]:
+        model = result.model.model_copy(update={"label_lag": lag and lag * DAY.total_seconds()})
+        record_backfill(Check(watching, day(end)), result.model_copy(update={"model": model}))
+    record_backfill(Check(watching, day(3)), "the source is down")
+    assert store.read_label_lags(watching.name, first=day(2), last=day(5)) == [2 * DAY, 3 * DAY]
