@@ -88,7 +88,7 @@ def run(config: Path, days: int, checkout: Path, home: Path) -> list[object]:
 def runs(name: str, options: argparse.Namespace) -> Iterator[list[object]]:
     case, folder = CASES[name], (options.folder / name).absolute()
     lake, spare = folder / "lake", folder / "spare"
-    names = [f"date={START + timedelta(days=k):%F}" for k in range(case.days + options.runs)]
+    names = [f"date={START + timedelta(days=k):%F}" for k in range(case.days + options.runs - 1)]
     spare.mkdir(parents=True, exist_ok=True)
     for number, day in enumerate(names):
         if not (lake / day).exists() and not (spare / day).exists():
