@@ -12,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.sources.daily import Daily, assert_alike
-from tests.sources.tables import START, assert_same_rows, events
+from tests.sources.tables import START, assert_same_rows, events, monitor
 from tidegauge.history import profiling
-from tidegauge.reading import profiles
+from tidegauge.reading import incremental, profiles, sampling
+from tidegauge.reading.hash_sampling import row_hashes
 from tidegauge.windows import DAY
 
 pytestmark = pytest.mark.usefixtures("home")
@@ -156,3 +157,20 @@ def test_a_large_period_is_profiled_by_column_to_the_same_result(cells, tmp_path
 def test_text_is_hashed_as_the_stored_profiles_have_it(cells):
     expected = [np.nan if cell is None else zlib.crc32(cell.encode()) for cell in cells]
     np.testing.assert_array_equal(profiling.as_numbers(pl.Series(cells, dtype=str)), expected)
+
+
+def test_the_reference_sets_the_budget_when_the_current_window_is_empty(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_CELLS", 10_000)
+    monkeypatch.setattr(sampling, "_FEWEST_WIDE_ROWS", 1)
+    rows = ROWS.filter(~day(32)).with_columns(vector=pl.concat_list([pl.col("units") / 7] * 15))
+    daily = Daily(lake := write(tmp_path / "lake", rows), monkeypatch)
+    daily.config = monitor(lake)
+    draws = []
+
+    def at_most_twice(*given):
+        draws.append(given)
+        assert len(draws) <= 2, "the same periods are read without end"
+        return row_hashes(*given)
+
+    monkeypatch.setattr(incremental, "row_hashes", at_most_twice)
+    assert len(daily.check(33).reference.frame) == 500 // 28 * 28

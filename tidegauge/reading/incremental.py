@@ -69,11 +69,13 @@ class IncrementalPeriods:
         A sample is also kept of the ``upcoming`` periods, which later checks will test.
         """
         tested = {k for window in windows for k in window}
-        missing = [k for k in self._parts if k not in self._kept]
+        missing, cap = [k for k in self._parts if k not in self._kept], 0
         while True:
             for batch, table in self._read(missing):
-                self._draw(batch, table, windows, {*tested, *upcoming})
-            cap = self._cap(self._kept[max(tested)].table, windows) if windows else 0
+                self._draw(batch, table, windows, {*tested, *upcoming}, cap)
+            if windows:  # The reference says how wide a row is. The current window may be broken.
+                fullest = max(windows[0], key=lambda k: (len(self._kept[k].positions), k))
+                cap = self._cap(self._kept[fullest].table, windows)
             short = (k for k in tested if len(self._kept[k].positions) < min(self._sizes[k], cap))
             if not (missing := sorted(short)):
                 break
@@ -118,9 +120,12 @@ class IncrementalPeriods:
             yield self._last
 
     def _draw(
-        self, batch: list[int], table: Table, windows: list[list[int]], wanted: set[int]
+        self, batch: list[int], table: Table, windows: list[list[int]], wanted: set[int], cap: int
     ) -> None:
-        """Count and sample the periods of ``batch``, and store what was found."""
+        """Count and sample the periods of ``batch``, and store what was found.
+
+        Each ``wanted`` period keeps at least ``cap`` rows, if it has so many.
+        """
         hashes = row_hashes(table, self._types(table))
         times = table.collect(table.rows.select(time=table.column(self._monitor.time_column)))
         numbers = self._periods.index(times.to_series()).to_numpy()
@@ -128,7 +133,7 @@ class IncrementalPeriods:
         edges = np.searchsorted(numbers, np.add(batch, [[0], [1]]), sorter=order)
         places = {k: order[first:end] for k, first, end in zip(batch, *edges, strict=True)}
         self._sizes |= {k: len(rows) for k, rows in places.items()}
-        quota = math.ceil(_SPARE * self._cap(table, windows)) if windows else 0
+        quota = math.ceil(_SPARE * max(cap, self._cap(table, windows))) if windows else 0
         drawn = {k: lowest(hashes[rows], quota * (k in wanted)) for k, rows in places.items()}
         ranks = {k: np.argsort(rows) for k, rows in drawn.items()}
         drawn = {k: rows[ranks[k]] for k, rows in drawn.items()}
