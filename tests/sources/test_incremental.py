@@ -174,3 +174,14 @@ def test_the_reference_sets_the_budget_when_the_current_window_is_empty(tmp_path
 
     monkeypatch.setattr(incremental, "row_hashes", at_most_twice)
     assert len(daily.check(33).reference.frame) == 500 // 28 * 28
+
+
+def test_json_text_is_sampled_and_watched_by_its_fields(tmp_path, monkeypatch):
+    def with_request(size):
+        return ROWS.with_columns(request=pl.struct("city", size=size).struct.json_encode())
+
+    daily = Daily(lake := write(tmp_path / "lake", with_request(pl.col("units") % 50)), monkeypatch)
+    assert_alike(daily.check(32), daily.check(32, whole=True))
+    daily.check(33)
+    write(lake, with_request(pl.col("units") % 5).filter(day(32)))
+    daily.assert_reads(34, [32, 33])

@@ -25,11 +25,11 @@ from tidegauge.reading.hash_sampling import row_hashes
 from tidegauge.reading.kept import Kept, Slot
 from tidegauge.reading.opening import Reader
 from tidegauge.reading.profiles import Signature, profile_table
-from tidegauge.reading.samples import for_drift
+from tidegauge.reading.samples import for_drift, with_records
 from tidegauge.reading.sampling import period_cap, row_budget, take_rows
 from tidegauge.schema import Schema
 from tidegauge.schema.types import infer_types
-from tidegauge.sources.names import blank_unread
+from tidegauge.sources.names import blank_unread, unread
 from tidegauge.sources.parts import Part, digest, microseconds
 from tidegauge.sources.pruning import THREADS
 from tidegauge.sources.stacking import stack
@@ -75,7 +75,7 @@ class IncrementalPeriods:
                 self._draw(batch, table, windows, {*tested, *upcoming}, cap)
             if windows:  # The reference says how wide a row is. The current window may be broken.
                 fullest = max(windows[0], key=lambda k: (len(self._kept[k].positions), k))
-                cap = self._cap(self._kept[fullest].table, windows)
+                cap = self._cap(*self._typed(self._kept[fullest].table), windows)
             short = (k for k in tested if len(self._kept[k].positions) < min(self._sizes[k], cap))
             if not (missing := sorted(short)):
                 break
@@ -126,14 +126,15 @@ class IncrementalPeriods:
 
         Each ``wanted`` period keeps at least ``cap`` rows, if it has so many.
         """
-        hashes = row_hashes(table, self._types(table))
+        typed = self._typed(table)
+        hashes = row_hashes(*typed)
         times = table.collect(table.rows.select(time=table.column(self._monitor.time_column)))
         numbers = self._periods.index(times.to_series()).to_numpy()
         order = np.argsort(numbers, kind="stable")
         edges = np.searchsorted(numbers, np.add(batch, [[0], [1]]), sorter=order)
         places = {k: order[first:end] for k, first, end in zip(batch, *edges, strict=True)}
         self._sizes |= {k: len(rows) for k, rows in places.items()}
-        quota = math.ceil(_SPARE * max(cap, self._cap(table, windows))) if windows else 0
+        quota = math.ceil(_SPARE * max(cap, self._cap(*typed, windows))) if windows else 0
         drawn = {k: lowest(hashes[rows], quota * (k in wanted)) for k, rows in places.items()}
         ranks = {k: np.argsort(rows) for k, rows in drawn.items()}
         drawn = {k: rows[ranks[k]] for k, rows in drawn.items()}
@@ -147,15 +148,18 @@ class IncrementalPeriods:
             if slot := self._slots[k]:
                 slot.save(content)
 
-    def _types(self, table: Table) -> Schema:
-        """Rows are hashed as they are typed, so that their sample is the same in any format."""
+    def _typed(self, table: Table) -> tuple[Table, Schema]:
+        """Rows are hashed as they are tested, so that their sample is the same in any format."""
+        opened, settings = for_drift([table], self._monitor.settings)
         with suppress(InputError):  # It is raised again if the reference is like these rows.
-            return infer_types(self._known, [table], for_drift([], self._monitor.settings)[1])
-        return self._known
+            (wide,), schema, settings = with_records(opened, self._known, settings)
+            wide = wide.without(unread(settings))
+            return wide, infer_types(schema, [wide], settings)
+        return table, self._known
 
-    def _cap(self, like: Table, windows: list[list[int]]) -> int:
+    def _cap(self, like: Table, schema: Schema, windows: list[list[int]]) -> int:
         """The most rows that one period may give to its window."""
-        budget = row_budget(like, self._types(like), self._monitor.settings)
+        budget = row_budget(like, schema, self._monitor.settings)
         sizes = [[self._sizes[k] for k in window] for window in windows]
         return budget if max(map(sum, sizes)) <= budget else max(period_cap(sizes, budget), 1)
 

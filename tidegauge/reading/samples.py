@@ -36,11 +36,7 @@ def read_samples(
     seed: int,
 ) -> Samples:
     """The reference and the current window. ``known`` is the schema so far, perhaps empty."""
-    schema = find_records(known, opened[0], given)
-    tables = with_common_fields(opened, schema, given)
-    settings = with_field_names(
-        given, sorted({n for t in tables for n in t.schema}), schema.records
-    )
+    tables, schema, settings = with_records(opened, known, given)
     tables = without_ignored(tables, settings)
     for table in tables:
         limit_columns(len(table.schema), table.name)
@@ -80,6 +76,16 @@ def read_samples(
         if index and index.role == "row_number" and index.name not in current.frame:
             reference = replace(reference, frame=reference.frame.drop(index.name, strict=False))
     return Samples(reference, current, schema, settings, periods, seed)
+
+
+def with_records(
+    opened: Sequence[Table], known: Schema, given: Settings
+) -> tuple[list[Table], Schema, Settings]:
+    """With a column for each field of JSON text, and settings that name each record's fields."""
+    schema = find_records(known, opened[0], given)
+    tables = with_common_fields(opened, schema, given)
+    names = sorted({name for table in tables for name in table.schema})
+    return tables, schema, with_field_names(given, names, schema.records)
 
 
 def for_drift(tables: Sequence[Table], settings: Settings) -> tuple[list[Table], Settings]:
