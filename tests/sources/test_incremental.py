@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from tests.sources.daily import Daily, assert_alike
 from tests.sources.tables import START, assert_same_rows, events, monitor
+from tidegauge.errors import InputError
 from tidegauge.history import profiling
 from tidegauge.reading import incremental, profiles, sampling
 from tidegauge.reading.hash_sampling import row_hashes
@@ -185,3 +186,12 @@ def test_json_text_is_sampled_and_watched_by_its_fields(tmp_path, monkeypatch):
     daily.check(33)
     write(lake, with_request(pl.col("units") % 5).filter(day(32)))
     daily.assert_reads(34, [32, 33])
+
+
+def test_a_column_that_cannot_be_typed_is_explained(tmp_path, monkeypatch):
+    words = (
+        pl.when(pl.col("units") % 3 > 0).then(pl.col("units").cast(str)).otherwise(pl.lit("low"))
+    )
+    daily = Daily(write(tmp_path / "lake", ROWS.with_columns(words), "csv"), monkeypatch)
+    with pytest.raises(InputError, match="'units' holds numbers and many words"):
+        daily.check(33)

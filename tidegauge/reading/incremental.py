@@ -155,7 +155,8 @@ class IncrementalPeriods:
             (wide,), schema, settings = with_records(opened, self._known, settings)
             wide = wide.without(unread(settings))
             return wide, infer_types(schema, [wide], settings)
-        return table, self._known
+        times = table.without(set(table.schema) - {self._monitor.time_column})
+        return table, infer_types(self._known, [times], settings)
 
     def _cap(self, like: Table, schema: Schema, windows: list[list[int]]) -> int:
         """The most rows that one period may give to its window."""
