@@ -195,3 +195,13 @@ def test_a_column_that_cannot_be_typed_is_explained(tmp_path, monkeypatch):
     daily = Daily(write(tmp_path / "lake", ROWS.with_columns(words), "csv"), monkeypatch)
     with pytest.raises(InputError, match="'units' holds numbers and many words"):
         daily.check(33)
+
+
+def test_delta_statistics_of_dates_that_do_not_sort_are_not_trusted(tmp_path, monkeypatch):
+    pytest.importorskip("deltalake")
+    table, as_text = tmp_path / "table", AT.dt.strftime("%d/%m/%Y")
+    ROWS.with_columns(as_text).write_delta(table)
+    daily = Daily({"path": str(table), "date_format": "%d/%m/%Y"}, monkeypatch)
+    daily.check(33)
+    ROWS.filter(day(29) | day(31)).with_columns(as_text).write_delta(table, mode="append")
+    assert daily.check(34).reference.seen == 29 * 120

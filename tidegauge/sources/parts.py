@@ -1,6 +1,7 @@
 """The parts of a source, such as its files. They show which periods have changed, unread."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from tidegauge.sources.table import Table
 from tidegauge.windows import DAY, TICK, Window
 
 MICROSECONDS_A_DAY = DAY // TICK
+_YEAR_FIRST = re.compile(r"%F|%s|%Y-?%m-?%d")
 
 
 class Part(NamedTuple):
@@ -54,6 +56,9 @@ def bounded_parts(
     parsing: Parsing,
 ) -> list[Part] | None:
     """Parts of which a database or a log gives the lowest and highest time as it is stored."""
+    sorts = lows.dtype.is_temporal() or _YEAR_FIRST.match(parsing.date_format or "%F")
+    if not (sorts or lows.equals(highs)):  # As text, 01/04 comes before 31/03.
+        return None
     stored = pl.concat([lows, highs]).alias(near.time_column).to_frame().lazy()
     dates_only = parsing.model_copy(update={"time_of_day": None})
     times = near.times(Table(rows=stored, name="the source", parsing=dates_only))
