@@ -1,8 +1,10 @@
 """A check reads only new and changed periods, and gives what a whole reading would."""
 
 import shutil
+import sqlite3
 import time
 import zlib
+from contextlib import closing
 from datetime import timedelta
 
 import numpy as np
@@ -17,6 +19,7 @@ from tidegauge.errors import InputError
 from tidegauge.history import profiling
 from tidegauge.reading import incremental, profiles, sampling
 from tidegauge.reading.hash_sampling import row_hashes
+from tidegauge.sources.sql import fingerprints
 from tidegauge.windows import DAY
 
 pytestmark = pytest.mark.usefixtures("home")
@@ -205,3 +208,16 @@ def test_delta_statistics_of_dates_that_do_not_sort_are_not_trusted(tmp_path, mo
     daily.check(33)
     ROWS.filter(day(29) | day(31)).with_columns(as_text).write_delta(table, mode="append")
     assert daily.check(34).reference.seen == 29 * 120
+
+
+def test_a_correction_to_a_column_that_began_empty_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprints, "FEWEST_CELLS", 0)
+    rows = ROWS.select(AT.dt.strftime("%F %T"), "units", tip=pl.when(day(20)).then("units"))
+    with closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as database:
+        database.execute("create table sales (at, units, tip)")
+        database.execute("begin").executemany("insert into sales values (?, ?, ?)", rows.rows())
+        database.commit()
+        daily = Daily({"url": f"sqlite:///{tmp_path}/shop.db", "table": "sales"}, monkeypatch)
+        daily.check(33)
+        database.execute("update sales set tip = -1 - tip")
+    assert daily.check(34).reference.frame["tip"].max() < 0

@@ -29,7 +29,7 @@ def fingerprints(
     rows, width = connection.scalar(selection.select(sql.func.count())), len(selection.columns)
     if (rows or 0) * width < FEWEST_CELLS:
         return None
-    types = fetch(connection, selection.select(limit=_PROBED_ROWS))[0].dtypes
+    types = _types(connection, selection)
     cells = [column.element.label(f"c{k}") for k, column in enumerate(selection.columns)]
     bucket = _bucket(selection, near, period).label("bucket")
     inner = sql.select(bucket, selection.time.label("time"), *cells)
@@ -47,6 +47,17 @@ def fingerprints(
     names = [str(column.name) for column in selection.columns]
     versions = [digest((names, row)) for row in found.iter_rows()]
     return bounded_parts(found["s0"], found["s1"], [*found["s2"]], versions, width, near, source)
+
+
+def _types(connection: sql.Connection, selection: Selection) -> list[pl.DataType]:
+    """Each column's type, from its first values. A new or sparse column may have them far down."""
+    types = fetch(connection, selection.select(limit=_PROBED_ROWS))[0].dtypes
+    for k, column in enumerate(selection.columns):
+        if types[k] == pl.Null and not isinstance(column.element, sql.Null):
+            where = [*selection.where, column.element.is_not(None)]
+            filled = selection.origin.select(column, where=where, limit=_PROBED_ROWS)
+            types[k] = fetch(connection, filled)[0].dtypes[0]
+    return types
 
 
 def _bucket(selection: Selection, near: Near, period: timedelta) -> Any:
