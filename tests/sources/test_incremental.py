@@ -19,6 +19,7 @@ from tidegauge.errors import InputError
 from tidegauge.history import profiling
 from tidegauge.reading import incremental, profiles, sampling
 from tidegauge.reading.hash_sampling import row_hashes
+from tidegauge.reading.opening import Reader
 from tidegauge.sources.sql import fingerprints
 from tidegauge.windows import DAY
 
@@ -221,3 +222,19 @@ def test_a_correction_to_a_column_that_began_empty_is_noticed(tmp_path, monkeypa
         daily.check(33)
         database.execute("update sales set tip = -1 - tip")
     assert daily.check(34).reference.frame["tip"].max() < 0
+
+
+def test_rows_that_arrive_in_an_empty_day_during_a_check_are_not_kept(tmp_path, monkeypatch):
+    lake = write(tmp_path / "lake", ROWS.filter(~day(10)))
+    daily, parts = Daily(lake, monkeypatch), Reader.parts
+
+    def then_append(reader, window):
+        found = parts(reader, window)
+        ROWS.filter(day(9) | day(10)).write_parquet(lake / "2024-03-10.parquet")
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Reader, "parts", then_append)
+        daily.check(33)
+    write(lake, ROWS.filter(day(9)))
+    assert daily.check(34).reference.seen == 27 * 120

@@ -145,7 +145,8 @@ class IncrementalPeriods:
             signature = Signature(len(rows), int(hashes[rows].sum() >> np.uint64(2)))
             content = Kept(signature, sample, drawn[k], ranks[k]).to_bytes()
             self._kept[k] = Kept.from_bytes(content, self._monitor.source)
-            if slot := self._slots[k]:
+            # Rows that came after the parts were listed have no version, and no secret for a key.
+            if (slot := self._slots[k]) and (self._parts[k] or not len(rows)):
                 slot.save(content)
 
     def _typed(self, table: Table) -> tuple[Table, Schema]:
