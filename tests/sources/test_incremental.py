@@ -238,3 +238,10 @@ def test_rows_that_arrive_in_an_empty_day_during_a_check_are_not_kept(tmp_path, 
         daily.check(33)
     write(lake, ROWS.filter(day(9)))
     assert daily.check(34).reference.seen == 27 * 120
+
+
+def test_dates_that_only_other_periods_settle_do_not_stop_a_first_check(tmp_path, monkeypatch):
+    monkeypatch.setattr(incremental, "_HELD_CELLS", 6 * 120 * 12)
+    lake = write(tmp_path / "lake", ROWS.with_columns(due=AT.dt.strftime("%d/%m/%Y")), "csv")
+    current = Daily(lake, monkeypatch).check(33).current.frame
+    assert set(current["due"].dt.month()) == {4}

@@ -127,7 +127,10 @@ class IncrementalPeriods:
         Each ``wanted`` period keeps at least ``cap`` rows, if it has so many.
         """
         typed = self._typed(table)
-        hashes = row_hashes(*typed)
+        try:
+            hashes = row_hashes(*typed)
+        except InputError:  # Other periods may yet show how a date such as 01/02/2025 is read.
+            hashes = row_hashes(table, self._known_types(table))
         times = table.collect(table.rows.select(time=table.column(self._monitor.time_column)))
         numbers = self._periods.index(times.to_series()).to_numpy()
         order = np.argsort(numbers, kind="stable")
@@ -156,8 +159,12 @@ class IncrementalPeriods:
             (wide,), schema, settings = with_records(opened, self._known, settings)
             wide = wide.without(unread(settings))
             return wide, infer_types(schema, [wide], settings)
+        return table, self._known_types(table)
+
+    def _known_types(self, table: Table) -> Schema:
+        """The types that need no guess: those of earlier checks, and that of the time column."""
         times = table.without(set(table.schema) - {self._monitor.time_column})
-        return table, infer_types(self._known, [times], settings)
+        return infer_types(self._known, [times], self._monitor.settings)
 
     def _cap(self, like: Table, schema: Schema, windows: list[list[int]]) -> int:
         """The most rows that one period may give to its window."""
