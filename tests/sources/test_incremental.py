@@ -245,3 +245,8 @@ def test_dates_that_only_other_periods_settle_do_not_stop_a_first_check(tmp_path
     lake = write(tmp_path / "lake", ROWS.with_columns(due=AT.dt.strftime("%d/%m/%Y")), "csv")
     current = Daily(lake, monkeypatch).check(33).current.frame
     assert set(current["due"].dt.month()) == {4}
+
+
+def test_an_empty_current_window(tmp_path, monkeypatch):
+    daily = Daily(write(tmp_path / "lake", ROWS.filter(~day(32))), monkeypatch)
+    assert_alike(daily.check(33), daily.check(33, whole=True))

@@ -34,7 +34,7 @@ def choose_rows(
     cap = 0
     if schema.unit != "row" and min(sizes):
         quotas = [round(size * budget / max(sizes)) for size in sizes]
-    if periods and all(sizes):
+    if periods:
         labels = [
             (side - side.min() + 1 if side.count() else side).fill_null(0) for side in periods
         ]
