@@ -41,7 +41,7 @@ class Lake:
         """The files of a Delta table, if its log says which times each of them holds."""
         if self.kind != "Delta":
             return None
-        options = place.s3.polars["storage_options"] if place.s3 else None
+        options = place.s3.delta if place.s3 else None
         lake = needing("deltalake", extra="delta")
         table = lake.DeltaTable(self.location, source.delta_version, storage_options=options)
         if "deletionVectors" in (table.protocol().reader_features or ()):  # Its files can change.

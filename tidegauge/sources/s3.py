@@ -13,6 +13,7 @@ from typing import Any
 from tidegauge.config.source import Storage
 
 _AMAZON = r"https://s3(\.[\w-]+)?\.amazonaws\.com(\.cn)?"
+_AWS_NAMES = "aws_access_key_id", "aws_secret_access_key", "aws_session_token"
 _ASK_AGAIN_SECONDS = 300  # botocore renews a role's keys at least 10 minutes before they expire.
 
 
@@ -61,8 +62,7 @@ class S3:
         """The keywords for a scan of Parquet or Delta, which may outlast a role's keys."""
 
         def provide() -> tuple[dict[str, str], int]:
-            names = "aws_access_key_id", "aws_secret_access_key", "aws_session_token"
-            return self._named_keys(*names), int(time.time()) + _ASK_AGAIN_SECONDS
+            return self._named_keys(*_AWS_NAMES), int(time.time()) + _ASK_AGAIN_SECONDS
 
         options = {
             "aws_region": self._region,
@@ -72,6 +72,12 @@ class S3:
         }
         provider = provide if self._credentials else None
         return {"storage_options": _given(options), "credential_provider": provider}
+
+    @property
+    def delta(self) -> dict[str, str]:
+        """The options to read a Delta table's log with."""
+        keys = self._named_keys(*_AWS_NAMES) if self._credentials else {}
+        return keys | self.polars["storage_options"]
 
     @property
     def iceberg(self) -> dict[str, str]:
