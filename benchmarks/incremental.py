@@ -99,13 +99,15 @@ def runs(name: str, options: argparse.Namespace) -> Iterator[list[object]]:
     config |= {"columns": {"text": ["c1"]}} if case.articles else {}
     (folder / "config.yaml").write_text(json.dumps(config))
     shutil.rmtree(folder / "homes", ignore_errors=True)
-    own = Path(__file__).parents[1]
-    for days in range(case.days, case.days + options.runs):
+    path, own, last = folder / "config.yaml", Path(__file__).parents[1], len(names)
+    for days in range(case.days, last + 1):
         if days > case.days:
             (spare / names[days - 1]).rename(lake / names[days - 1])
-        for k, checkout in enumerate(filter(None, [own, options.beside])):
-            measured = run(folder / "config.yaml", days, checkout, folder / "homes" / str(k))
-            yield [name, "beside" if k else "this", days - case.days + 1, *measured]
+        yield [name, "this", days - case.days + 1, *run(path, days, own, folder / "homes" / "this")]
+    if options.beside:
+        run(path, 0, options.beside, folder / "homes" / "beside")  # It only creates the stores.
+        measured = run(path, last, options.beside, folder / "homes" / "beside")
+        yield [name, "beside", options.runs, *measured]
 
 
 def main() -> None:
@@ -113,7 +115,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="+", choices=CASES)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--folder", type=Path, required=True, help="the tables are kept here")
-    parser.add_argument("--beside", type=Path, help="a checkout of another version")
+    parser.add_argument("--beside", type=Path, help="another checkout, for the last run")
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     print_table(
