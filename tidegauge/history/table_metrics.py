@@ -126,5 +126,5 @@ def _ties(history: Sequence[Profile | None], paired: list[str]) -> NDArray[np.fl
     for times, alike in with_same_names(history):
         own, here = common_places(alike[0].names[:PAIRED_COLUMNS].tolist(), place)
         both = np.array([[p.correlations for p in alike], [p.agreements for p in alike]])
-        ties[:, *np.ix_(times, here, here)] = both[:, :, *np.ix_(own, own)]
+        ties[np.ix_([0, 1], times, here, here)] = both[:, :, own][:, :, :, own]
     return ties

@@ -178,7 +178,8 @@ class MaskedAutoencoder(Autoencoder):
         return self.slots[filled], np.append(0, filled.sum(1).cumsum(0))
 
     def _layers(self) -> list[Linear]:
-        return [each for each in (*self.encoder, *self.decoder) if isinstance(each, Linear)]
+        layers = *self.encoder.children(), *self.decoder.children()
+        return [each for each in layers if isinstance(each, Linear)]
 
     def fit_formulas(self, sample: Tensor, numbers: Tensor) -> None:
         """Find the formulas on the CPU, then the weights of each column's mixture by EM."""

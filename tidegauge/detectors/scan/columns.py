@@ -62,7 +62,7 @@ def scan_columns(
     design = subset.offsets, subset.contrasts, subset.terms
     deviances = np.zeros((len(codes), 6, subset.shares.shape[1]), np.float32)
     varying = np.zeros(len(codes), np.int64)
-    arrays = codes, counts, scores, levels, groups, deviances, varying
+    arrays: list[np.ndarray] = [codes, counts, scores, levels, groups, deviances, varying]
     in_threads(lambda job: _deviances(*job, design), list(zip(*map(_jobs, arrays), strict=True)))
     by_test = deviances[..., : subset.size].swapaxes(0, 1)
     nulls, shift, scale, threshold, level = subset.tempered(by_test[:_ALL_LEVELS])
@@ -217,7 +217,7 @@ def _contrast(
     for k in range(0, len(out), TILE):
         t0 = t1 = t2 = t3 = splat(0)
         for place in range(used):
-            b = np.int64(spare[place])
+            b = int(spare[place])
             weight = splat(by_bin[b])
             t0 = t0 + weight * load(contrasts, (b, k))
             t1 = t1 + weight * load(contrasts, (b, k + WIDTH))
