@@ -217,12 +217,12 @@ def _contrast(
     for k in range(0, len(out), TILE):
         t0 = t1 = t2 = t3 = splat(0)
         for place in range(used):
-            b = int(spare[place])
-            weight = splat(by_bin[b])
-            t0 = t0 + weight * load(contrasts, (b, k))
-            t1 = t1 + weight * load(contrasts, (b, k + WIDTH))
-            t2 = t2 + weight * load(contrasts, (b, k + 2 * WIDTH))
-            t3 = t3 + weight * load(contrasts, (b, k + 3 * WIDTH))
+            row = np.int64(spare[place])
+            weight = splat(by_bin[row])
+            t0 = t0 + weight * load(contrasts, (row, k))
+            t1 = t1 + weight * load(contrasts, (row, k + WIDTH))
+            t2 = t2 + weight * load(contrasts, (row, k + 2 * WIDTH))
+            t3 = t3 + weight * load(contrasts, (row, k + 3 * WIDTH))
         for part, total in enumerate((t0, t1, t2, t3)):
             store(out, (k + part * WIDTH,), total)
 
