@@ -9,6 +9,9 @@ from scipy.special import ndtr
 
 import tidegauge
 from tests.tables import customers, days, quick, split, where
+from tidegauge.explain.effects import Effect
+from tidegauge.explain.sentences import headline
+from tidegauge.results import Finding
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +164,23 @@ def test_few_rows_are_not_enough_to_call_a_shift_negligible():
     understated = [result for result in results if result.severity == "negligible"]
     assert all(result.summary.startswith("Drift, negligible to m") for result in understated)
     assert "too few rows to be sure" in understated[0].to_html()
+
+
+def test_the_summary_gives_the_effect_of_the_check_and_not_of_its_first_finding():
+    first, second = (
+        Finding(
+            columns=(name,),
+            kind="shift",
+            sentence=name,
+            pvalue=0.01,
+            effect=size,
+            effect_interval=(size, size),
+            role="feature",
+        )
+        for name, size in (("a", 0.36), ("b", 0.42))
+    )
+    summary = headline("major", 0.01, Effect(0.42, (0.42, 0.42)), [first, second])
+    assert summary == "Major drift (p = 0.01, effect 0.42). a, and 1 more."
 
 
 def test_the_summary_says_where_its_effect_comes_from():

@@ -27,7 +27,7 @@ def headline(
     more = f", and {len(findings) - 1} more" if len(findings) > 1 else ""
     opening += ", which looks like a broken pipeline" * first.broken_pipeline
     if first.severity == severity:
-        return f"{opening} (p = {pvalue:.2g}, effect {first.effect:.2g}). {first.sentence}{more}."
+        return f"{opening} (p = {pvalue:.2g}, effect {effect.size:.2g}). {first.sentence}{more}."
     return (
         f"{opening} (p = {pvalue:.2g}). {first.sentence} ({first.severity}, effect "
         f"{first.effect:.2g}){more}, the largest in `{largest.columns[0]}` ({severity}, effect "
