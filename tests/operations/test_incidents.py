@@ -12,14 +12,15 @@ from tests.operations.sites import day, usually_on
 from tidegauge.config.check import Check
 from tidegauge.config.monitor import Monitor
 from tidegauge.errors import InputError
-from tidegauge.monitor.acceptance import accept, describe_reference, revoke
+from tidegauge.history import Mark
+from tidegauge.monitor.acceptance import accept, describe_faulty, describe_reference, revoke
 from tidegauge.monitor.acknowledging import acknowledge
 from tidegauge.monitor.alerts.delivery import deliver
 from tidegauge.monitor.alerts.routing import Route
 from tidegauge.monitor.incidents import Step, advance
 from tidegauge.monitor.memory import recall
 from tidegauge.monitor.recording import record_failure, record_result
-from tidegauge.monitor.store import read_state
+from tidegauge.monitor.store import add_mark, read_state
 from tidegauge.results import Expectation, Finding, Result, WindowSummary, severity_of
 
 FIXED = {"reference": {"from": "2025-02-01", "to": "2025-03-01"}}
@@ -298,3 +299,16 @@ def test_a_notice_of_a_changed_schema_opens_no_incident(database):
     assert (alert.kind, alert.status, state.incident) == ("notice", "notice", None)
     assert alert.title == "m 2025-04-01: the schema changed"
     assert "is new" not in alert.shortened().model_dump_json()
+
+
+def test_days_that_are_marked_faulty_are_not_accepted(database):
+    monitor = monitor_of()
+    _record((1, "D"), (2, "D"))
+    add_mark(monitor.name, Mark(day(0), day(2), "faulty"))
+    before = read_state(monitor.name)
+    with pytest.raises(InputError, match="--from 2025-04-01 --to 2025-04-03 --as ordinary"):
+        accept(monitor)
+    assert read_state(monitor.name) == before
+    add_mark(monitor.name, Mark(day(1), day(2), "ordinary"))
+    assert describe_faulty(monitor, accept(monitor)).endswith("stay left out: 2025-04-01.")
+    assert describe_faulty(monitor, day(1)) is None

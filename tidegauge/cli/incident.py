@@ -96,5 +96,7 @@ def accept(config: MonitorName, /, *, since: Time | None = None, undo: Flag = Fa
     start = acceptance.accept(monitor, since)
     print(f"{monitor.name} now treats the data since {start:%Y-%m-%d %H:%M} UTC as normal.")
     print(acceptance.describe_reference(monitor, start))
+    if faulty := acceptance.describe_faulty(monitor, start):
+        print(faulty)
     for failure in resolve_pages(monitor):
         print(f"tidegauge: {failure}", file=sys.stderr)

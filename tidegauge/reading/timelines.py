@@ -112,7 +112,7 @@ def monitor_timeline(
     fresh = rows.profiles(samples, {k: signatures[k].rows for k in outdated if k in signatures})
     for k in outdated:
         profiles[k] = replace(fresh[k], checksum=signatures[k].checksum) if k in fresh else None
-    labels = {k: _label(starts[k], periods, monitor, past.marks) for k in numbers}
+    labels = {k: label_of(starts[k], periods, monitor, past.marks) for k in numbers}
     excluded = frozenset(
         k
         for k, label in labels.items()
@@ -140,7 +140,7 @@ def monitor_timeline(
     )
 
 
-def _label(start: datetime, periods: Periods, monitor: Monitor, marks: Sequence[Mark]) -> Label:
+def label_of(start: datetime, periods: Periods, monitor: Monitor, marks: Sequence[Mark]) -> Label:
     """That of the latest mark on any part of a period, or else what the calendar says."""
     for mark in reversed(marks):
         if start < mark.end and mark.start < shift(start, periods.length, periods.timezone):
