@@ -66,6 +66,14 @@ def validate(samples: Samples, suite: Suite | None = None) -> Validated:
 
 
 def _too_few_rows(samples: Samples) -> list[str]:
+    """The current window comes first, as rows that have not arrived are the likelier cause."""
+    reference, current = samples.reference, samples.current
+    is_empty = not (len(current.frame) or len(reference.frame) or samples.profiles_only)
+    if is_empty and current.window and reference.window:
+        return [
+            "the current window has 0 rows, and so has the reference; check that new rows are "
+            "arriving, and that the date of the check is right"
+        ]
     return [
         f"the {name} window has {len(sample.frame)} rows and {FEWEST_ROWS} are needed; "
         + (
@@ -73,6 +81,6 @@ def _too_few_rows(samples: Samples) -> list[str]:
             if sample.window
             else "give it more"
         )
-        for name, sample in (("reference", samples.reference), ("current", samples.current))
+        for name, sample in (("current", current), ("reference", reference))
         if len(sample.frame) < FEWEST_ROWS and not (name == "reference" and samples.profiles_only)
     ]
