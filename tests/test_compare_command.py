@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import tidegauge
-from tidegauge.cli import app
+from tidegauge.cli import _make_app, app
 from tidegauge.errors import InputError
 
 COMPARE = "compare old/a.csv 'new day.csv' --detector scan"
@@ -85,3 +85,9 @@ def test_a_reader_that_leaves_does_not_change_the_exit_code():
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert (done.returncode, done.stderr) == (2, b"")
+
+
+@pytest.mark.parametrize("name", ["compare", "run", "test-alert"])
+def test_the_help_of_a_command_gives_its_exit_codes(name, capsys):
+    _make_app([name])([name, "--help"], result_action="return_value")
+    assert re.search(r"Exits\s+[02]", capsys.readouterr().out)

@@ -31,9 +31,17 @@ _COMMANDS = {
     "ui": ("ui:ui", "Serve the status pages, and MLflow."),
 }
 
-app = App(name="tidegauge", help="A data drift monitor whose alerts you can believe.")
-for _order, (_name, (_target, _help)) in enumerate(_COMMANDS.items()):
-    app.command(f"tidegauge.cli.{_target}", name=_name, help=_help, sort_key=_order)
+
+def _make_app(called: list[str]) -> App:
+    """A summary lists a command without importing it, but would hide the called one's docstring."""
+    made = App(name="tidegauge", help="A data drift monitor whose alerts you can believe.")
+    for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
+        listed = None if name in called else summary
+        made.command(f"tidegauge.cli.{target}", name=name, help=listed, sort_key=order)
+    return made
+
+
+app = _make_app(sys.argv[1:2])
 
 
 class _Pipe:
