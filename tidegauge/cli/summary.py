@@ -98,11 +98,11 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     else:
         yield "Unit", f"all rows of one {result.unit}"
     if result.history:
-        yield "History", f"{result.history.periods} periods; the p-value is from a tail model"
+        yield "History", f"{result.history.periods} periods; p is estimated from how much they vary"
     if result.detectors:
         pvalues = ", ".join(f"{name} {d.pvalue:.2g}" for name, d in result.detectors.items())
         floor = result.smallest_pvalue
-        note = f"combined, never below {floor:.2g}" if floor else "before calibration"
+        note = f"combined, never below {floor:.2g}" if floor else "each alone, not the verdict's p"
         yield "p-values", f"{pvalues} ({note})"
         for line, fact in enumerate(_devices(result)):
             yield "" if line else "Device", fact
