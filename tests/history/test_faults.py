@@ -182,3 +182,20 @@ def test_hourly_and_weekly_monitors_work_in_the_same_way(length, reference):
     windows = {"current": length, "period": length, "reference": reference}
     checks = replay(table, 55, 60, period=period, windows=windows)
     assert alerts(checks) == {58: "opened", 59: "recovered"}
+
+
+def test_a_table_that_ended_long_ago_is_blamed_on_its_new_rows():
+    summary = replay(SHOP, 400, 400)[400].summary
+    assert "check that new rows are arriving" in summary
+    assert "windows.reference" not in summary
+
+
+@pytest.mark.parametrize(("value", "kind"), [(None, "nulls"), (3.0, "stuck")])
+def test_rows_that_are_alike_because_a_column_was_lost_are_not_stale(value, kind):
+    table = changed(SHOP.select("at", "price", "country"), DAY >= 59, price=pl.lit(value))
+    assert [finding.kind for finding in today(table).findings] == [kind]
+
+
+def test_a_stale_day_is_told_while_a_column_is_null():
+    table = changed(TABLE_FAULTS["yesterday's rows"][0], DAY >= 59, price=None)
+    assert [finding.kind for finding in today(table).findings] == ["stale", "nulls"]

@@ -11,7 +11,7 @@ import polars as pl
 
 from tidegauge.detectors.design import Integers
 from tidegauge.history import lasting
-from tidegauge.history.causes import Departure, by_cause, departure_of
+from tidegauge.history.causes import Departure, by_cause, departure_of, without_chance_copies
 from tidegauge.history.forecasts import GROSS
 from tidegauge.history.questions import Course, judge
 from tidegauge.history.ranges import expected_ranges
@@ -92,7 +92,7 @@ def assess(timeline: Timeline, schema: Schema, alpha: float) -> Assessment:
     return Assessment(
         timeline=timeline,
         pvalue=tail_pvalue(max(scores.values()), alpha),
-        departures=by_cause(found, timeline.first_current),
+        departures=by_cause(without_chance_copies(found, timeline), timeline.first_current),
         columns={c[0]: tail_pvalue(score, alpha) for c, score in scores.items() if len(c) == 1},
         faulty=_unfit_as_reference(past, courses, timeline.accepted),
         settled=sorted(settled),

@@ -6,8 +6,13 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from tidegauge.history.metrics import Metric
+from tidegauge.history.profiling import distinct_rows
 from tidegauge.history.questions import Course, Question
 from tidegauge.history.series import Series
+from tidegauge.history.timeline import Timeline
+
+_MOSTLY_DISTINCT = 0.7
+"""A share of distinct rows that is over two standard errors of its estimate below 1."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,6 +58,22 @@ def departure_of(course: Course, row: int, series: Series) -> Departure:
         forecast=float(track.forecast[row, at]),
         course=pl.DataFrame({"period": numbers, "value": values[row]} | ranges),
     )
+
+
+def without_chance_copies(departures: list[Departure], timeline: Timeline) -> list[Departure]:
+    """Drop a departure of ``stale`` that a null or stuck column explains.
+
+    The other columns may have so few combinations that any two periods share them. The period's
+    own rows then repeat each other too, which those of a stale copy do not.
+    """
+    if not any(d.metric.name in ("nulls", "variety", "level") for d in departures):
+        return departures
+
+    def is_chance(departure: Departure) -> bool:
+        profile = timeline.profiles.get(departure.at)
+        return profile is not None and distinct_rows(profile) < _MOSTLY_DISTINCT * profile.rows
+
+    return [d for d in departures if not (d.metric.name == "stale" and is_chance(d))]
 
 
 def by_cause(departures: list[Departure], first_current: int) -> list[list[Departure]]:

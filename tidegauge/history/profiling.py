@@ -137,6 +137,13 @@ class Profiler:
         return [each.result() for each in started]
 
 
+def distinct_rows(profile: Profile) -> float:
+    """Estimate how many rows differ in their tested columns, from the k minimum hash values."""
+    if len(profile.sketch) < _SKETCH:
+        return len(profile.sketch)
+    return (_SKETCH - 1) * 2.0**64 / float(profile.sketch[-1])
+
+
 def in_batches(sizes: dict[int, int], most: int) -> Iterator[list[int]]:
     """The keys in order, with sizes that add up to at most ``most``, unless one alone is larger.
 
