@@ -44,11 +44,11 @@ def init(
     given = (columns or ModelColumns()).settings(key, label_delay)
     given |= {"reference": {"model": model}} if model else {}
     with progress() as step:
-        from tidegauge.init.draft import propose
+        from tidegauge.init.draft import draft_monitor
         from tidegauge.init.writing import command, to_yaml
 
         step("Reading")
-        draft = propose(data, time=time, parsing=parsing, given=given)
+        draft = draft_monitor(data, time=time, parsing=parsing, given=given)
     file = output or Path(f"{draft.monitor.name}.yaml")
     text = to_yaml(draft, str(file))
     try:

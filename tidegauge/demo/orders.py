@@ -1,4 +1,7 @@
-"""Five weeks of a made-up delivery service's orders, whose last day has a fault."""
+"""Five weeks of a made-up delivery service's orders, whose last day has a fault.
+
+An app release starts to report distance_km in miles, and to drop courier_rating on iOS.
+"""
 
 from datetime import UTC, datetime
 
@@ -10,7 +13,6 @@ from tidegauge.windows import DAY
 START = datetime(2025, 3, 3, tzinfo=UTC)
 DAYS = 36
 END = START + DAYS * DAY
-FAULT = "an app release starts to report distance_km in miles, and to drop courier_rating on iOS"
 
 _MILES_A_KM = 0.621
 _CITIES = {"Lisbon": 0.42, "Porto": 0.27, "Braga": 0.14, "Coimbra": 0.1, "Faro": 0.07}

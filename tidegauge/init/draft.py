@@ -25,8 +25,8 @@ _FEW_LEVELS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
-class Proposal:
-    """A proposed monitor, with the facts that its config's comments report.
+class Draft:
+    """A draft of a monitor, with the facts that its config's comments report.
 
     Attributes
     ----------
@@ -50,13 +50,13 @@ class Proposal:
     registered: str | None
 
 
-def propose(
+def draft_monitor(
     path: str,
     *,
     time: str | None = None,
     parsing: Parsing | None = None,
     given: dict[str, Any] | None = None,
-) -> Proposal:
+) -> Draft:
     """Look at a file, folder or glob, with any ``columns``, ``performance`` and ``reference``.
 
     A registered model is not looked up, so the file's own past stands in for its training data.
@@ -88,7 +88,7 @@ def propose(
     whole = [name for name in tested if reference.schema[name].is_integer()]
     codes = [name for name in whole if re.search(_CODE_WORDS, name)]
     few = [name for name in whole if 2 < unnamed(reference, name).n_unique() <= _FEW_LEVELS]
-    return Proposal(
+    return Draft(
         monitor=monitor,
         source=source,
         other_times=[other.column for other in others],

@@ -1,4 +1,4 @@
-"""Write a proposed monitor as a YAML config with comments."""
+"""Write the draft of a monitor as a YAML config with comments."""
 
 import json
 import os
@@ -11,29 +11,29 @@ from pathlib import Path
 from typing import cast
 from zoneinfo import ZoneInfo
 
-from tidegauge.init.draft import Proposal
+from tidegauge.init.draft import Draft
 from tidegauge.init.model import WatchedModel
 from tidegauge.schema import TYPE_NAMES
 from tidegauge.windows import format_duration
 
 
-def to_yaml(proposal: Proposal, file: str) -> str:
+def to_yaml(draft: Draft, file: str) -> str:
     """The config, to be saved as ``file``."""
-    monitor, windows = proposal.monitor, proposal.monitor.windows
-    reference_rows, current_rows = proposal.rows
+    monitor, windows = draft.monitor, draft.monitor.windows
+    reference_rows, current_rows = draft.rows
     period = format_duration(windows.period)
-    others = f"other candidates: {_list(proposal.other_times)}" if proposal.other_times else ""
+    others = f"other candidates: {_list(draft.other_times)}" if draft.other_times else ""
     reference = format_duration(cast(timedelta, windows.reference))
     reference_note, followed = f"what it is compared with: {reference_rows:,} rows", []
-    if proposal.registered:
+    if draft.registered:
         reference_note = "unused while the reference is a model"
-        setting = f"reference: {{model: {_scalar(proposal.registered)}}}"
+        setting = f"reference: {{model: {_scalar(draft.registered)}}}"
         followed = [_line(setting, "the training data logged with that version")]
     current_note = f"what each check tests: {current_rows:,} rows in the latest"
-    source = proposal.source | {"path": _seen_from(file, proposal.source["path"])}
+    source = draft.source | {"path": _seen_from(file, draft.source["path"])}
     lines = [
         "# Try it on the latest rows in the data:",
-        f"#   {command(proposal, file)}",
+        f"#   {command(draft, file)}",
         f"name: {_scalar(monitor.name)}",
         "source:",
         *(
@@ -49,8 +49,8 @@ def to_yaml(proposal: Proposal, file: str) -> str:
         _line(f"  period: {period}", "the time step of the history"),
         _line(f"  timezone: {windows.timezone}", "for days, and for times without a zone"),
         "",
-        *_columns(proposal),
-        *(_performance(proposal.model, file) if proposal.model else []),
+        *_columns(draft),
+        *(_performance(draft.model, file) if draft.model else []),
         "",
         _line('schedule: "0 6 * * *"', "when serve and deploy run a check, as cron"),
         "# alerts:",
@@ -59,9 +59,9 @@ def to_yaml(proposal: Proposal, file: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def command(proposal: Proposal, file: str) -> str:
+def command(draft: Draft, file: str) -> str:
     """The command that checks the latest whole period."""
-    local = proposal.as_of.astimezone(ZoneInfo(proposal.monitor.windows.timezone))
+    local = draft.as_of.astimezone(ZoneInfo(draft.monitor.windows.timezone))
     as_of = f"{local:%Y-%m-%dT%H:%M}".removesuffix("T00:00")
     return f"tidegauge run {shlex.quote(' '.join(file.splitlines()))} --as-of {as_of}"
 
@@ -73,8 +73,8 @@ def _seen_from(file: str, path: str) -> str:
     return os.path.relpath(path, Path(file).parent.resolve())
 
 
-def _columns(proposal: Proposal) -> Iterator[str]:
-    columns = proposal.schema.columns.values()
+def _columns(draft: Draft) -> Iterator[str]:
+    columns = draft.schema.columns.values()
     yield "# How each column will be watched. To change that, list it under columns."
     for column_type, words in (TYPE_NAMES | {"text": "categories"}).items():
         if names := [c.name for c in columns if c.type == column_type and not c.reason]:
@@ -86,13 +86,13 @@ def _columns(proposal: Proposal) -> Iterator[str]:
             yield f"# {how}: {_scalar(column.name)} is {_printable(column.reason)}"
     prose = [column.name for column in columns if column.role == "free_text"]
     yield "columns:"
-    if proposal.codes:
-        yield _line(f"  categorical: {_list(proposal.codes)}", "numbers that look like codes")
-    if proposal.maybe_codes:
-        yield f"  # List any that are codes as categorical: {_list(proposal.maybe_codes)}"
+    if draft.codes:
+        yield _line(f"  categorical: {_list(draft.codes)}", "numbers that look like codes")
+    if draft.maybe_codes:
+        yield f"  # List any that are codes as categorical: {_list(draft.maybe_codes)}"
     if prose:
         yield _line(f"  # text: {_list(prose)}", "tests its meaning; needs the embed extra")
-    named, model = proposal.monitor.columns, proposal.model
+    named, model = draft.monitor.columns, draft.model
     key = f"key: {_scalar(named.key)}" if named.key else "# key: COLUMN"
     yield _line(f"  {key}", "a row id, to name unusual rows and to join labels")
     if is_guess := bool(model and model.is_guess):
