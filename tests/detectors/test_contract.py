@@ -242,7 +242,7 @@ def test_a_shared_design_gets_one_statistic_for_each_permutation(detector, devic
     pooled[rows:] += 2
     before = pooled.clone()
     autoencoder = detector.pretraining and detector.pretraining.fit(pooled, rng=rng).cpu()
-    table = EncodedTable(Variables.by_rank(pooled.cpu().numpy()), lambda: pooled, autoencoder)
+    table = EncodedTable(Variables.by_rank(pooled.cpu().numpy()), lambda **_: pooled, autoencoder)
     evidence = detector.evaluate_table(table, design, rng=rng)
     count = 1 if isinstance(detector, SequentialC2ST) else len(design.permutations)
     assert evidence.statistics.shape == (count,)
