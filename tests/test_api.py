@@ -1,6 +1,7 @@
 """``tidegauge.compare`` and ``tidegauge compare``."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -134,7 +135,7 @@ def test_the_command_exits_like_diff_and_agrees_with_python(tmp_path):
 
     loud = command(paths[0], paths[2], "--detector", "scan", "--report", tmp_path / "report.html")
     assert loud.returncode == 1
-    assert "p-values     scan 0.001 (" in loud.stdout
+    assert re.search(r"p-values +scan 0.001 \(", loud.stdout)
     assert "new level '[red]\\x1b[2J'" in loud.stdout
     assert "<svg" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
