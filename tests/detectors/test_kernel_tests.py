@@ -180,6 +180,7 @@ def test_a_quadratic_test_refuses_hours_of_work():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+@pytest.mark.slow
 def test_complete_mmd_holds_no_square_matrix():
     """40,000 pooled rows, whose kernel matrix would take 6.4 GB."""
     script = (

@@ -83,6 +83,7 @@ def test_an_incident_that_came_and_went_while_nothing_ran_is_told(live, trainer,
     assert not catch_up.owes_checks(load_monitor(live.config))
 
 
+@pytest.mark.slow
 def test_a_window_that_is_named_is_checked_alone_and_hides_no_gap(live):
     run(live, ago(3))
     run(live, TODAY)
@@ -132,6 +133,7 @@ def test_a_named_window_does_not_hide_that_too_many_were_missed(live):
     ]
 
 
+@pytest.mark.slow
 def test_a_late_run_owes_the_alert_of_a_later_window(live, no_pauses):
     live.webhook.statuses = [500] * 99
     check = Check.of(live.config, None, scheduled=ago(4))
@@ -147,6 +149,7 @@ def test_a_failed_window_is_checked_first_by_the_next_run(live):
     assert live.webhook.news == [("opened", "check_failed"), ("recovered", "no_drift")]
 
 
+@pytest.mark.slow
 def test_a_window_that_always_fails_holds_up_no_other_and_is_at_last_left(live):
     with failing(ago(1)) as pull:
         with pytest.raises(InputError):
@@ -175,6 +178,7 @@ def test_a_check_that_was_killed_is_made_up_even_by_a_run_of_a_named_window(site
     assert site.webhook.received[0]["window_end"] == "2025-04-02T00:00:00Z"
 
 
+@pytest.mark.slow
 def test_sigterm_is_told_at_once_and_made_up(live):
     (live.folder / "slow.py").write_text(
         "import pathlib, time\n"

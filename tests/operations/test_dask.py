@@ -56,6 +56,7 @@ def test_only_the_heavy_steps_go_to_the_gpu_worker_and_give_the_same_result(site
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_a_cluster_without_a_gpu_says_so(site, cluster):
     site.configure(dask={"address": cluster.scheduler_address, "wait": "1s"})
     with pytest.raises(DeviceError, match="no Dask worker has the GPU resource"):

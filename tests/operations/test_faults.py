@@ -181,6 +181,7 @@ def test_four_monitors_and_a_double_start_together_on_a_new_store(site, home):
     assert len(MlflowClient(uri).search_experiments()) == 5  # With the default one.
 
 
+@pytest.mark.slow
 def test_two_checks_of_one_window_at_once_end_as_if_run_once(
     site, database, prefect, trainer, monkeypatch
 ):
@@ -198,6 +199,7 @@ def test_two_checks_of_one_window_at_once_end_as_if_run_once(
 
 
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+@pytest.mark.slow
 def test_workers_that_share_only_postgresql_finish_each_others_work(
     site, prefect, trainer, monkeypatch
 ):

@@ -88,6 +88,7 @@ def test_broken_and_missing_data_alert_and_never_retrain(site, prefect, trainer,
 
 
 @usually_on("postgresql")
+@pytest.mark.slow
 def test_a_new_column_is_told_once_and_then_watched(site):
     rows = table(lasting=0, last=26)
     arrived, moved = pl.col("ordered_at") >= day(0), pl.col("ordered_at") >= day(25)
@@ -149,6 +150,7 @@ def test_a_check_that_fails_alerts_and_so_does_its_mending(site, prefect):
 
 
 @usually_on("postgresql")
+@pytest.mark.slow
 def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
     name, deployment_id = trainer
     site.configure(retrain={"deployment": name})

@@ -168,6 +168,7 @@ def test_who_gets_a_recovery_after_a_change(webhook, change):
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_the_watchdog_sends_each_format_once_and_shows_no_secret(database, prefect, monkeypatch):
     from apprise.plugins.pagerduty import PAGERDUTY_API_LOOKUP
 

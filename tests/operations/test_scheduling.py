@@ -186,6 +186,7 @@ def test_a_slot_with_no_lease_frees_itself_and_an_absent_worker_is_told(
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_deploying_again_replaces_only_the_automations_that_changed(site, prefect, pool):
     def deployed(**settings) -> set:
         command("deploy", site.configure(schedule=RARELY, **settings), "--pool", pool)

@@ -42,6 +42,7 @@ def _is_gone(pid: int) -> bool:
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_serve_frees_a_stuck_slot_and_tells_a_crash_from_a_cancellation(site, prefect):
     (site.folder / "stuck.py").write_text(STUCK)
     site.configure(source={"function": "stuck.py:rows"}, schedule=RARELY, catch_up=0)

@@ -159,6 +159,7 @@ def test_a_store_from_a_newer_version_is_refused(database):
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_alembic_is_not_imported_for_a_store_that_is_current(database):
     store.save_schema("m", "{}")
     script = (
@@ -177,6 +178,7 @@ def test_processes_that_start_together_on_a_half_made_store_lose_no_change(datab
     assert numbers == [str(number) for number in range(40)]
 
 
+@pytest.mark.slow
 def test_a_lock_keeps_others_out_until_its_holder_is_killed(database, tmp_path):
     if database == "postgresql":  # A server's own limits must neither end the wait nor the hold.
         name = Database.configured().url.database

@@ -134,6 +134,7 @@ def test_delta(partitioned, tmp_path, monkeypatch):
     daily.assert_reads(34, [10, 33] if partitioned else [*range(3, 34)])
 
 
+@pytest.mark.slow
 def test_s3(s3, tmp_path, monkeypatch):
     from pyarrow.fs import copy_files
 

@@ -93,6 +93,7 @@ def test_an_open_incident_of_invalid_data_carries_on(site_of, database):
     assert store.read_state("invalid").incident.broken_columns is not None
 
 
+@pytest.mark.slow
 def test_what_was_owed_goes_out_once_when_two_checks_start_together(
     site_of, old, database, prefect, trainer
 ):
