@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -10,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegauge.detectors.lazy import torch
+from tidegauge.detectors.threads import in_threads
 from tidegauge.errors import InputError, TransientError
 
 _MOST_TOKENS = 256
 _MOST_CHARACTERS = 20 * _MOST_TOKENS  # The tokenizer would otherwise read all that it then drops.
 _BATCH = 32
+_TOKENIZING = threading.Lock()  # A tokenizer changes its own settings as it is called.
 
 
 def embed_texts(texts: Sequence[str], model: str, device: str) -> NDArray[np.float32]:
@@ -24,13 +27,16 @@ def embed_texts(texts: Sequence[str], model: str, device: str) -> NDArray[np.flo
 
     def embed(batch: Sequence[str]) -> torch.Tensor:
         starts = [text[:_MOST_CHARACTERS] for text in batch]
-        tokens = tokenizer(
-            starts, padding=True, truncation=True, max_length=limit, return_tensors="pt"
-        ).to(device)
+        with _TOKENIZING:
+            tokens = tokenizer(
+                starts, padding=True, truncation=True, max_length=limit, return_tensors="pt"
+            ).to(device)
         states = network(**tokens).last_hidden_state
         return (states * tokens["attention_mask"][..., None]).sum(1)
 
-    return _unit_rows(embed, (texts[i : i + _BATCH] for i in range(0, len(texts), _BATCH)))
+    batches = [texts[i : i + _BATCH] for i in range(0, len(texts), _BATCH)]
+    parts = in_threads(lambda batch: _unit_rows(embed, [batch]), batches, on_cpu=device == "cpu")
+    return np.concatenate(parts)
 
 
 def embed_images(batches: Iterable[list[Any]], model: str, device: str) -> NDArray[np.float32]:
