@@ -82,6 +82,7 @@ def test_the_kernel_compiles_for_real_cards(capability, width, tmp_path, monkeyp
 
 
 @NO_TRITON
+@pytest.mark.slow
 def test_the_kernel_passes_its_trial_in_tritons_interpreter():
     """In a new process, since Triton reads the variable when it is imported."""
     script = (

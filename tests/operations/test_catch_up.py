@@ -113,6 +113,7 @@ def test_a_change_of_schedule_skips_no_window(live):
     assert TODAY in find_missed(load_monitor(live.config), datetime.now(UTC)).pending
 
 
+@pytest.mark.slow
 def test_a_long_outage_of_the_source_loses_no_window(live):
     live.configure(schedule="1d", catch_up=1)
     for days in (3, 2, 1):

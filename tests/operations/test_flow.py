@@ -110,6 +110,7 @@ def test_a_new_column_is_told_once_and_then_watched(site):
 
 
 @usually_on("postgresql")
+@pytest.mark.slow
 def test_a_broken_column_hides_no_drift_in_the_others(site, prefect, trainer):
     site.configure(retrain={"deployment": trainer[0], "after": 1})
     site.check(-1)
@@ -128,6 +129,7 @@ def test_a_broken_column_hides_no_drift_in_the_others(site, prefect, trainer):
 
 
 @usually_on("postgresql")
+@pytest.mark.slow
 def test_a_check_that_fails_alerts_and_so_does_its_mending(site, prefect):
     site.configure(columns={"key": "no_such"})
     for _ in range(2):
@@ -169,6 +171,7 @@ def test_a_backfill_logs_and_tells_nobody(site, prefect, trainer):
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_a_missing_retraining_deployment_fails_the_run_and_stays_due(
     site, prefect, trainer, caplog
 ):
@@ -187,6 +190,7 @@ def test_a_missing_retraining_deployment_fails_the_run_and_stays_due(
 
 
 @usually_on("postgresql")
+@pytest.mark.slow
 def test_accepted_data_becomes_the_reference(site):
     site.configure(windows={"reference": {"from": "2025-03-01", "to": "2025-03-29"}})
     drifted = site.check(2).result

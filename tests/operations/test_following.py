@@ -212,6 +212,7 @@ def test_windows_keep_their_version_and_a_promotion_ends_an_acceptance(
 
 
 @usually_on("sqlite")
+@pytest.mark.slow
 def test_promoting_a_version_that_learned_the_drift_ends_the_incident(site, registry):
     rows = table(lasting=9, last=5).with_columns(order=pl.format("o-{}", pl.int_range(pl.len())))
     rows = rows.with_columns(guess=pl.col("delivery_minutes") + 30 * TIME.ge(day(2)))

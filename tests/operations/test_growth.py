@@ -139,6 +139,7 @@ def test_only_the_monitors_own_finished_flow_runs_are_pruned(prefect):
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "server"])
+@pytest.mark.slow
 def test_runs_go_with_their_files_unless_registered_or_anothers(kind, request):
     uri = request.getfixturevalue("mlflow_server") if kind == "server" else None
     shared = {"uri": uri, "experiment": (name := uuid4().hex)}
