@@ -21,8 +21,9 @@ def read_cached(name: str, life: timedelta = _USUAL_LIFE) -> bytes | None:
     """A file's content, if it is there. It is then kept for another ``life``."""
     content = None
     with suppress(OSError):
-        content = cache_path(name).read_bytes()
-        _expire_after(cache_path(name), life)
+        path = cache_path(name)
+        content = path.read_bytes()
+        _expire_after(path, life)
     return content
 
 
